@@ -1,0 +1,3 @@
+from mcjax.cli import main
+
+main()

@@ -1,0 +1,130 @@
+"""Checks of arguments, shared by every layer. Traced values pass: they have no value yet."""
+
+import difflib
+import math
+import os
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from mcjax._errors import InputError, TooLargeError
+
+
+def is_traced(value: Any) -> bool:
+    jax = sys.modules.get("jax")
+    return jax is not None and isinstance(value, jax.core.Tracer)
+
+
+def _number(value: Any) -> float:
+    """The value of a real scalar; NaN for anything else."""
+    array = np.asarray(value if np.isscalar(value) or hasattr(value, "dtype") else None)
+    if isinstance(value, int) and not isinstance(value, bool):
+        return value
+    return array.item() if array.ndim == 0 and array.dtype.kind in "iuf" else math.nan
+
+
+def count(name: str, value: Any, *, least: int = 1, most: float = math.inf) -> int:
+    """A whole number, which may be written as 1e6."""
+    if is_traced(value):
+        raise InputError(
+            f"{name} is traced, but it fixes a shape. Pass a Python int, or mark it static in jit."
+        )
+    number = _number(value)
+    if not (least <= number <= most and number % 1 == 0):
+        span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise InputError(f"{name} must be a whole number {span}; got {value!r}.")
+    return int(number)
+
+
+def real(
+    name: str,
+    value: Any,
+    *,
+    above: float = -math.inf,
+    least: float = -math.inf,
+    below: float = math.inf,
+    most: float = math.inf,
+) -> Any:
+    """A finite number within the limits, as a float."""
+    if is_traced(value):
+        return value
+    number = _number(value)
+    if not (above < number < below and least <= number <= most):
+        limits = {"above": above, "at least": least, "below": below, "at most": most}
+        span = " and ".join(f"{word} {x:g}" for word, x in limits.items() if math.isfinite(x))
+        raise InputError(f"{name} must be a finite number{span and ' '}{span}; got {value!r}.")
+    return float(number)
+
+
+def share(name: str, value: Any) -> float:
+    """A probability strictly between 0 and 1."""
+    return real(name, value, above=0, below=1)
+
+
+def finite_array(name: str, value: Any, ndim: int | None = None) -> np.ndarray:
+    """A float64 copy of a non-empty array of finite numbers."""
+    if is_traced(value):
+        raise InputError(f"{name} is traced, but its values are needed. Build this outside jit.")
+    try:
+        array = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a rectangular array of numbers: {error}") from None
+    if array.size == 0 or ndim not in (None, array.ndim):
+        axes = "" if ndim is None else f" with {ndim} axes"
+        raise InputError(f"{name} must be a non-empty array{axes}; got shape {array.shape}.")
+    if not np.isfinite(array).all():
+        index = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
+        raise InputError(
+            f"{name} must be finite, but holds {array[index]} at {list(index)}. "
+            "Drop or fill such entries."
+        )
+    return array
+
+
+def law(name: str, value: Any, n: int) -> np.ndarray:
+    """A probability vector on n states."""
+    array = finite_array(name, value, 1)
+    if len(array) != n:
+        raise InputError(f"{name} must have one entry for each of {n} states; got {len(array)}.")
+    if array.min() < 0 or abs(array.sum() - 1) > 1e-5:
+        raise InputError(
+            f"{name} must be non-negative and sum to 1; its least entry is {array.min():g} and "
+            f"its sum {array.sum():.8g}. Divide non-negative weights by their sum."
+        )
+    return array / array.sum()
+
+
+def suggestion(word: Any, options: Iterable[Any]) -> str:
+    names = [str(option) for option in options]
+    close = difflib.get_close_matches(str(word), names, n=1)
+    if close:
+        return f"Did you mean {close[0]!r}?"
+    listed = ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")
+    return f"Choose from {listed}." if names else "There is none to choose from."
+
+
+def one_of(name: str, value: Any, options: Iterable[Any]) -> Any:
+    options = list(options)
+    if not any(type(value) is type(option) and value == option for option in options):
+        raise InputError(f"{name} cannot be {value!r}. {suggestion(value, options)}")
+    return value
+
+
+def function(name: str, value: Any, example: str) -> Any:
+    if not callable(value):
+        raise InputError(f"{name} must be a function such as `{example}`; got {value!r}.")
+    return value
+
+
+def fits_in_memory(what: str, size: float, mend: str) -> None:
+    """Refuse `size` bytes that the machine cannot hold, before they are allocated."""
+    if not hasattr(os, "sysconf"):
+        return
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if size > 0.8 * memory:
+        raise TooLargeError(
+            f"{what} would take {size / 1e9:,.1f} GB, and this machine has "
+            f"{memory / 1e9:,.1f} GB of memory. {mend}"
+        )

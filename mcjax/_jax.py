@@ -1,0 +1,60 @@
+"""Small JAX helpers for the layers that use JAX."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from mcjax._errors import InputError
+
+PyTree = Any
+
+
+def as_float(tree: PyTree) -> PyTree:
+    """Every leaf as an array of the float type that JAX's x64 switch selects."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype=float), tree)
+
+
+def as_pytree(function: Any) -> Any:
+    """A callable that can cross `jax.jit` as part of an argument."""
+    is_leaf = function is not None and jax.tree_util.all_leaves([function])
+    return jax.tree_util.Partial(function) if is_leaf else function
+
+
+def inner(left: PyTree, right: PyTree) -> jax.Array:
+    products = jax.tree.leaves(jax.tree.map(lambda a, b: jnp.sum(a * b), left, right))
+    return sum(products[1:], products[0])
+
+
+def any_non_finite(tree: PyTree) -> jax.Array:
+    found = jnp.asarray(False)
+    for leaf in jax.tree.leaves(tree):
+        if jnp.issubdtype(leaf.dtype, jnp.inexact):
+            found |= ~jnp.isfinite(leaf).all()
+    return found
+
+
+def outline(tree: PyTree) -> str:
+    """The structure, types and shapes of a pytree, for an error message."""
+    describe = lambda leaf: f"{jax.typeof(leaf).dtype}{list(jax.typeof(leaf).shape)}"
+    return str(jax.tree.map(describe, tree)).replace("'", "")
+
+
+@contextmanager
+def tracing(what: str) -> Iterator[None]:
+    """Explain the usual slips in a user's function as it is traced."""
+    try:
+        yield
+    except (jax.errors.TracerArrayConversionError, jax.errors.TracerIntegerConversionError) as e:
+        raise InputError(
+            f"{what} hands a traced value to NumPy or to a list, usually by indexing a NumPy "
+            "array with the chain's state. Convert the array first (table = jnp.asarray(table)) "
+            "and use jax.numpy functions in place of numpy's."
+        ) from e
+    except jax.errors.ConcretizationTypeError as e:
+        raise InputError(
+            f"{what} needs the value of a traced array, as `if`, float() and math.log do. "
+            "Use jnp.where, jax.lax.cond and jax.numpy functions instead."
+        ) from e

@@ -1,0 +1,18 @@
+"""The Markov chains that feed a method."""
+
+from mcjax.chains._contract import Chain, transitions
+from mcjax.chains._finite import FiniteChain, finite, iid, lazy_cycle, sticky
+from mcjax.chains._walks import lazy_walk, metropolis_walk, simple_walk
+
+__all__ = [
+    "Chain",
+    "FiniteChain",
+    "finite",
+    "iid",
+    "lazy_cycle",
+    "lazy_walk",
+    "metropolis_walk",
+    "simple_walk",
+    "sticky",
+    "transitions",
+]

@@ -1,0 +1,40 @@
+"""The `mcjax` command. It imports JAX only once a command needs it."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from mcjax._errors import InputError, SimulationWarning
+from mcjax._version import __version__
+from mcjax.cli import _commands
+from mcjax.cli._output import note
+
+__all__ = ["main"]
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run a command and exit: with 2 on bad input, with 130 on Ctrl-C."""
+    app = App(
+        name="mcjax",
+        help="Monte Carlo for SGD and SGDA whose samples come from a Markov chain.",
+        version=__version__,
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    for command in _commands.COMMANDS:
+        app.command(command)
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", SimulationWarning)
+        warnings.showwarning = lambda message, *_: note(f"warning: {message}")
+        try:
+            sys.exit(app(arguments, exit_on_error=False, print_error=False) or 0)
+        except (InputError, CycloptsError) as error:
+            note(f"error: {error}")
+            sys.exit(2)
+        except KeyboardInterrupt:
+            note("Interrupted.")
+            sys.exit(130)

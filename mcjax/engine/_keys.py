@@ -1,0 +1,63 @@
+"""The key of run r at step k.
+
+The user's key is hashed once into two words (a, b). Run r at step k gets the Threefry key
+(a + r, b + k). Distinct keys of a block cipher give independent streams, just as the seeds 0, 1,
+2, ... do. So no two draws of a simulation share a key, and a step pays for no hash but its own.
+
+Steps use k < 2^31 - 1. Their siblings use k + 2^31, and k = 2^32 - 1 starts the run.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mcjax import _checks, _threefry
+from mcjax._errors import InputError
+
+MOST_STEPS = 2**31 - 1
+MOST_RUNS = 2**32 - 1
+_SALT = np.uint32(0x6D636A78)  # a counter that no split and no draw of a user reaches
+
+
+def check(key: Any) -> jax.Array:
+    if getattr(key, "dtype", None) == np.uint32 and key.shape == (2,):
+        key = jax.random.wrap_key_data(key, impl=_threefry.IMPL)
+    if not (isinstance(key, jax.Array) and key.shape == () and _threefry.is_threefry(key)):
+        raise InputError(
+            f"key must be one Threefry key, such as jax.random.key(0); got {key!r}. "
+            "Other generators do not keep their draws under vmap."
+        )
+    return key
+
+
+def origin(key: jax.Array) -> Any:
+    """The words (a, b). NumPy hashes a concrete key, which saves a compilation."""
+    words = jax.random.key_data(key)
+    if _checks.is_traced(words):
+        return jnp.stack(_threefry.encrypt(key, _SALT))
+    first, second = np.asarray(words)[:, None]
+    return np.concatenate(_threefry.rounds(first, second, np.uint32(0), _SALT))
+
+
+def at_step(origin: Any, run: jax.Array, k: Any) -> jax.Array:
+    a, b = jnp.asarray(origin)
+    return _threefry.as_key(a + run, b + jnp.asarray(k).astype(jnp.uint32))
+
+
+def at_start(origin: Any, run: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The keys for the run's data and for its first state."""
+    key = at_step(origin, run, np.uint32(2**32 - 1))
+    return jax.random.fold_in(key, _SALT), key
+
+
+def sibling(key: jax.Array) -> jax.Array:
+    """A second key for the same step, at the cost of no hash."""
+    a, b = jax.random.key_data(key)
+    return _threefry.as_key(a, b + np.uint32(2**31))
+
+
+def from_seed(seed: Any) -> jax.Array:
+    """`jax.random.key(seed)`, for seeds that give the same key in both precisions."""
+    return jax.random.key(np.uint32(_checks.count("seed", seed, least=0, most=2**32 - 1)))

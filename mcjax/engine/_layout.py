@@ -1,0 +1,63 @@
+"""How the runs are spread over cores or devices."""
+
+import math
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from mcjax.engine.scan.batched import footprint
+from mcjax.engine.staging.program import Program
+
+_CPU_BATCH_BYTES = 2**26
+_CPU_BATCH_RUNS = 2**14
+_DEVICE_BATCH_BYTES = 2**30
+_DEVICE_BATCH_RUNS = 2**21
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def devices() -> list[Any]:
+    """This process's devices, or the one that `jax.default_device` selects."""
+    chosen = jax.config.jax_default_device  # pyright: ignore[reportAttributeAccessIssue]
+    if chosen is None or isinstance(chosen, str):
+        return jax.local_devices(backend=chosen)
+    return [chosen]
+
+
+def on_cpu() -> bool:
+    return devices()[0].platform == "cpu"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Batches of `width` runs, `workers` of them at a time."""
+
+    width: int
+    workers: int
+    tiled: bool
+    over_runs: Any  # the sharding of per-run arrays
+    everywhere: Any  # and that of shared ones
+
+
+def plan(program: Program, runs: int, threads: int, *, host_only: bool) -> Layout:
+    held = sum(var.nbytes for var in (*program.data, *program.carry))
+    available = devices()
+    if host_only or (on_cpu() and len(available) == 1):
+        widest = min(max(_CPU_BATCH_BYTES // held, 1), _CPU_BATCH_RUNS)
+        batches = threads * math.ceil(runs / widest / threads)
+        device = available[0] if on_cpu() else jax.local_devices(backend="cpu")[0]
+        return Layout(math.ceil(runs / batches), threads, True, device, device)
+    blocks = (program.begin, program.step, program.observe)
+    busy = held + 4 * max(footprint(program, block) for block in blocks)
+    widest = min(max(_DEVICE_BATCH_BYTES // busy, 1), _DEVICE_BATCH_RUNS)
+    shares = len(available) * math.ceil(runs / widest / len(available))
+    mesh = Mesh(np.array(available), ("runs",))
+    over_runs, everywhere = (NamedSharding(mesh, PartitionSpec(*axes)) for axes in (["runs"], []))
+    return Layout(len(available) * math.ceil(runs / shares), 1, False, over_runs, everywhere)

@@ -1,0 +1,85 @@
+"""What a result records of the call that made it."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Any
+
+import jax
+import numpy as np
+
+from mcjax import _checks
+from mcjax._version import __version__
+from mcjax.engine._plain import to_host
+from mcjax.engine.staging.graph import Block, Constant
+from mcjax.engine.staging.trace import Staged
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    found = {"mcjax": __version__}
+    for name in ("jax", "jaxlib", "numpy", "scipy", "optax", "equinox", "llvmlite"):
+        try:
+            found[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:
+            found[name] = "absent"
+    return found
+
+
+def settings(process: Any, key: jax.Array, staged: Staged) -> str:
+    """The settings as JSON. A traced call has no values to record."""
+    known: dict[str, Any] = {"precision": jax.dtypes.canonicalize_dtype(float).name}
+    if not staged.is_traced:
+        known |= {
+            "key": to_host(key).tolist(),
+            "process": describe(process),
+            "fingerprint": fingerprint(staged),
+        }
+    return json.dumps(known | {"versions": versions()})
+
+
+def fingerprint(staged: Staged) -> str:
+    """A digest of all that is computed: the equations, and every number that they close over."""
+    digest = hashlib.sha256()
+    for value in staged.arguments:
+        digest.update(np.ascontiguousarray(to_host(value)).data)
+    program = staged.program
+    for block in (program.prepare, program.begin, program.step, program.observe):
+        digest.update(_text(block).encode())
+    return digest.hexdigest()
+
+
+def _text(block: Block) -> str:
+    spell = lambda atom: atom.bits.hex() if isinstance(atom, Constant) else atom.number
+    lines = []
+    for equation in block.walk():
+        plain = {n: v for n, v in equation.params.items() if isinstance(v, int | tuple)}
+        plain = {n: v for n, v in plain.items() if " at 0x" not in repr(v)}
+        lines.append((equation.name, [*map(spell, equation.inputs)], plain))
+    return repr((lines, [*map(spell, block.outputs)]))
+
+
+def describe(value: Any) -> Any:
+    """A readable, JSON-ready outline of a process: its classes, numbers and functions' names."""
+    if value is None or isinstance(value, bool | int | str):
+        return value
+    if isinstance(value, functools.partial):
+        return describe(value.func)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        names = [field.name for field in dataclasses.fields(value) if field.name[0] != "_"]
+        fields = {name: describe(getattr(value, name)) for name in names}
+        return {"class": type(value).__name__.lstrip("_"), **fields}
+    if isinstance(value, Mapping):
+        return {str(name): describe(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [describe(item) for item in value]
+    if isinstance(value, float | np.ndarray | np.generic | jax.Array):
+        array = np.asarray(value) if isinstance(value, float) else value
+        if _checks.is_traced(array) or array.size > 16 or to_host(array).dtype.kind not in "biuf":
+            return f"{array.dtype}{list(array.shape)}"
+        array = to_host(array)
+        return array.tolist() if np.isfinite(array).all() else str(array)
+    return getattr(value, "__qualname__", type(value).__name__)

@@ -1,0 +1,175 @@
+"""The one entry point of the engine."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+import jax
+import numpy as np
+
+from mcjax import _checks
+from mcjax._errors import InputError, warn
+from mcjax.engine import _joins, _keys, _layout, _plain, _provenance, _traced
+from mcjax.engine._descent import Descent
+from mcjax.engine._process import Process
+from mcjax.engine._result import Result
+from mcjax.engine.staging.trace import Envelopes, Staged, stage
+from mcjax.methods._sgd import Method
+from mcjax.problems._problem import Problem
+
+Backend = Literal["auto", "scan", "fused"]
+
+
+def simulate(
+    problem: Problem | Process,
+    method: Method | None = None,
+    *,
+    key: jax.Array,
+    runs: int | range,
+    steps: int,
+    record: Iterable[int] | None = None,
+    envelopes: Envelopes | None = None,
+    resume: Result | None = None,
+    backend: Backend = "auto",
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Result:
+    """Run independent copies of a method on a problem, or of a Process.
+
+    The draws of run r at step k depend on (key, r, k) alone. It works under `jax.jit`,
+    `jax.vmap` and `jax.grad`; threads, progress and Ctrl-C belong to plain calls.
+
+    Args:
+        problem: A `Problem`, or a `Process`, which takes no method.
+        method: From `sgd` or `sgda`. Ready problems have a default.
+        key: A key from `jax.random.key`.
+        runs: How many runs, or which: `range(1000, 2000)`.
+        steps: The horizon, below 2^31.
+        record: The steps to record, from 0 to `steps`. By default ten in each decade, with
+            every power of ten and the last step.
+        envelopes: Named functions of k, which arrives as a float. The gap is compared with each
+            at every step; see `Result.sup`.
+        resume: A result of the same call with fewer steps. Its runs go on from where they
+            stopped, and the new result holds their whole history.
+        backend: "scan" runs everything on every device. "fused" compiles small steps to one SIMD
+            loop on the CPU. "auto" chooses; see `Result.backend_reason`.
+        threads: The CPU threads to use; by default one for each available core.
+        progress: Whether a long call shows a progress bar; by default, in a terminal or notebook.
+
+    >>> import mcjax
+    >>> problem = mcjax.Problem(
+    ...     mcjax.chains.iid(2), x0=1.0, loss=lambda x, z: x**2 / 2, gap=lambda x: x**2 / 2
+    ... )
+    >>> result = simulate(problem, mcjax.sgd(0.5), key=jax.random.key(0), runs=3, steps=2)
+    >>> result["gap"][0].tolist()
+    [0.125, 0.03125]
+    """
+    process = as_process(problem, method)
+    key, runs, envelopes = _keys.check(key), check_runs(runs), _check_envelopes(envelopes)
+    steps = _checks.count("steps", steps, most=_keys.MOST_STEPS)
+    threads = _layout.cores() if threads is None else _checks.count("threads", threads, most=4096)
+    _checks.one_of("backend", backend, ["auto", "scan", "fused"])
+    start = _joins.resumed_at(resume, steps)
+    recorded = [k for k in check_record(record, steps) if resume is None or k > start]
+    edges = (start, *recorded) if steps in recorded else (start, *recorded, steps)
+
+    staged = stage(process, key, envelopes, differentiable=backend != "fused")
+    _check_size(staged, len(runs), len(edges) - 1)
+    settings = _provenance.settings(process, key, staged)
+    resumed = None if resume is None else _joins.carry(resume, staged, runs, envelopes, settings)
+    if isinstance(process, Descent):
+        for caution in process.problem._cautions(process.method, steps):
+            warn(caution)
+
+    advance, reason = None, "it is the only back end"
+    if staged.is_traced:
+        run = _traced.simulation(staged.program, advance, _layout.on_cpu(), runs, edges)
+        reports, state = run(staged.arguments, resumed)
+    else:
+        layout = _layout.plan(staged.program, len(runs), threads, host_only=advance is not None)
+        reports, state = _plain.run(
+            staged, advance, layout, runs, edges, resumed, list(envelopes), progress
+        )
+
+    n = len(staged.observed)
+    result = Result(
+        runs=runs,
+        horizon=steps,
+        backend="scan" if advance is None else "fused",
+        backend_reason=reason,
+        final=jax.tree.structure(staged.state).unflatten(state),
+        _steps=(*recorded,),
+        _settings=settings,
+        _values={name: a[:, : len(recorded)] for name, a in zip(staged.observed, reports)},
+        _failed=reports[n][:, -1],
+        _peaks=dict(zip(envelopes, reports[n + 1 :])),
+    )
+    if resume is not None:
+        result = _joins.in_time(resume, result)
+    if not staged.is_traced and result.diverged.any():
+        warn(
+            f"{result.diverged.sum()} of {len(runs)} runs diverged; they count as +inf in every "
+            "statistic. Smaller early steps (a larger k0) usually prevent it."
+        )
+    return result
+
+
+def as_process(problem: Any, method: Any) -> Process:
+    if isinstance(problem, Process):
+        if method is not None:
+            raise InputError("A Process has its own update rule: call simulate without a method.")
+        return problem
+    if not isinstance(problem, Problem):
+        raise InputError(f"simulate needs a Problem or a Process; got {type(problem).__name__}.")
+    method = problem.default_method() if method is None else method
+    if not isinstance(method, Method):
+        raise InputError(
+            f"method must come from mcjax.sgd or mcjax.sgda; got {type(method).__name__}. "
+            "Wrap a schedule or an Optax optimiser: mcjax.sgd(optax.adam(1e-2))."
+        )
+    return Descent(problem, method)
+
+
+def check_runs(runs: Any) -> range:
+    if not isinstance(runs, range):
+        return range(_checks.count("runs", runs, most=_keys.MOST_RUNS))
+    if runs.step != 1 or not 0 <= runs.start < runs.stop <= _keys.MOST_RUNS:
+        raise InputError(f"runs must be a non-empty range of step 1 within 0..2^32; got {runs}.")
+    return runs
+
+
+def check_record(record: Any, steps: int) -> list[int]:
+    if record is None:
+        tenths = range(int(10 * math.log10(steps)) + 1)
+        return sorted({min(round(10 ** (tenth / 10)), steps) for tenth in tenths} | {steps})
+    if not isinstance(record, Iterable) or isinstance(record, str):
+        raise InputError(
+            f"record must list the steps to record, such as [10, 100]; got {record!r}."
+        )
+    recorded = [_checks.count("A recorded step", k, least=0, most=steps) for k in record]
+    if not recorded or np.any(np.diff(recorded) <= 0):
+        raise InputError("record must be non-empty and increasing; use sorted(set(record)).")
+    return recorded
+
+
+def _check_envelopes(envelopes: Any) -> Envelopes:
+    envelopes = {} if envelopes is None else envelopes
+    if not isinstance(envelopes, Mapping) or not all(isinstance(name, str) for name in envelopes):
+        raise InputError("envelopes must map names to functions: {'1/k': lambda k: 1 / k}.")
+    for name, envelope in envelopes.items():
+        _checks.function(f"The envelope {name!r}", envelope, "lambda k: 1 / k")
+    return envelopes
+
+
+def bytes_per_run(staged: Staged, columns: int) -> int:
+    program = staged.program
+    report = sum(math.prod(a.shape) * a.dtype.itemsize for a in program.observe.outputs)
+    return columns * report + 2 * sum(var.nbytes for var in program.carry)
+
+
+def _check_size(staged: Staged, runs: int, columns: int) -> None:
+    _checks.fits_in_memory(
+        f"A result of {runs:,} runs at {columns:,} recorded steps",
+        runs * bytes_per_run(staged, columns),
+        "Record fewer steps, or take the runs in ranges.",
+    )

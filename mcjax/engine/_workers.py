@@ -1,0 +1,78 @@
+"""Threads that work in short stretches, so that Ctrl-C and the progress bar stay live."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from typing import Any
+
+import jax
+
+_STRETCH_SECONDS = 0.2
+_QUIET_SECONDS = 2.0
+
+
+class _Stopped(Exception):
+    pass
+
+
+class Workers:
+    """Runs tasks on threads. `total` is the work to do, in run-steps."""
+
+    def __init__(self, threads: int, total: int, progress: bool | None) -> None:
+        self._threads, self._total = threads, total
+        self._shows = (
+            sys.stderr.isatty() or "ipykernel" in sys.modules if progress is None else progress
+        )
+        self._stop, self._lock = threading.Event(), threading.Lock()
+        self._done, self._stride = 0, 1
+
+    def stretches(self, start: int, stop: int, runs: int) -> Iterator[tuple[int, int]]:
+        """Cut the steps from `start` to `stop` into pieces that each take a moment."""
+        while start < stop:
+            self.check()
+            length, began = min(self._stride, stop - start), time.perf_counter()
+            yield start, start + length
+            fitting = int(length * _STRETCH_SECONDS / (time.perf_counter() - began + 1e-9))
+            with self._lock:
+                self._stride = max(1, min(fitting, max(self._stride, 8 * length)))
+                self._done += length * runs
+            start += length
+
+    def check(self) -> None:
+        if self._stop.is_set():
+            raise _Stopped
+
+    def run(self, task: Callable[[Any], None], items: Iterable[Any]) -> None:
+        x64 = jax.config.jax_enable_x64  # pyright: ignore[reportAttributeAccessIssue]
+
+        def work(item: Any) -> None:
+            self.check()
+            with jax.enable_x64(x64):  # a thread does not inherit the caller's setting
+                task(item)
+
+        with ThreadPoolExecutor(self._threads) as pool, ExitStack() as stack:
+            try:
+                pending = {pool.submit(work, item) for item in items}
+                show, began = None, time.perf_counter()
+                while pending:
+                    done, pending = wait(pending, 0.1, FIRST_EXCEPTION)
+                    for future in done:
+                        future.result()
+                    if self._shows and time.perf_counter() - began > _QUIET_SECONDS:
+                        show = show or _progress_bar(stack, self._total)
+                        show(self._done)
+            finally:
+                self._stop.set()
+
+
+def _progress_bar(stack: ExitStack, total: int) -> Callable[[int], None]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    bar = Progress(console=console, transient=console.is_terminal, redirect_stdout=False)
+    task = stack.enter_context(bar).add_task("Simulating", total=total)
+    return lambda done: bar.update(task, completed=done)

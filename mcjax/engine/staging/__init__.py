@@ -1,0 +1,1 @@
+"""From a Process to blocks of equations that both back ends run."""

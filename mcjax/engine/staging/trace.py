@@ -1,0 +1,138 @@
+"""Tracing a Process, with the engine's keys, envelopes and failure flag around it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from mcjax import _checks
+from mcjax._errors import InputError
+from mcjax._jax import PyTree, as_float, outline, tracing
+from mcjax.engine import _keys
+from mcjax.engine._process import Process
+from mcjax.engine.staging import graph
+from mcjax.engine.staging.program import Program, cut
+
+Envelopes = Mapping[str, Callable[[Any], Any]]
+
+
+@dataclass(frozen=True)
+class Staged:
+    program: Program
+    arguments: list[Any]
+    observed: tuple[str, ...]
+    state: PyTree  # the shapes of one run's state
+    is_traced: bool  # whether a JAX transformation surrounds the call
+
+
+def stage(
+    process: Process, key: jax.Array, envelopes: Envelopes, *, differentiable: bool
+) -> Staged:
+    """Trace afresh: a function's identity says nothing of the values that it closes over."""
+    origin, observed = _keys.origin(key), []
+
+    def begin(run: jax.Array) -> tuple[tuple[PyTree, ...], PyTree]:
+        data_key, init_key = _keys.at_start(origin, run)
+        drawn = process.data(data_key)
+        data = () if drawn is None else (jax.tree.map(jnp.asarray, drawn),)
+        return data, jax.tree.map(_strong, process.init(init_key, *data))
+
+    def whole(run: jax.Array, k: jax.Array, state: PyTree, failed: jax.Array, peaks: list) -> Any:
+        data, first = begin(run)
+        first_carry = first, process.diverged(first), [jnp.full((), -jnp.inf) for _ in peaks]
+
+        new = _like(state, process.step(_keys.at_step(origin, run, k), k, state, *data))
+        new_failed = failed if process._divergence_lasts else failed | process.diverged(new)
+        new_peaks = []
+        if envelopes:
+            gap = _gap(_observations(process, new, data))
+            for peak, (name, envelope) in zip(peaks, envelopes.items()):
+                new_peaks.append(jnp.maximum(peak, _ratio(gap, _level(name, envelope, k + 1))))
+
+        failed = failed | process.diverged(state)
+        values = _observations(process, state, data)
+        observed.extend(values)
+        report = (
+            [_censored(name, value, failed) for name, value in values.items()],
+            failed,
+            [jnp.where(failed & ~jnp.isnan(peak), jnp.inf, peak) for peak in peaks],
+        )
+        return first_carry, (new, new_failed, new_peaks), report
+
+    scalar = lambda dtype: jax.ShapeDtypeStruct((), jax.dtypes.canonicalize_dtype(dtype))
+    with tracing("The process or an envelope"), jax.default_matmul_precision("highest"):
+        state = jax.eval_shape(lambda run: begin(run)[1], scalar(jnp.uint32))
+        carry = state, scalar(bool), [scalar(float)] * len(envelopes)
+        jaxpr = jax.make_jaxpr(whole)(scalar(jnp.uint32), scalar(int), *carry)
+
+    is_traced = any(map(_checks.is_traced, [*jaxpr.consts, jax.lax.iota(jnp.int32, 1)]))
+    block, arguments = graph.flatten(jaxpr, differentiable=differentiable and is_traced)
+    used = sorted(block.free, key=lambda var: var.number)
+    program = cut(block, used, len(envelopes))
+    return Staged(program, [arguments[var] for var in used], (*observed,), state, is_traced)
+
+
+def _strong(leaf: Any) -> jax.Array:
+    array = jnp.asarray(leaf)
+    is_weak = jax.typeof(array).weak_type
+    return jax.lax.convert_element_type(array, array.dtype) if is_weak else array
+
+
+def _like(old: PyTree, new: PyTree) -> PyTree:
+    """The new state in the types of the old; only the width of an integer may differ."""
+
+    def match(old: jax.Array, new: Any) -> jax.Array:
+        new = jnp.asarray(new)
+        are_integers = all(jnp.issubdtype(leaf.dtype, jnp.integer) for leaf in (old, new))
+        return new.astype(old.dtype) if are_integers else new
+
+    if jax.tree.structure(new) == jax.tree.structure(old):
+        new = jax.tree.map(match, old, new)
+    if outline(new) != outline(old):
+        raise InputError(
+            f"A step must keep the state's structure, shapes and types, but turns {outline(old)} "
+            f"into {outline(new)}. Make `init` return what `step` does (0.0 in place of 0, say)."
+        )
+    return new
+
+
+def _observations(process: Process, state: PyTree, data: tuple) -> dict[str, jax.Array]:
+    values = process.observe(state, *data)
+    if not isinstance(values, Mapping) or not all(isinstance(name, str) for name in values):
+        raise InputError("observe must return arrays by name, such as {'gap': ...}.")
+    for name, value in values.items():
+        if isinstance(value, Mapping) or value is None:
+            raise InputError(f"{name!r} must be one array; got {outline(value)}. Record each leaf.")
+    arrays = {name: jnp.asarray(value) for name, value in values.items()}
+    return arrays | ({"gap": _gap(arrays)} if "gap" in arrays else {})
+
+
+def _gap(values: Mapping[str, jax.Array]) -> jax.Array:
+    if "gap" not in values or values["gap"].shape != ():
+        raise InputError(
+            "The gap must be one number, and envelopes need it. Give the problem "
+            "gap=lambda x: f(x) - f_star, or let observe return a scalar called 'gap'."
+        )
+    return as_float(values["gap"])
+
+
+def _level(name: str, envelope: Callable[[Any], Any], k: jax.Array) -> jax.Array:
+    level = jnp.asarray(envelope(as_float(k)), float)
+    if level.shape != ():
+        raise InputError(f"The envelope {name!r} must give one number; got shape {level.shape}.")
+    return level
+
+
+def _ratio(gap: jax.Array, level: jax.Array) -> jax.Array:
+    """gap / level. A NaN gap gives +inf, as does one above a level <= 0; a NaN level gives NaN."""
+    ratio = gap / jnp.where(level > 0, level, jnp.nan)
+    beyond = jnp.where(jnp.isnan(level), jnp.nan, jnp.inf)
+    return jnp.where(jnp.isnan(ratio), jnp.where(gap <= level, 0, beyond), ratio)
+
+
+def _censored(name: str, value: jax.Array, failed: jax.Array) -> jax.Array:
+    if not jnp.issubdtype(value.dtype, jnp.floating):
+        return value
+    return jnp.where(failed | ~jnp.isfinite(value) if name == "gap" else failed, jnp.inf, value)

@@ -1,0 +1,3 @@
+"""Files in and out, as plain arrays."""
+
+__all__ = []

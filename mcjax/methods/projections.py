@@ -1,0 +1,51 @@
+"""Euclidean projections, for `project=`. Any function of the iterate will do as well."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from mcjax import _checks
+from mcjax._errors import InputError
+from mcjax._jax import PyTree, inner
+
+__all__ = ["ball", "box"]
+
+
+class _Ball(eqx.Module):
+    radius: Any
+
+    def __call__(self, x: PyTree) -> PyTree:
+        # Unlike optax's: one division for all entries, and a finite derivative at the origin.
+        squared = inner(x, x)
+        inside = squared <= self.radius**2
+        scale = jnp.where(inside, 1, self.radius / jnp.sqrt(jnp.where(inside, 1, squared)))
+        # A norm that overflows would send the iterate to 0 unnoticed; NaN flags the run.
+        scale = jnp.where(jnp.isinf(squared), jnp.nan, scale)
+        return jax.tree.map(lambda leaf: scale * leaf, x)
+
+
+class _Box(eqx.Module):
+    lower: Any
+    upper: Any
+
+    def __call__(self, x: PyTree) -> PyTree:
+        clip = lambda leaf: optax.projections.projection_box(leaf, self.lower, self.upper)
+        return jax.tree.map(clip, x)
+
+
+def ball(radius: Any) -> _Ball:
+    """Project on the ball around the origin, all leaves of the iterate taken as one vector."""
+    return _Ball(_checks.real("radius", radius, above=0))
+
+
+def box(lower: Any, upper: Any) -> _Box:
+    """Clip every entry to [lower, upper]. Both may be arrays, and may be infinite."""
+    if not (_checks.is_traced(lower) or _checks.is_traced(upper)):
+        lower, upper = np.asarray(lower, np.float64), np.asarray(upper, np.float64)
+        if not np.all(lower <= upper):
+            raise InputError(f"lower must not exceed upper; got {lower} and {upper}.")
+    return _Box(lower, upper)

@@ -1,0 +1,142 @@
+"""Problems that know their optimum and their constants."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+
+from mcjax._errors import InputError, TooLargeError
+from mcjax.chains._contract import Chain
+from mcjax.chains._finite import FiniteChain
+from mcjax.methods import schedules
+from mcjax.methods._sgd import Method, sgd
+from mcjax.problems._problem import Problem
+from mcjax.stats._verdicts import Hypothesis, checked
+from mcjax.theory.exact import LinearModel
+from mcjax.theory.pl import Constants
+
+
+@dataclass(eq=False, kw_only=True)
+class Facts:
+    """What is known of a ready problem, on the host and in float64."""
+
+    x_star: Any
+    f_star: float
+    mu: float  # the curvatures that set the default step size, certified or not
+    largest_curvature: float
+    find_constants: Callable[[], Constants]  # put off, since t can take seconds
+    hypotheses: tuple[Hypothesis, ...] = ()  # of the PL theorems, beyond the constants
+    cautions: tuple[str, ...] = ()
+    find_model: Callable[[], LinearModel] | None = None
+
+    @cached_property
+    def constants(self) -> Constants:
+        return self.find_constants()
+
+    @cached_property
+    def model(self) -> LinearModel:
+        if self.find_model is None:
+            raise InputError("Exact answers exist only for quadratics on a finite chain.")
+        return self.find_model()
+
+
+class ReadyProblem(Problem):
+    """A problem from the catalogue. It knows its optimum, its constants and a default method."""
+
+    _facts: Facts = eqx.field(static=True)
+
+    def __init__(self, chain: Chain, facts: Facts, **functions: Any) -> None:
+        super().__init__(chain, **functions)
+        self._facts = facts
+
+    @property
+    def constants(self) -> Constants:
+        return self._facts.constants
+
+    @property
+    def x_star(self) -> Any:
+        """The minimiser; the one of least norm if there are several."""
+        return self._facts.x_star
+
+    @property
+    def f_star(self) -> float:
+        """The least value of the objective."""
+        return self._facts.f_star
+
+    def default_method(self) -> Method:
+        """SGD with a / (k + k0): a = 2 / mu, and k0 so that no step overshoots."""
+        a = 2 / self._facts.mu
+        return sgd(schedules.harmonic(a, a * self._facts.largest_curvature))
+
+    def exact_mean(self, method: Method | None = None, *, steps: Any) -> np.ndarray:
+        """E[gap] after each of `steps`, for a quadratic on a finite chain and plain SGD.
+
+        It takes time in proportion to the last step: some seconds for 1e5.
+        """
+        method = self.default_method() if method is None else method
+        if not method.is_plain or method.schedule is None:
+            raise InputError("The exact mean is for SGD without transform, projection or average.")
+        return self._facts.model.mean_gap(method.schedule, steps)
+
+    def _cautions(self, method: Method, steps: int) -> list[str]:
+        mu, curvature = self._facts.mu, self._facts.largest_curvature
+        cautions = list(self._facts.cautions)
+        if curvature / mu > max(100, steps / 20):
+            cautions.append(
+                f"The conditioning is the trouble: the largest curvature is {curvature / mu:.2g} "
+                f"times mu, so 1/k decay sets in only well after {2 * curvature / mu:.2g} steps, "
+                f"and the horizon is {steps:,}. Standardize the features, or run longer."
+            )
+        power_law = schedules._power_law(method.schedule)
+        if power_law is None or method.transform is not None:
+            return cautions
+        a, k0, b = power_law
+        if b == 1 and a * mu < 2 - 1e-9:
+            effect = f"the gap decays like k^-{2 * a * mu:.2g}, not 1/k, and " * (a * mu < 0.5)
+            cautions.append(
+                f"a*mu = {a * mu:.3g} is too small: {effect}the PL theorems need a*mu >= 2. "
+                f"Take a >= {_round_up(2 / mu):g}."
+            )
+        if method.project is None and a / k0**b * curvature > 2:
+            safe = f"k0 >= {_round_up((a * curvature) ** (1 / b)):g}" if b >= 0.1 else "less"
+            cautions.append(
+                f"The first steps can blow up: the step size starts at {a / k0**b:.3g}, above "
+                f"2 / (largest curvature) = {2 / curvature:.3g}. Take {safe}."
+            )
+        return cautions
+
+
+def mixing_facts(chain: FiniteChain) -> tuple[Hypothesis, tuple[str, ...]]:
+    """The hypothesis that a finite chain mixes, and what to warn of."""
+    analysis, cautions = chain.analysis, []
+    if len(analysis.classes) > 1:
+        cautions.append(
+            f"The chain is reducible: it has {len(analysis.classes)} classes, so it leaves some "
+            "states for good or never reaches them. Use an irreducible chain."
+        )
+    if analysis.period > 1:
+        cautions.append(
+            f"The chain is periodic, with period {analysis.period}: it never mixes, and the "
+            "theorems do not apply. Let it stay put sometimes, as a lazy walk does."
+        )
+    statement = (
+        f"a chain that mixes (it has period {analysis.period} and "
+        f"{len(analysis.closed_classes)} closed class(es))"
+    )
+    return checked(analysis.mixes, statement), (*cautions,)
+
+
+def summed_distance(chain: FiniteChain) -> float | None:
+    try:
+        return chain.analysis.summed_distance if chain.analysis.mixes else None
+    except TooLargeError:
+        return None
+
+
+def _round_up(value: float) -> float:
+    unit = 10.0 ** (math.floor(math.log10(value)) - 2)
+    return math.ceil(value / unit - 1e-9) * unit

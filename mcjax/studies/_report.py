@@ -1,0 +1,75 @@
+"""What a study returns."""
+
+import textwrap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from mcjax import _checks
+from mcjax.stats._estimates import Estimate
+from mcjax.stats._verdicts import Finding
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A quantity along an axis, such as the step. Only a measured curve has an interval."""
+
+    axis: str
+    x: np.ndarray
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    kind: Literal["measured", "exact", "bound"]
+
+
+def measured_curve(axis: str, x: Any, estimate: Estimate | Any) -> Curve:
+    value, low, high = (np.ravel(part).astype(float) for part in estimate)
+    return Curve(axis, np.ravel(x), value, low, high, "measured")
+
+
+def known_curve(axis: str, x: Any, value: Any, kind: Literal["exact", "bound"]) -> Curve:
+    value = np.broadcast_to(np.asarray(value, float), np.shape(x))
+    return Curve(axis, np.asarray(x), value, value, value, kind)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report(Mapping[str, Finding]):
+    """Findings by name. Print it for a summary.
+
+    Attributes:
+        curves: The curves behind the findings, as `curves[quantity][label]`.
+        notes: What was skipped, and what a reader should know.
+        results: The simulations, by the names of their jobs.
+    """
+
+    findings: Mapping[str, Finding]
+    curves: Mapping[str, Mapping[str, Curve]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    results: Mapping[str, Any] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Finding:
+        if name not in self.findings:
+            raise KeyError(f"There is no finding {name!r}. {_checks.suggestion(name, self)}")
+        return self.findings[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.findings)
+
+    def __len__(self) -> int:
+        return len(self.findings)
+
+    def __repr__(self) -> str:
+        width = max(map(len, self), default=0) + 2
+        lines = [*((name, _with_looseness(f)) for name, f in self.items())]
+        lines += [("note", note) for note in self.notes]
+        wrap = lambda name, text: textwrap.fill(
+            text, 100, initial_indent=name.ljust(width), subsequent_indent=" " * width
+        )
+        return "\n".join(wrap(*line) for line in lines)
+
+
+def _with_looseness(finding: Finding) -> str:
+    known = finding.looseness is not None and np.isfinite(finding.looseness)
+    return f"{finding} Looseness {finding.looseness:.3g}." if known else str(finding)

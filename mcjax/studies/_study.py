@@ -1,0 +1,73 @@
+"""A study in two halves, so that a batch runner can stand between them."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+
+from mcjax.engine._process import Process
+from mcjax.engine._result import Result
+from mcjax.engine._simulate import Backend, simulate
+from mcjax.engine.staging.trace import Envelopes
+from mcjax.methods._sgd import Method
+from mcjax.problems._problem import Problem
+from mcjax.studies._report import Report
+
+
+@dataclass(frozen=True)
+class Job:
+    """The arguments of one call of `simulate`, less the key."""
+
+    problem: Problem | Process
+    method: Method | None = None
+    _: dataclasses.KW_ONLY
+    runs: int
+    steps: int
+    record: Sequence[int] | None = None
+    envelopes: Envelopes = field(default_factory=dict)
+
+    def run(self, key: jax.Array, **options: Any) -> Result:
+        """Simulate. `options` go to `simulate`, and may replace `runs`, `steps` or `record`."""
+        arguments = {f.name: getattr(self, f.name) for f in dataclasses.fields(self)}
+        return simulate(**(arguments | options), key=key)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Named jobs, and the function that turns their results, by the same names, into a report."""
+
+    jobs: Mapping[str, Job]
+    conclude: Callable[[Mapping[str, Any]], Report]
+
+
+class Study:
+    """Makes a study of a function that returns a `Plan`; use it as a decorator.
+
+    `study(..., key=key)` runs the jobs and returns the `Report`. All jobs share the key, and so
+    their random numbers. `study.plan(...)` returns the plan and runs nothing.
+    """
+
+    def __init__(self, plan: Callable[..., Plan]) -> None:
+        self.plan = plan
+        self.__name__, self.__doc__, self.__module__ = plan.__name__, plan.__doc__, plan.__module__
+        own = list(inspect.signature(self.__call__).parameters.values())[1:-1]
+        planned = list(inspect.signature(plan).parameters.values())
+        parameters = sorted([*planned, *own], key=lambda parameter: parameter.kind)
+        self.__signature__ = inspect.Signature(parameters, return_annotation=Report)
+
+    def __call__(
+        self,
+        *arguments: Any,
+        key: jax.Array,
+        backend: Backend = "auto",
+        threads: int | None = None,
+        progress: bool | None = None,
+        **settings: Any,
+    ) -> Report:
+        plan = self.plan(*arguments, **settings)
+        options = {"backend": backend, "threads": threads, "progress": progress}
+        results = {name: job.run(key, **options) for name, job in plan.jobs.items()}
+        return dataclasses.replace(plan.conclude(results), results=results)

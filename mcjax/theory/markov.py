@@ -1,0 +1,197 @@
+"""Analysis of finite Markov chains, in NumPy float64.
+
+Throughout, dist(k) is the total variation distance of P^k(z, .) from the stationary law, from
+the worst start z.
+"""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from mcjax._errors import InputError, TooLargeError
+from mcjax.theory import _stationary
+from mcjax.theory._stochastic import stochastic_matrix
+
+__all__ = ["Analysis", "analyze"]
+
+DENSE_STATES = 2000  # the most states for which n x n arrays are formed
+
+
+def analyze(matrix: Any) -> "Analysis":
+    """The facts of a dense or sparse transition matrix, each computed when first asked for.
+
+    >>> analyze([[0.9, 0.1], [0.1, 0.9]]).mixing_time
+    4
+    """
+    return MatrixAnalysis(stochastic_matrix(matrix))
+
+
+class Analysis:
+    """The facts of a finite chain. Get one from `analyze` or from a chain's `analysis`.
+
+    A fact that is too costly to compute exactly raises `InputError` and says so.
+    """
+
+    n: int
+
+    @cached_property
+    def matrix(self) -> Any:
+        """The transition matrix as a sparse array; rows sum to 1."""
+        raise NotImplementedError
+
+    @cached_property
+    def classes(self) -> list[np.ndarray]:
+        """The communicating classes, ordered by their least state."""
+        _, labels = csgraph.connected_components(self.matrix, connection="strong")
+        order = np.argsort(labels, kind="stable")
+        return sorted(np.split(order, np.flatnonzero(np.diff(labels[order])) + 1), key=min)
+
+    @cached_property
+    def closed_classes(self) -> list[np.ndarray]:
+        """The classes that the chain never leaves."""
+        if len(self.classes) == 1:
+            return self.classes
+        labels = np.empty(self.n, int)
+        for label, states in enumerate(self.classes):
+            labels[states] = label
+        source, target = (labels[states] for states in self.matrix.nonzero())
+        leaky = set(source[source != target].tolist())
+        return [states for label, states in enumerate(self.classes) if label not in leaky]
+
+    @cached_property
+    def stationary(self) -> np.ndarray:
+        """The stationary law. Raises if there are several."""
+        if len(self.closed_classes) > 1:
+            named = ", ".join(_braces(states) for states in self.closed_classes[:5])
+            raise InputError(
+                f"The chain has no unique stationary law: it has {len(self.closed_classes)} "
+                f"closed classes ({named}). Give `start` a state or a law, or keep one class."
+            )
+        (states,) = self.closed_classes
+        law = np.zeros(self.n)
+        law[states] = _stationary.solve(self.matrix[states][:, states], DENSE_STATES)
+        return law
+
+    @cached_property
+    def period(self) -> int:
+        """The period; of a reducible chain, the least common multiple over its closed classes."""
+        roots = [states[0] for states in self.closed_classes]
+        depth = csgraph.dijkstra(self.matrix, indices=roots, unweighted=True, min_only=True)
+        periods = []
+        for states in self.closed_classes:
+            source, target = self.matrix[states].nonzero()
+            periods.append(np.gcd.reduce((depth[states[source]] + 1 - depth[target]).astype(int)))
+        return math.lcm(*periods)
+
+    @cached_property
+    def mixes(self) -> bool:
+        """Whether dist(k) tends to 0: there is one closed class, and it is aperiodic."""
+        return len(self.closed_classes) == 1 and self.period == 1
+
+    @cached_property
+    def spectral_gap(self) -> float:
+        """1 minus the second largest modulus of an eigenvalue."""
+        if not self.mixes:
+            return 0.0
+        deviation = self._deviation("spectral gap")
+        symmetric = np.array_equal(deviation, deviation.T)
+        values = np.linalg.eigvalsh(deviation) if symmetric else np.linalg.eigvals(deviation)
+        return max(0.0, 1 - float(np.abs(values).max()))
+
+    @cached_property
+    def mixing_time(self) -> int | None:
+        """The first k with dist(k) <= 1/4; None if the chain does not mix."""
+        if not self.mixes:
+            return None
+        if self.n == 1:
+            return 0
+        squares = [self._deviation("mixing time")]
+        while not _mixed(squares[-1]):
+            if len(squares) > 44:
+                raise TooLargeError("The mixing time exceeds 1e13 steps, beyond float64's reach.")
+            squares.append(squares[-1] @ squares[-1])
+        steps, power = 0, None
+        for exponent in reversed(range(len(squares) - 1)):
+            longer = squares[exponent] if power is None else power @ squares[exponent]
+            if not _mixed(longer):
+                steps, power = steps + 2**exponent, longer
+        return steps + 1
+
+    @property
+    def summed_distance(self) -> float:
+        """t, the sum of dist(k) over k >= 0; an upper bound unless `summed_distance_is_exact`."""
+        return self._summed_distance[0]
+
+    @property
+    def summed_distance_is_exact(self) -> bool:
+        return self._summed_distance[1]
+
+    def poisson(self, values: Any) -> np.ndarray:
+        """The centred V with V - PV = values - E[values]; the first axis counts states."""
+        values = np.asarray(values, np.float64)
+        flat = values.reshape(self.n, -1)
+        fundamental = np.eye(self.n) - self._deviation("Poisson equation")
+        return np.linalg.solve(fundamental, flat - self.stationary @ flat).reshape(values.shape)
+
+    def _push(self, masses: np.ndarray) -> np.ndarray:
+        """Move rows of mass, one for each state, one step along the chain."""
+        return self._transposed @ masses
+
+    @cached_property
+    def _transposed(self) -> Any:
+        return self.matrix.T.toarray() if self.n <= 128 else self.matrix.T.tocsr()
+
+    @cached_property
+    def _summed_distance(self) -> tuple[float, bool]:
+        if not self.mixes:
+            return math.inf, True
+        # Powers of P - 1 pi keep their relative accuracy; powers of P stall near 1e-12.
+        jump = self._deviation("summed distance")
+        power = np.eye(self.n) - self.stationary
+        terms_per_stride = int(np.clip(1e10 / self.n**3, 4, 20_000))
+        total = 0.0
+        for doublings in range(45):
+            # dist never grows, so a term may stand for the 2^doublings steps that follow it.
+            for _ in range(terms_per_stride):
+                distance = _distance(power)
+                if distance < (1e-13 if doublings == 0 else 1e-3):
+                    return total / (1 - 2 * distance), doublings == 0
+                total += 2**doublings * distance
+                power = power @ jump
+            jump = jump @ jump
+        raise TooLargeError("The summed distance exceeds 1e13, beyond float64's reach.")
+
+    def _deviation(self, purpose: str) -> np.ndarray:
+        if self.n > DENSE_STATES:
+            raise TooLargeError(
+                f"The {purpose} is computed for at most {DENSE_STATES:,} states, "
+                f"and this chain has {self.n:,}."
+            )
+        return self.matrix.toarray() - self.stationary
+
+
+class MatrixAnalysis(Analysis):
+    """A chain given by a checked sparse matrix."""
+
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        self.n, self._matrix = len(matrix.indptr) - 1, matrix
+
+    @cached_property
+    def matrix(self) -> Any:
+        return self._matrix
+
+
+def _distance(deviation: np.ndarray) -> float:
+    return float(np.abs(deviation).sum(axis=1).max() / 2)
+
+
+def _mixed(deviation: np.ndarray) -> bool:
+    return _distance(deviation) <= 0.25 + 1e-12
+
+
+def _braces(states: np.ndarray) -> str:
+    return "{" + ", ".join(map(str, states[:6])) + (", ...}" if len(states) > 6 else "}")

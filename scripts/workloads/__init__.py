@@ -1,0 +1,13 @@
+"""The benchmark's workloads, each written three times: in mcjax, in idiomatic JAX and in Numba."""
+
+from workloads import regression
+from workloads.workload import Workload
+
+WORKLOADS = {
+    "scalar": regression.scalar,
+    "token": regression.token,
+    "demo": regression.demo,
+    "wide": lambda: regression.token(d=128, every_step=False),
+}
+
+__all__ = ["WORKLOADS", "Workload"]

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from support import means_agree
+
+import mcjax
+
+
+def test_the_demo_agrees_with_its_exact_answer(cli, tmp_path):
+    document = cli("demo", "--runs", "1e3", "--steps", "1e4", "--device", "cpu", "--json").json
+    assert document["constants"]["mu"] == pytest.approx(0.55382433495, rel=1e-10)
+    assert document["exact_mean"][-1] == pytest.approx(0.661604731, rel=1e-8)
+    result = mcjax.load(tmp_path / "mcjax-out" / "result.nc")
+    late = result.steps >= 1000
+    assert means_agree(result["gap"][:, late], np.array(document["exact_mean"])[late])
+    np.testing.assert_allclose(document["mean"], result["gap"].mean(axis=0))
+    rate = document["rate"]
+    assert abs(rate["slope"] + 0.99) < rate["high"] - rate["low"]  # twice the 99% half-width
+    assert (tmp_path / "mcjax-out" / "fan.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_tiny_demo_says_what_it_cannot_do(cli):
+    output = cli("demo", "--runs", 5, "--steps", 10)
+    assert output.code == 0
+    assert "mu = 0.55382433495" in output.out
+    assert "Calibrating an envelope takes 180 runs" in output.out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--runs", "0"], "runs must be"),
+        (["--runs", "many"], "--runs"),
+        (["--steps", "1e15"], "steps must be"),
+        (["--delta", "2"], "delta must be"),
+        (["--seed", "-1"], "seed must be"),
+        (["--device", "tpu"], "no such device"),
+        (["--out", "/dev/null/x"], "not a writable folder"),
+        (["--bogus"], "--bogus"),
+    ],
+)
+def test_bad_input_exits_with_2(cli, arguments, message):
+    output = cli("demo", *arguments)
+    assert (output.code, output.out) == (2, "")
+    assert message in output.err

@@ -1,0 +1,93 @@
+import h5py
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from support import KEY, harmonic, sign_problem
+
+import mcjax
+
+NAME = "=a/b <i>$x"
+
+
+def run(a=2.0, **options):
+    problem = sign_problem(metrics={NAME: lambda x: jnp.stack([x, -x]), "step": lambda x: x > 0})
+    method = harmonic(a, transform=optax.scale_by_adam(), average="step")
+    options = {"key": KEY, "runs": 10, "steps": 100, "record": [5, 30, 100]} | options
+    return mcjax.simulate(problem, method, envelopes={"1/k": lambda k: 1 / k}, **options)
+
+
+def assert_same(one, other):
+    assert (one.runs, one.horizon, one.names) == (other.runs, other.horizon, other.names)
+    np.testing.assert_array_equal(one.steps, other.steps)
+    for left, right in zip(jax.tree.leaves(one), jax.tree.leaves(other), strict=True):
+        np.testing.assert_array_equal(left, right, strict=True)
+
+
+def test_ranges_of_runs_join(backend):
+    parts = [run(runs=runs, backend=backend, threads=1) for runs in (range(5, 10), range(5))]
+    assert_same(mcjax.join(parts), run(backend=backend, threads=2))
+
+
+@pytest.mark.parametrize("pause", [30, 41])
+def test_a_saved_result_continues_bit_for_bit(pause, precision, backend, tmp_path):
+    run(steps=pause, record=[5, 30], backend=backend).save(tmp_path / "r.nc")
+    assert_same(run(resume=mcjax.load(tmp_path / "r.nc"), backend=backend), run(backend=backend))
+
+
+def test_continuing_works_under_jit(backend):
+    later = jax.jit(lambda earlier: run(resume=earlier, backend=backend))(
+        run(steps=41, record=[5, 30])
+    )
+    np.testing.assert_allclose(later.sup("1/k", after=30), run().sup("1/k", after=30), rtol=1e-10)
+
+
+def test_only_parts_of_one_simulation_join():
+    early = run(steps=30, record=[30])
+    for options, message in [
+        ({"a": 3.0}, "differ in their problem, method"),
+        ({"key": jax.random.key(1)}, "differ in their key"),
+        ({"runs": range(1, 11)}, "holds the runs"),
+        ({"steps": 30, "record": None}, "must exceed"),
+    ]:
+        with pytest.raises(mcjax.InputError, match=message):
+            run(resume=early, **options)
+    with pytest.raises(mcjax.InputError, match="adjacent"):
+        mcjax.join([early, early])
+    with pytest.raises(mcjax.InputError, match="differ in their problem, method"):
+        mcjax.join([run(), run(3.0, runs=range(10, 20))])
+
+
+def test_a_file_holds_the_whole_result(tmp_path):
+    result = run(runs=range(3, 13), record=[5, 30])
+    result.save(tmp_path / "new" / "r.nc")
+    loaded = mcjax.load(tmp_path / "new" / "r.nc")
+    assert_same(loaded, result)
+    np.testing.assert_array_equal(loaded.final.average, result.final.average)
+    assert loaded.settings["key"] == [0, 0]
+    assert loaded.settings["versions"]["jax"] == jax.__version__
+    assert loaded.settings["process"]["method"]["schedule"] == {
+        "class": "Harmonic",
+        "a": 2,
+        "k0": 10,
+    }
+    assert loaded.to_xarray()["gap"].sel(run=4, step=30) == result["gap"][1, 1]
+
+
+def test_damaged_and_newer_files_are_refused(tmp_path):
+    path = tmp_path / "r.nc"
+    with pytest.raises(mcjax.InputError, match="no file"):
+        mcjax.load(path)
+    run().save(path)
+    with h5py.File(path, "r+") as file:
+        file["gap"][0, 0] = 7
+    with pytest.raises(mcjax.InputError, match="checksum"):
+        mcjax.load(path)
+    with h5py.File(path, "r+") as file:
+        file.attrs["format_version"] = 2
+    with pytest.raises(mcjax.InputError, match="version 2.*Upgrade"):
+        mcjax.load(path)
+    path.write_bytes(path.read_bytes()[:2000])
+    with pytest.raises(mcjax.InputError, match="damaged"):
+        mcjax.load(path)

@@ -1,0 +1,22 @@
+import jax.numpy as jnp
+import numpy as np
+from support import KEY, demo_problem, harmonic
+
+import mcjax
+
+
+def test_pointwise_is_not_uniform_and_the_start_sets_the_constant():
+    shape = lambda k: jnp.log(k / 0.05) / (k + 20)
+    result = mcjax.simulate(
+        demo_problem(), harmonic(4, 20), key=KEY, runs=1000, steps=10_000, envelopes={"e": shape}
+    )
+    late = result.steps > 100
+    at_records = (result["gap"] / np.asarray(shape(result.steps.astype(float))))[:, late]
+    sups = result.sup("e", after=100)
+    pointwise = np.quantile(at_records, 0.95, axis=0).max()
+    checkpoints = np.quantile(at_records.max(axis=1), 0.95)
+    assert mcjax.stats.crossing(sups / pointwise, 0.05).verdict == "violated"
+    assert mcjax.stats.crossing(sups / checkpoints, 0.05).verdict == "violated"
+    c = mcjax.stats.calibrate(sups[:500], 0.05)
+    assert mcjax.stats.crossing(sups[500:] / c, 0.05).verdict != "violated"
+    assert mcjax.stats.calibrate(result.sup("e"), 0.05) > 3 * c
