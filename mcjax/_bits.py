@@ -22,7 +22,8 @@ def threshold(probability: float) -> np.ndarray:
 
 
 def is_below(high: Any, low: Any, cut_high: Any, cut_low: Any) -> jax.Array:
-    return (high < cut_high) | ((high == cut_high) & (low < cut_low))
+    tie = high == cut_high
+    return jnp.where(tie, low, high) < jnp.where(tie, cut_low, cut_high)
 
 
 def scale_bits(high: jax.Array, low: jax.Array, n: Any) -> jax.Array:

@@ -1,5 +1,6 @@
 """Small JAX helpers for the layers that use JAX."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -23,9 +24,15 @@ def as_pytree(function: Any) -> Any:
     return jax.tree_util.Partial(function) if is_leaf else function
 
 
+def look_up(table: Any, row: jax.Array) -> jax.Array:
+    """table[row] for a row known to be in range, which spares the test for negative indices."""
+    row = jnp.asarray(row).astype(jnp.uint32)
+    return jax.lax.dynamic_index_in_dim(jnp.asarray(table), row, keepdims=False)
+
+
 def inner(left: PyTree, right: PyTree) -> jax.Array:
     products = jax.tree.leaves(jax.tree.map(lambda a, b: jnp.sum(a * b), left, right))
-    return sum(products[1:], products[0])
+    return functools.reduce(jnp.add, products)
 
 
 def any_non_finite(tree: PyTree) -> jax.Array:

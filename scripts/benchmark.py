@@ -2,7 +2,7 @@
 
     python scripts/benchmark.py [WORKLOAD ...] [--precision float32] [--seconds 1] [--json FILE]
 
-Each figure is the best of three warm calls, in millions of run-steps a second. Every
+Each figure is the median of five warm calls, in millions of run-steps a second. Every
 implementation's mean final gap is checked against mcjax's.
 """
 
@@ -26,6 +26,7 @@ from workloads import WORKLOADS, Workload
 import mcjax
 
 Runner = Callable[[int], Any]  # steps -> a function that runs them and returns the final gaps
+ROUNDS = 5
 AGREEMENT_STEPS = 200
 AGREEMENT_ERRORS = 5.5  # a false-alarm rate of 1e-6, over all the comparisons
 
@@ -67,18 +68,17 @@ def timed(function: Callable[[], Any]) -> float:
     return time.perf_counter() - began
 
 
-def measure(runner: Runner, runs: int, seconds: float) -> tuple[dict[str, float], np.ndarray]:
+def calibrate(runner: Runner, seconds: float) -> tuple[int, Callable[[], Any], float, np.ndarray]:
+    """Steps that take about `seconds`, their call, the compile time, and a short run's gaps."""
     short = runner(AGREEMENT_STEPS)
     cold, warm = timed(short), timed(short)
     steps, elapsed = AGREEMENT_STEPS, warm
     while True:
-        steps = max(int(steps * min(1.2 * seconds / elapsed, 30)), 20)
+        steps = max(int(steps * min(seconds / elapsed, 30)), 20)
         call = runner(steps)
         elapsed = min(timed(call), timed(call))
         if elapsed > 0.7 * seconds:
-            break
-    rate = runs * steps / min(elapsed, timed(call), timed(call)) / 1e6
-    return {"rate": rate, "compile": max(cold - warm, 0)}, np.asarray(short(), np.float64)
+            return steps, call, max(cold - warm, 0), np.asarray(short(), np.float64)
 
 
 def peak_megabytes() -> float:
@@ -90,15 +90,19 @@ def benchmark(name: str, precision: str, backends: list[str], seconds: float) ->
     jax.config.update("jax_enable_x64", precision == "float64")
     workload = WORKLOADS[name]()
     row: dict[str, Any] = {"workload": name, "precision": precision}
-    gaps = {}
+    prepared = {}
     for backend in backends:
         for label, inside_jit in ((backend, False), (f"{backend} in jit", True)):
-            runner = engine(workload, backend, inside_jit)
-            row[label], gaps[label] = measure(runner, workload.runs, seconds)
+            prepared[label] = calibrate(engine(workload, backend, inside_jit), seconds)
     row["peak MB"] = peak_megabytes()  # before the peers add theirs
     numba = lambda steps: lambda: workload.numba_runs(workload.runs, steps)[0]
-    for label, runner in (("JAX", idiomatic(workload)), ("Numba", numba)):
-        row[label], gaps[label] = measure(runner, workload.runs, seconds)
+    prepared |= {"JAX": calibrate(idiomatic(workload), seconds), "Numba": calibrate(numba, seconds)}
+    # Taking turns spreads the machine's changes of pace evenly over the implementations.
+    times = np.median([[timed(entry[1]) for entry in prepared.values()] for _ in range(ROUNDS)], 0)
+    gaps = {}
+    for (label, (steps, _, compiling, short_gaps)), elapsed in zip(prepared.items(), times):
+        gaps[label] = short_gaps
+        row[label] = {"rate": workload.runs * steps / elapsed / 1e6, "compile": compiling}
 
     reference = gaps[backends[0]]
     for label, other in gaps.items():

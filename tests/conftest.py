@@ -22,6 +22,6 @@ def precision(request, _float64):
         yield request.param
 
 
-@pytest.fixture(params=["scan"])
+@pytest.fixture(params=["scan", "fused"])
 def backend(request):
     return request.param

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mcjax._bits import is_below
+from mcjax._jax import look_up
 
 _TOTAL = np.uint64(2**63)
 _CACHED_SLOTS = 2**12  # padding every row to one width saves a look-up while this stays in cache
@@ -42,9 +43,9 @@ class AliasTable(eqx.Module):
         if self.rows is None:
             first, log_width = row << self.log_width, self.log_width
         else:
-            first, log_width = jnp.asarray(self.rows)[row]
+            first, log_width = look_up(self.rows, row)
         slot = first + ((high >> 1) >> (31 - log_width))
-        cut_high, cut_low, below, above = jnp.asarray(self.slots)[slot]
+        cut_high, cut_low, below, above = look_up(self.slots, slot)
         return jnp.where(is_below(high, low, cut_high, cut_low), below, above).astype(jnp.int32)
 
 

@@ -67,7 +67,8 @@ def adjacency(graph: Any, weighted: bool = False) -> Any:
     if hasattr(graph, "adjacency"):
         import networkx
 
-        graph = networkx.to_scipy_sparse_array(graph, weight="weight" if weighted else None)
+        weight: Any = "weight" if weighted else None
+        graph = networkx.to_scipy_sparse_array(graph, weight=weight)
     matrix = square_matrix("The adjacency matrix", graph)
     matrix = matrix - sparse.diags_array(matrix.diagonal())
     matrix.eliminate_zeros()

@@ -63,7 +63,10 @@ def run(problem: problems.ReadyProblem, a: float, k0: float, options: Options) -
 def _fan_chart(report: studies.Report) -> Figure:
     figure, curves = Figure(figsize=(5.5, 3.6), layout="constrained"), report.curves["gap"]
     ax = plot.fan(report.results["gap"], ax=figure.add_subplot())
-    styles = {"mean": {"color": _style.COLOURS[1]}, "exact mean": {"color": "k", "linestyle": ":"}}
+    styles: dict[str, Any] = {
+        "mean": {"color": _style.COLOURS[1]},
+        "exact mean": {"color": "k", "linestyle": ":"},
+    }
     for label in filter(curves.__contains__, styles):
         ax.plot(curves[label].x, _style.drawable(curves[label].value), label=label, **styles[label])
     k, mean = curves["mean"].x, curves["mean"].value

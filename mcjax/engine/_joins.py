@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mcjax._errors import InputError
-from mcjax.engine._plain import is_key
+from mcjax.engine._host import is_key
 from mcjax.engine._result import Result, namespace
 from mcjax.engine.staging.trace import Staged
 

@@ -1,5 +1,6 @@
 """A plain call: batches of runs on threads or devices, collected in NumPy arrays."""
 
+import itertools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ import jax
 import numpy as np
 
 from mcjax._errors import InputError
+from mcjax.engine._host import from_host, to_host
 from mcjax.engine._layout import Layout
 from mcjax.engine._workers import Workers
 from mcjax.engine.scan.batched import Arrays, batched
@@ -56,7 +58,7 @@ def run(
         data, carry = place(begin(shared, place((runs.start + rows).astype(np.uint32))))
         if resumed is not None:
             carry = place([leaf[rows] for leaf in resumed])
-        for column, interval in enumerate(zip(edges, edges[1:])):
+        for column, interval in enumerate(itertools.pairwise(edges)):
             carry = [*carry[: len(state_vars) + 1], *lowest]
             for start, stop in workers.stretches(*interval, count):
                 carry = (advance or scan)(shared, data, carry, integer(start), integer(stop))
@@ -71,19 +73,6 @@ def run(
     workers.run(run_batch, range(0, len(runs), layout.width))
     leaves = map(np.concatenate, zip(*(finals[first] for first in sorted(finals))))
     return reports, [from_host(leaf, var.dtype) for leaf, var in zip(leaves, state_vars)]
-
-
-def is_key(dtype: Any) -> bool:
-    return jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
-
-
-def to_host(array: Any) -> np.ndarray:
-    """An array in NumPy; keys become their words."""
-    return np.asarray(jax.random.key_data(array) if is_key(array.dtype) else array)
-
-
-def from_host(array: np.ndarray, dtype: Any) -> Any:
-    return jax.random.wrap_key_data(array, dtype=dtype) if is_key(dtype) else array
 
 
 class _FirstCallAlone:

@@ -13,7 +13,7 @@ import numpy as np
 
 from mcjax import _checks
 from mcjax._version import __version__
-from mcjax.engine._plain import to_host
+from mcjax.engine._host import to_host
 from mcjax.engine.staging.graph import Block, Constant
 from mcjax.engine.staging.trace import Staged
 

@@ -2,22 +2,23 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import numpy as np
 
 from mcjax import _checks
 from mcjax._errors import InputError, warn
-from mcjax.engine import _joins, _keys, _layout, _plain, _provenance, _traced
+from mcjax.engine import _backends, _joins, _keys, _layout, _plain, _provenance, _traced
+from mcjax.engine._backends import Backend
 from mcjax.engine._descent import Descent
 from mcjax.engine._process import Process
 from mcjax.engine._result import Result
+from mcjax.engine.fused import kernel
+from mcjax.engine.fused.callback import Callback
 from mcjax.engine.staging.trace import Envelopes, Staged, stage
 from mcjax.methods._sgd import Method
 from mcjax.problems._problem import Problem
-
-Backend = Literal["auto", "scan", "fused"]
 
 
 def simulate(
@@ -81,12 +82,14 @@ def simulate(
         for caution in process.problem._cautions(process.method, steps):
             warn(caution)
 
-    advance, reason = None, "it is the only back end"
+    fuses, reason = _backends.choose(backend, staged, len(runs), steps - start)
+    advance = kernel.compiled(staged.program, kernel.host()) if fuses else None
+    layout = _layout.plan(staged.program, len(runs), threads, host_only=fuses)
     if staged.is_traced:
-        run = _traced.simulation(staged.program, advance, _layout.on_cpu(), runs, edges)
+        callback = advance and Callback(advance, threads, layout.width)
+        run = _traced.simulation(staged.program, callback, _layout.on_cpu(), runs, edges)
         reports, state = run(staged.arguments, resumed)
     else:
-        layout = _layout.plan(staged.program, len(runs), threads, host_only=advance is not None)
         reports, state = _plain.run(
             staged, advance, layout, runs, edges, resumed, list(envelopes), progress
         )
@@ -95,7 +98,7 @@ def simulate(
     result = Result(
         runs=runs,
         horizon=steps,
-        backend="scan" if advance is None else "fused",
+        backend="fused" if fuses else "scan",
         backend_reason=reason,
         final=jax.tree.structure(staged.state).unflatten(state),
         _steps=(*recorded,),
@@ -119,15 +122,20 @@ def as_process(problem: Any, method: Any) -> Process:
         if method is not None:
             raise InputError("A Process has its own update rule: call simulate without a method.")
         return problem
+    return Descent(problem, check_method(problem, method))
+
+
+def check_method(problem: Any, method: Any) -> Method:
+    """The given method, or the problem's default."""
     if not isinstance(problem, Problem):
-        raise InputError(f"simulate needs a Problem or a Process; got {type(problem).__name__}.")
+        raise InputError(f"problem must be a mcjax.Problem; got {type(problem).__name__}.")
     method = problem.default_method() if method is None else method
     if not isinstance(method, Method):
         raise InputError(
             f"method must come from mcjax.sgd or mcjax.sgda; got {type(method).__name__}. "
             "Wrap a schedule or an Optax optimiser: mcjax.sgd(optax.adam(1e-2))."
         )
-    return Descent(problem, method)
+    return method
 
 
 def check_runs(runs: Any) -> range:

@@ -11,7 +11,7 @@ import numpy as np
 
 from mcjax._errors import InputError
 from mcjax._jax import PyTree
-from mcjax.engine._plain import is_key, to_host
+from mcjax.engine._host import is_key, to_host
 from mcjax.engine._result import Result
 from mcjax.io import _netcdf
 

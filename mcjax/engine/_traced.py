@@ -1,6 +1,7 @@
 """A call under `jit`, `vmap` or `grad`: the whole simulation as one JAX computation."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from mcjax._errors import InputError
 from mcjax.engine._plain import Advance
 from mcjax.engine.scan.batched import Arrays, Batched, batched
 from mcjax.engine.staging.program import Program
@@ -38,15 +40,13 @@ def simulation(
 
         return lax.scan(interval, carry, (steps[:-1], steps[1:]))
 
-    if advance is not None:
-        return jax.jit(lambda *inputs: run(*inputs, by_intervals))
-
     # Loops of dynamic length are the fastest, but reverse mode needs static ones.
     fast = jax.custom_jvp(lambda arguments, resumed: run(arguments, resumed, by_intervals))
     by_segments = functools.partial(_by_segments, functions, steps)
 
-    @functools.partial(fast.defjvp, symbolic_zeros=True)
-    def _(primals: Any, tangents: Any) -> Any:
+    def derivative(primals: Any, tangents: Any) -> Any:
+        if advance is not None:
+            raise InputError('The fused back end cannot be differentiated. Use backend="scan".')
         leaves, structure = jax.tree.flatten(primals)
         moving = {
             index: tangent
@@ -60,6 +60,7 @@ def simulation(
 
         return jax.jvp(of_moving, ({index: leaves[index] for index in moving},), (moving,))
 
+    fast.defjvp(derivative, symbolic_zeros=True)
     return jax.jit(fast)
 
 
@@ -70,12 +71,12 @@ def _by_segments(
     length = math.isqrt(int(edges[-1] - edges[0])) + 1
     segments = [
         (start, min(start + length, int(stop)), start + length >= stop)
-        for first, stop in zip(edges, edges[1:])
+        for first, stop in itertools.pairwise(edges)
         for start in range(first, max(stop, first + 1), length)
     ]
     starts, stops, ends_interval = map(np.array, zip(*segments))
 
-    @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
+    @jax.checkpoint
     def segment(carry: Arrays, bounds: tuple[Any, Any, Any]) -> tuple[Arrays, Arrays]:
         start, stop, is_end = bounds
 

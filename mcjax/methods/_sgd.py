@@ -43,7 +43,7 @@ class Method(eqx.Module):
 
     def update(self, k: jax.Array, gradient: PyTree, iterates: Iterates) -> Iterates:
         x, average, memory = iterates.x, iterates.average, dict(iterates.memory)
-        increment, size = gradient, None
+        increment, size = gradient, 1.0
         if self.transform is not None:
             increment, memory["optax"] = self.transform.update(gradient, memory["optax"], x)
         if self.schedule is not None:

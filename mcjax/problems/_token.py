@@ -10,6 +10,7 @@ import numpy as np
 from mcjax import _checks
 from mcjax._bits import bits64, scale_bits
 from mcjax._errors import InputError, TooLargeError
+from mcjax._jax import look_up
 from mcjax.chains._finite import FiniteChain, iid
 from mcjax.chains._walks import adjacency, metropolis_walk
 from mcjax.problems._least_squares import LeastSquares, abc, quadratic_gap, start
@@ -132,7 +133,7 @@ class _Holdings:
         padded = np.zeros((len(self.counts), most, self.fit.d + 1))
         for group, rows in self.blocks():
             padded[group, : rows.shape[1]] = rows
-        return lambda x, z: _summed_gradient(jnp.asarray(padded)[z], x - x_star)
+        return lambda x, z: _summed_gradient(look_up(padded, z), x - x_star)
 
     def minibatch_field(self, batch: int) -> Callable[..., jax.Array]:
         spans = np.c_[self.first, self.counts].astype(np.uint32)
@@ -172,7 +173,7 @@ def affine_field(fields: np.ndarray, x_star: np.ndarray) -> Callable[..., jax.Ar
     """H_z (x - x*) + r_z, from the (n, d, d + 1) table of [H_z, r_z]."""
 
     def field(x: jax.Array, z: jax.Array) -> jax.Array:
-        row = jnp.asarray(fields)[z]
+        row = look_up(fields, z)
         return row[:, :-1] @ (x - x_star) + row[:, -1]
 
     return field

@@ -9,7 +9,7 @@ import numpy as np
 from mcjax import _checks, stats
 from mcjax._errors import InputError
 from mcjax.engine._result import Result
-from mcjax.engine._simulate import as_process, check_record
+from mcjax.engine._simulate import check_method, check_record
 from mcjax.methods import schedules
 from mcjax.methods._sgd import Method
 from mcjax.problems._problem import Problem
@@ -35,7 +35,7 @@ def convergence(
     levels: Sequence[float] = (0.5, 0.9, 0.99),
 ) -> Plan:
     """Measure the gap's mean, quantiles and rate, and calibrate a uniform-in-time envelope."""
-    method = as_process(problem, method).method
+    method = check_method(problem, method)
     runs, steps = _checks.count("runs", runs, least=2), _checks.count("steps", steps, least=10)
     delta, quantile_levels = _checks.share("delta", delta), np.atleast_1d(check_levels(levels))
     _, k0, b = schedules._power_law(method.schedule) or (1, 0, 1)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from mcjax import _checks
-from mcjax.theory.markov import Analysis
+from mcjax.theory.markov import QUARTER, Analysis
 
 
 class StickyAnalysis(Analysis):
@@ -88,7 +88,7 @@ class CycleAnalysis(Analysis):
         low, high = 0, self.n**2
         while high - low > 1:
             middle = (low + high) // 2
-            low, high = (low, middle) if self._distance(middle) <= 0.25 else (middle, high)
+            low, high = (low, middle) if self._distance(middle) <= QUARTER else (middle, high)
         return high
 
     @cached_property

@@ -18,6 +18,7 @@ from mcjax.theory._stochastic import stochastic_matrix
 
 __all__ = ["Analysis", "analyze"]
 
+QUARTER = 0.25 + 1e-12  # the distance that defines the mixing time, with room for rounding
 DENSE_STATES = 2000  # the most states for which n x n arrays are formed
 
 
@@ -190,7 +191,7 @@ def _distance(deviation: np.ndarray) -> float:
 
 
 def _mixed(deviation: np.ndarray) -> bool:
-    return _distance(deviation) <= 0.25 + 1e-12
+    return _distance(deviation) <= QUARTER
 
 
 def _braces(states: np.ndarray) -> str:

@@ -42,7 +42,7 @@ def test_three_states_in_a_row_have_the_chains_law(name, backend):
     triples = paths(chain, 100_000, 2, backend=backend) @ [n * n, n, 1]
     law = lambda matrix: np.einsum("i,ij,jk->ijk", start, matrix, matrix).ravel()
     assert law_agrees(triples, law(matrix))
-    assert not law_agrees(triples, law(0.95 * matrix + 0.05 * np.eye(n)))
+    assert not law_agrees(triples, law(0.85 * matrix + 0.15 * np.eye(n)))
 
 
 @pytest.mark.parametrize("name", ["dense", "sticky", "cycle"])

@@ -14,7 +14,8 @@ def test_four_devices_agree_with_one():
         from support import KEY, harmonic, sign_problem
         assert jax.device_count() == 4
         run = lambda **options: mcjax.simulate(
-            sign_problem(), harmonic(), key=KEY, runs=1001, envelopes={"e": lambda k: 1 / k}, **options
+            sign_problem(), harmonic(), key=KEY, runs=1001,
+            envelopes={"e": lambda k: 1 / k}, **options
         )
         result = run(steps=100, resume=run(steps=37))
         print(json.dumps([result.final.z.tolist(), result.sup("e").tolist(), result.backend]))

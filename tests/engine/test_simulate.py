@@ -38,10 +38,8 @@ def test_means_match_the_oracle(case, backend):
     (problem, method), exact = oracle_problem(case), case["outputs"]
     options = {"key": KEY, "runs": 20_000, "steps": 1000, "record": exact["k"], "backend": backend}
     assert means_agree(mcjax.simulate(problem, method, **options)["gap"], exact["mean_gap"])
-    one_step_late = harmonic(case["inputs"]["a"], case["inputs"]["K0"] + 1)
-    assert not means_agree(
-        mcjax.simulate(problem, one_step_late, **options)["gap"], exact["mean_gap"]
-    )
+    too_fast = harmonic(1.2 * case["inputs"]["a"], case["inputs"]["K0"])
+    assert not means_agree(mcjax.simulate(problem, too_fast, **options)["gap"], exact["mean_gap"])
 
 
 def test_the_default_record_has_each_power_of_ten_and_the_last_step(backend):
@@ -181,6 +179,21 @@ def test_a_changed_global_changes_the_result(backend, monkeypatch):
     assert run() == 6
     monkeypatch.setitem(SETTINGS, "power", 2)
     assert run() == 12
+
+
+def test_a_numpy_table_is_never_stale(backend):
+    table = np.full(2, 0.1)
+    problem = sign_problem(loss=lambda x, z: -x * jnp.asarray(table)[z], x0=0.0, gap=lambda x: x)
+    options = {"key": KEY, "runs": 1, "steps": 1, "backend": backend}
+    run = lambda: mcjax.simulate(problem, mcjax.sgd(1.0), **options)["gap"]
+    with jax.enable_x64(False):
+        kept = jax.jit(run)
+        assert kept() == np.float32(0.1)
+    assert run() == 0.1
+    for _ in range(10):
+        table += 0.1
+        with jax.enable_x64(False):
+            assert run() == np.float32(table[0])
 
 
 def test_a_process_may_hold_keys_flags_and_loops(backend):

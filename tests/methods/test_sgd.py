@@ -132,13 +132,13 @@ def test_steps_below_half_an_ulp_add_up(average, backend):
 
 
 def test_float32_slides_along_an_active_projection(backend):
-    target = jnp.array([0.0, 2.0, 2.0])
+    target = np.array([0.0, 2.0, 2.0])
     problem = sign_problem(
         x0=np.array([0.8, 0.6, 0.0]),
         loss=lambda x, z: -target @ x,
         gap=lambda x: 8**0.5 - target @ x,
     )
-    method = mcjax.sgd(2e-8 * 10, project=projections.ball(1.0))
+    method = mcjax.sgd(2e-7, project=projections.ball(1.0))
     single, double = both_precisions(problem, method, runs=1, steps=2_000_000, backend=backend)
     np.testing.assert_allclose(single, double, rtol=0.01)
 

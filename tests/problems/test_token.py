@@ -89,7 +89,7 @@ def test_the_simple_walk_levels_off_where_the_closed_form_says():
     root = np.sqrt(np.repeat(walk.analysis.stationary, 13))
     floor = problem.gap(np.linalg.lstsq(root[:, None] * features, root * targets)[0])
     exact = problem.exact_mean(steps=[20_000])[0]
-    assert exact == pytest.approx(floor, rel=0.05)
+    assert exact == pytest.approx(float(floor), rel=0.05)
     assert means_agree(result["gap"][:, -1], exact)
 
 

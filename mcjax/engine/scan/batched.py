@@ -86,7 +86,7 @@ class Batched:
     def _pipelined(
         self, shared: Arrays, data: Arrays, carry: Arrays, start: Any, stop: Any
     ) -> Arrays:
-        """Hash one step ahead. XLA would otherwise copy the hash into every look-up that uses it."""
+        """Hash one step ahead, or XLA would copy the hash into every look-up that uses it."""
         draws, rest = split_draws(self.program)
 
         def draw(k: Any, hot: bool) -> Arrays:

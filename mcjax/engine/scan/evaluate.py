@@ -31,7 +31,7 @@ def _apply(equation: Equation, inputs: list[Any], values: Mapping[Var, Any], hot
         case "while":
             condition, body = map(run, equation.blocks)
             return lax.while_loop(lambda carry: condition(carry)[0], body, inputs)
-        case "cond" if equation.blocks:
+        case "cond" if not equation.params:
             return lax.switch(inputs[0], list(map(run, equation.blocks)), [])
         case "scan":
             params, carried = equation.params, equation.params["carried"]
@@ -58,10 +58,10 @@ _hash = jax.jit(_threefry.rounds)  # JAX's own is a loop on CPU
 
 def _is_small_product(equation: Equation) -> bool:
     (summed, _), (batch, _) = equation.params["dimension_numbers"]
-    left, right, output = *equation.inputs, *equation.outputs
+    (left, right), (output,) = equation.inputs, equation.outputs
     if batch or len(summed) != 1 or not left.dtype == right.dtype == output.dtype:
         return False
-    terms = left.shape[summed[0]]
+    terms = left.shape[int(summed[0])]
     return 0 < terms <= _LONGEST_SUM and terms * output.size <= 32
 
 

@@ -10,12 +10,14 @@ import hashlib
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
 from jax.extend import core
 
+from mcjax._checks import is_traced
+from mcjax.engine._host import to_host
 from mcjax.engine.staging import random
 
 _CALLS = {"jit", "pjit", "closed_call", "core_call", "eval_jaxpr", "remat2", "checkpoint"}
@@ -43,7 +45,7 @@ class Constant:
 
     bits: bytes
     dtype: Any
-    shape = ()
+    shape: ClassVar[tuple[int, ...]] = ()
 
     @property
     def value(self) -> np.generic:
@@ -62,12 +64,17 @@ class Block:
     outputs: tuple[Atom, ...]
 
     @functools.cached_property
-    def free(self) -> set[Var]:
+    def read(self) -> set[Var]:
+        """The variables that it uses and does not compute."""
         read = {atom for atom in self.outputs if isinstance(atom, Var)}
         for equation in reversed(self.equations):
             read.difference_update(equation.outputs)
             read.update(equation.reads)
-        return read.difference(self.inputs)
+        return read
+
+    @property
+    def free(self) -> set[Var]:
+        return self.read.difference(self.inputs)
 
     def walk(self) -> Iterator["Equation"]:
         for equation in self.equations:
@@ -118,7 +125,7 @@ class _Flattener:
     def __init__(self, differentiable: bool) -> None:
         self.differentiable = differentiable
         self.arguments: dict[Var, Any] = {}
-        self._by_identity: dict[int, Var] = {}
+        self._by_identity: dict[int, tuple[Var, Any]] = {}  # holding the value keeps its id unique
         self._count = 0
 
     def block(self, jaxpr: Any, bound: Sequence[Atom]) -> Block:
@@ -134,13 +141,15 @@ class _Flattener:
     def _argument(self, value: Any, aval: Any) -> Var:
         var = self._var(aval)
         is_array = isinstance(value, jax.Array)
-        self.arguments[var] = value if is_array else np.asarray(value, aval.dtype)
+        # A copy: while JAX's own conversion of a NumPy array is alive, it reuses it, even after the
+        # array or the precision has changed.
+        self.arguments[var] = value if is_array else np.array(value, aval.dtype)
         return var
 
     def _closed_over(self, value: Any, aval: Any) -> Var:
         if id(value) not in self._by_identity or not aval.shape:
-            self._by_identity[id(value)] = self._argument(value, aval)
-        return self._by_identity[id(value)]
+            self._by_identity[id(value)] = self._argument(value, aval), value
+        return self._by_identity[id(value)][0]
 
     def _literal(self, literal: Any) -> Atom:
         value = np.asarray(literal.val, literal.aval.dtype)
@@ -165,6 +174,8 @@ class _Flattener:
             return inputs if inner is None else self._inline(inner, inputs, into)
         if (definition := random.definition(eqn)) is not None:
             return self._inline(definition, inputs, into)
+        if name == "call_hi_primitive" and not self.differentiable:
+            return self._inline(_expansion(eqn), inputs, into)
         if name == "while":
             first, last = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
             blocks = [
@@ -175,6 +186,13 @@ class _Flattener:
         elif name == "cond" and params.get("branches_platforms") is None:
             blocks = [self.block(branch, inputs[1:]) for branch in params["branches"]]
             inputs, params = inputs[:1], {}
+        elif (
+            name == "cond"
+        ):  # a choice by platform: JAX keeps making it, and the block is the CPU's
+            offered = zip(params["branches"], params["branches_platforms"])
+            blocks = [self.block(b, inputs[1:]) for b, on in offered if on is None or "cpu" in on][
+                :1
+            ]
         elif name == "scan":
             # JAX's versions spell the counts differently; the stacked values show in their rank.
             body = _open(params["jaxpr"])
@@ -195,6 +213,14 @@ class _Flattener:
         return outputs
 
 
+def _expansion(eqn: Any) -> Any:
+    """Newer JAX keeps some functions, such as searchsorted, whole until it lowers them."""
+    whole = eqn.params["_prim"]
+    expand = lambda *leaves: jax.tree.leaves(whole.expand(*whole.in_tree.unflatten(leaves)))
+    shapes = (jax.ShapeDtypeStruct(var.aval.shape, var.aval.dtype) for var in eqn.invars)
+    return jax.make_jaxpr(expand)(*shapes)
+
+
 def _open(jaxpr: Any) -> Any:
     return jaxpr if isinstance(jaxpr, core.Jaxpr) else jaxpr.jaxpr
 
@@ -207,11 +233,10 @@ def _freeze(value: Any) -> Hashable:
         return tuple((name, _freeze(item)) for name, item in value.items())
     if isinstance(value, tuple | list):
         return tuple(map(_freeze, value))
-    if isinstance(value, jax.core.Tracer):
+    if is_traced(value):
         return object()
     if hasattr(value, "__array__") and not isinstance(value, type):
-        is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
-        array = np.asarray(jax.random.key_data(value) if is_key else value)
+        array = to_host(value)
         return array.shape, array.dtype, hashlib.sha256(array.tobytes()).digest()
     try:
         hash(value)
@@ -225,7 +250,7 @@ def _freeze_jaxpr(jaxpr: Any) -> Hashable:
 
     def name(atom: Any) -> Hashable:
         if isinstance(atom, core.Literal):
-            return _freeze(np.asarray(atom.val, atom.aval.dtype))
+            return _freeze(np.asarray(atom.val))
         return numbers.setdefault(atom, len(numbers)), atom.aval
 
     names = lambda atoms: tuple(map(name, atoms))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from mcjax.engine.staging.graph import Atom, Block, Equation, Var, prune
+from mcjax.engine.staging.graph import Block, Equation, Var, prune
 
 _CONSTANT, _SHARED, _PER_RUN, _PER_STEP = range(4)
 _SMALL = 256  # constants and broadcasts up to this size stay where they are used, to be folded
@@ -55,7 +55,7 @@ class _Hoister:
     """Moves each equation to the outermost level at which its inputs are known."""
 
     def __init__(self, arguments: Sequence[Var], run: Var) -> None:
-        self._levels: dict[Atom, int] = dict.fromkeys(arguments, _SHARED) | {run: _PER_RUN}
+        self._levels = dict.fromkeys(arguments, _SHARED) | {run: _PER_RUN}
         self._hoisted: list[tuple[int, Equation]] = []
 
     def hoist(self, equations: Sequence[Equation]) -> tuple[Equation, ...]:

@@ -1,0 +1,127 @@
+"""Compiling a step with LLVM, and calling it on NumPy arrays."""
+
+import ctypes
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mcjax.engine._host import from_host, to_host
+from mcjax.engine.fused.emit import emit
+from mcjax.engine.fused.lower import ScalarStep, lower
+from mcjax.engine.fused.scalars import Unfusable
+from mcjax.engine.scan.batched import Arrays
+from mcjax.engine.staging.program import Program
+
+_SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, *[ctypes.c_int64] * 3)
+_CACHED_KERNELS = 32
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str
+
+    @property
+    def architecture(self) -> str:
+        return self.triple.split("-")[0].replace("arm64", "aarch64")
+
+    @property
+    def vector_bytes(self) -> int:
+        features = self.features.split(",")
+        return 64 if "+avx512f" in features else 32 if "+avx2" in features else 16
+
+
+@functools.cache
+def llvm() -> Any:
+    try:
+        from llvmlite import binding
+    except (ImportError, OSError) as error:
+        raise Unfusable(f"needs llvmlite, which cannot be loaded ({error})") from error
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    return binding
+
+
+def host() -> Target:
+    binding = llvm()
+    features = binding.get_host_cpu_features().flatten()
+    target = Target(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+    if target.architecture not in ("x86_64", "aarch64"):
+        raise Unfusable(f"cannot be compiled for {target.architecture}")
+    return target
+
+
+def choose_lanes(step: ScalarStep, target: Target) -> int:
+    """Several vectors in flight hide latency, until their values no longer fit the registers."""
+    size = len(step.values)
+    return target.vector_bytes // 4 * (4 if size < 300 else 2 if size < 1200 else 1)
+
+
+def translate(step: ScalarStep, lanes: int, target: Target) -> tuple[Any, Any]:
+    """The LLVM module, and the machine that generates its code.
+
+    The scalar program is already simplified, so LLVM's own optimiser is not run.
+    """
+    module = llvm().parse_assembly(emit(step, lanes, target.architecture))
+    module.triple = target.triple
+    module.verify()
+    machine = llvm().Target.from_triple(target.triple)
+    return module, machine.create_target_machine(
+        target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
+    )
+
+
+class Kernel:
+    """A compiled step. Calling it advances a batch of runs, and releases the GIL."""
+
+    def __init__(self, program: Program, target: Target) -> None:
+        self.program, step = program, lower(program)
+        self.lanes = choose_lanes(step, target)
+        self._engine = llvm().create_mcjit_compiler(*translate(step, self.lanes, target))
+        self._engine.finalize_object()
+        self._function = _SIGNATURE(self._engine.get_function_address("kernel"))
+
+    def __call__(
+        self, shared: Arrays, data: Arrays, carry: Arrays, start: Any, stop: Any
+    ) -> Arrays:
+        shared, data, carry = (list(map(to_host, arrays)) for arrays in (shared, data, carry))
+        advanced = self.advance(shared, data, carry, int(start), int(stop))
+        return [from_host(array, var.dtype) for array, var in zip(advanced, self.program.carry)]
+
+    def advance(self, shared: Arrays, data: Arrays, carry: Arrays, start: int, stop: int) -> Arrays:
+        """The same on NumPy arrays, with keys as their words."""
+        program, runs = self.program, len(carry[0])
+        # Native code trusts these sizes.
+        assert [a.nbytes for a in shared] == [var.nbytes for var in program.shared]
+        assert [a.nbytes for a in (*data, *carry)] == [
+            runs * var.nbytes for var in (*program.data, *program.carry)
+        ]
+        padded = runs + -runs % self.lanes
+        assert all(padded * var.size < 2**31 for var in program.data)
+
+        def fill(array: np.ndarray) -> np.ndarray:
+            """Spare lanes repeat the last run, so they meet no value that it does not."""
+            return array if padded == runs else array[np.minimum(np.arange(padded), runs - 1)]
+
+        def by_lane(array: np.ndarray, width: int) -> np.ndarray:
+            scalars = fill(array).reshape(padded, array.size // runs)
+            if array.itemsize != width:
+                scalars = np.ascontiguousarray(scalars).view(f"u{width}")
+            return np.array(scalars.T, order="C")
+
+        def by_run(columns: np.ndarray, like: np.ndarray) -> np.ndarray:
+            rows = columns.T[:runs]
+            rows = rows if rows.dtype == like.dtype else np.ascontiguousarray(rows).view(like.dtype)
+            return rows.reshape(like.shape)
+
+        tables = [np.ascontiguousarray(array) for array in (*shared, *map(fill, data))]
+        columns = [by_lane(a, var.dtype.itemsize) for a, var in zip(carry, program.carry)]
+        pointers = np.array([array.ctypes.data for array in (*tables, *columns)], np.uintp)
+        self._function(pointers.ctypes.data, padded, start, stop)
+        return list(map(by_run, columns, carry))
+
+
+compiled = functools.lru_cache(_CACHED_KERNELS)(Kernel)

@@ -1,0 +1,287 @@
+"""Every primitive rule against JAX, on edge values and on seeded random ones."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from jax.scipy import special
+
+from mcjax.engine.fused.lower import CONTROL
+from mcjax.engine.fused.rules import RULES
+from mcjax.engine.staging.graph import flatten
+
+RUNS = 2003
+INTEGERS = ["int8", "uint8", "int16", "int32", "uint32", "int64", "uint64"]
+
+
+def pairs(dtype):
+    """Two arrays that hold every pair of edge values, then random ones of all sizes."""
+    rng, dtype = np.random.default_rng(0), np.dtype(dtype)
+    if dtype.kind == "f":
+        info = np.finfo(dtype)
+        edges = [0, 0.5, 1, 1.5, 2, 2.5, 3, 88, 700, 2.0**31, 2.0**63, 1e30, 1e-30, 1 - info.epsneg]
+        edges = np.array([*edges, info.max, info.tiny * 4, np.inf, np.nan], dtype)
+        edges = np.r_[edges, -edges]
+        drawn = rng.uniform(-1, 1, (RUNS, 2)) * 10.0 ** rng.choice(
+            [-6, -1, 0, 0, 1, 2, 6], (RUNS, 2)
+        )
+    else:
+        info = np.iinfo(dtype)
+        edges = np.array([0, 1, 2, 7, info.bits - 1, info.bits, info.max], dtype)
+        edges = np.r_[edges, ~edges]
+        drawn = rng.integers(info.min, info.max, (RUNS, 2), dtype) >> rng.integers(
+            0, info.bits, (RUNS, 2), dtype
+        )
+    return tuple(np.concatenate([[*itertools.product(edges, edges)], drawn]).astype(dtype).T)
+
+
+def assert_close(name, ours, theirs, ulps):
+    theirs = np.asarray(theirs)
+    assert ours.dtype == theirs.dtype, name
+    if ours.dtype.kind != "f":
+        return np.testing.assert_array_equal(ours, theirs, name)
+    info = np.finfo(ours.dtype)
+    with np.errstate(all="ignore"):
+        allowed = ulps * (info.eps * np.abs(theirs) + info.tiny)
+        agree = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+        agree |= np.isfinite(theirs) & (np.abs(ours - theirs) <= allowed)
+    assert agree.all(), (name, np.flatnonzero(~agree)[:5], ours[~agree][:5], theirs[~agree][:5])
+
+
+def check(fused, cases, inputs, ulps=lambda name: 0):
+    every = lambda *arrays: {name: case(*arrays) for name, case in cases.items()}
+    ours, theirs = fused(every, *inputs), jax.jit(jax.vmap(every))(*inputs)
+    for name in cases:
+        for one, other in zip(
+            jax.tree.leaves(ours[name]), jax.tree.leaves(theirs[name]), strict=True
+        ):
+            assert_close(name, one, other, ulps(name))
+
+
+def by_name(unary, binary=""):
+    first = lambda function: lambda a, b: function(a)
+    return {name: first(getattr(lax, name)) for name in unary.split()} | {
+        name: getattr(lax, name) for name in binary.split()
+    }
+
+
+ANY_NUMBER = by_name("neg sign square", "add sub mul div rem max min eq ne lt le gt ge") | {
+    "clamp": lambda a, b: lax.clamp(b, a, b + b),
+    "select": lambda a, b: (
+        jnp.where(a < b, a, b),
+        lax.select_n((a < b) + jnp.int32(a <= b), a, b, -a),
+    ),
+    "cube": lambda a, b: a**3,
+    "flags": lambda a, b: (~(a < b) ^ (a == b) | (a > 0) & (b > 0), jnp.maximum(a > 0, b > 0)),
+    "convert": lambda a, b: [a.astype(t) for t in (*INTEGERS, "bool", "float32", "float64")],
+}
+INTEGER_ONLY = by_name(
+    "bitwise_not population_count clz",
+    "bitwise_and bitwise_or bitwise_xor shift_left shift_right_logical shift_right_arithmetic",
+) | {"floor division": lambda a, b: (a // b, a % b, a // 7, jnp.abs(a))}
+FLOAT_ONLY = by_name("abs floor ceil round is_finite sqrt") | {
+    "even": lambda a, b: jnp.round(a),
+    "bits": lambda a, b: jnp.abs(a)[None].view("uint32"),
+    "wide": lambda a, b: jnp.isnan(jnp.stack([a, b]).view("uint32").view("float64")),
+    "search": lambda a, b: [
+        jnp.searchsorted(jnp.array([-1, 0, 2.0], a.dtype), a, side) for side in ("left", "right")
+    ],
+}
+# Ulps allowed against XLA, whose own error is part of them.
+ELEMENTARY = by_name(
+    "exp exp2 expm1 log log1p tanh logistic rsqrt sin cos erf_inv "
+    "tan asin acos atan sinh cosh erf erfc",
+    "pow atan2 nextafter",
+) | {"inverse square": lambda a, b: a**-2}
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_integers_agree_exactly(fused, dtype):
+    check(fused, ANY_NUMBER | INTEGER_ONLY, pairs(dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_float_arithmetic_agrees_exactly(fused, dtype):
+    check(fused, ANY_NUMBER | FLOAT_ONLY, pairs(dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_elementary_functions_agree_within_ulps(fused, dtype):
+    a, b = pairs(dtype)
+    coarse_log1p = 150 * (dtype == "float64")  # XLA's own error near -0.41; see the next test
+    with np.errstate(all="ignore"):
+        size = np.nan_to_num(np.abs(a), posinf=0).clip(0, 1000)
+        # Where the argument's own rounding is magnified, one side's is too.
+        magnified = {
+            "pow": 2 * np.nan_to_num(np.abs(b * np.log(np.abs(a)))).clip(0, 1000),
+            "erf_inv": np.nan_to_num(1 / (1 - a * a), posinf=0).clip(0) + coarse_log1p,
+            "erfc": 2 * size**2,
+            **dict.fromkeys(["exp2", "sinh", "cosh"], size),
+            "log1p": coarse_log1p,
+        }
+    check(fused, ELEMENTARY, (a, b), lambda name: 8 + magnified.get(name, 0))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_elementary_functions_are_within_four_ulps_of_the_true_value(fused, dtype):
+    from scipy import special as exact
+
+    rng = np.random.default_rng(1)
+    x = (rng.uniform(-1, 1, 20_000) * rng.choice([1e-3, 1, 1, 10, 80], 20_000)).astype(dtype)
+    functions = {
+        "exp": np.exp,
+        "expm1": np.expm1,
+        "log": np.log,
+        "log1p": np.log1p,
+        "tanh": np.tanh,
+        "sin": np.sin,
+        "cos": np.cos,
+        "logistic": exact.expit,
+        "erf_inv": exact.erfinv,
+    }
+    x[:24] = 1 - np.geomspace(np.finfo(dtype).epsneg, 1e-3, 24)
+    ours = fused(lambda x: {name: getattr(lax, name)(x) for name in functions}, x)
+    for name, function in functions.items():
+        with np.errstate(all="ignore"):
+            truth = function(x.astype(np.float64)).astype(dtype)
+        assert_close(name, ours[name], truth, 8 if name == "erf_inv" else 4)
+
+
+TABLE = np.arange(7 * 11, dtype=np.float32).reshape(7, 11)
+ARRAYS = {
+    "reductions": lambda m, i: [f(m, axis=0) for f in (jnp.sum, jnp.prod, jnp.max, jnp.min)],
+    "logical": lambda m, i: ((m > 0).all(1), (m > 0).any(), lax.reduce_xor(i, [0])),
+    "cumulative": lambda m, i: [
+        f(m, 1, True) for f in (lax.cumsum, lax.cumprod, lax.cummax, lax.cummin)
+    ],
+    "arg": lambda m, i: (jnp.argmax(m, 1), jnp.argmin(m), jnp.argmax(m / m), jnp.argmin(m / m, 0)),
+    "products": lambda m, i: (m @ m.T, m[0] @ m[1], jnp.einsum("ij,ik->ikj", m, m), i @ i),
+    "shapes": lambda m, i: (m.T.reshape(2, 6)[::-1, 1::2], jnp.tile(m[0], 2), jnp.split(m, [1], 1)),
+    "joins": lambda m, i: (jnp.stack([m, -m], 1), jnp.r_[m[0], m[1]], jnp.unstack(m), jnp.copy(m)),
+    "pad": lambda m, i: (
+        lax.pad(m, m[0, 0], [(1, -1, 0), (-2, 2, 1)]),
+        jnp.diag(m[:, :3]),
+        jnp.tril(m),
+    ),
+    "table": lambda m, i: [jnp.asarray(TABLE.astype(t))[i[0]] for t in ("f4", "f8", "i1", "bool")],
+    "table gather": lambda m, i: (jnp.asarray(TABLE)[i, ::2], jnp.asarray(TABLE)[i[0], i]),
+    "fill": lambda m, i: (jnp.take(TABLE, i, 1), m.at[i].get(mode="fill", fill_value=9)),
+    "unsigned": lambda m, i: lax.dynamic_slice(TABLE, [*i[:2].astype("uint32")], (2, 7)),
+    "state": lambda m, i: (m[i[0]], m[i[0], i[1]], m[:, i], jnp.take_along_axis(m, i[:, None], 1)),
+    "set": lambda m, i: (m.at[i[0], i[1]].set(7), m.at[:, i[0]].set(m[:, 0], mode="clip")),
+    "scatter": lambda m, i: [
+        getattr(m.at[i], f)(m) for f in ("add", "subtract", "multiply", "min", "max")
+    ],
+    "window": lambda m, i: lax.dynamic_update_slice(m, -m[:2, :2], (i[0], i[1])),
+    "autodiff": lambda m, i: jax.grad(lambda m: jnp.sum(m[i] * m) + jax.nn.relu(m[1, 2]) * m.sum())(
+        m
+    ),
+    "switch": lambda m, i: lax.switch(i[0], [lambda: m, lambda: -m, lambda: m * m]),
+    "empty": lambda m, i: lax.empty((2,), m.dtype).at[i[0] % 2].set(1)[i[0] % 2],
+    "cond autodiff": lambda m, i: jax.grad(
+        lambda m: lax.cond(i[0] > 0, lambda: m[0] @ m[1], m.sum)
+    )(m),
+    "scan": lambda m, i: lax.scan(lambda c, row: (c + row, c * row), m[0], m, reverse=True),
+    "long scan": lambda m, i: lax.scan(lambda c, row: (-c + row, None), m[0, 0], TABLE.ravel())[0],
+    "while": lambda m, i: lax.fori_loop(
+        0,
+        i[0] % 5,
+        lambda j, c: lax.fori_loop(0, j, lambda n, d: d + jnp.asarray(TABLE)[j, n], c),
+        m[0, 0],
+    ),
+}
+
+
+def array_inputs():
+    rng = np.random.default_rng(0)
+    wild = [-(2**31), 2**31 - 1, 2**30, -100, 100]
+    indices = rng.choice([*range(-8, 12), *wild], (301, 3)).astype(np.int32)
+    return rng.integers(-3, 4, (301, 3, 4)).astype(np.float32), indices
+
+
+@pytest.mark.parametrize("name", ARRAYS)
+def test_array_rules_agree_exactly_for_any_index(fused, name):
+    check(fused, {name: ARRAYS[name]}, array_inputs())
+
+
+def test_64_bit_indices_do_not_wrap(fused):
+    indices = np.array([2**32 + 1, -(2**40), 2**63 - 1, 3])
+    rows = fused(lambda i: lax.dynamic_index_in_dim(jnp.asarray(TABLE), i, keepdims=False), indices)
+    np.testing.assert_array_equal(rows, TABLE[[6, 0, 6, 3]])
+
+
+def test_a_loop_in_a_branch_runs_only_where_the_branch_is_taken(fused):
+    halve = lambda n: lax.while_loop(lambda n: n != 1, lambda n: n // 2, n)  # endless from 0
+    result = fused(lambda n: lax.cond(n > 0, halve, lambda n: n, n), np.array([0, 9, -3]))
+    assert result.tolist() == [0, 1, -3]
+
+
+SAMPLERS = {
+    "bits": lambda key: jax.random.bits(key, (3,)),
+    "uniform": lambda key: jax.random.uniform(key, (2,)),
+    "bernoulli": lambda key: jax.random.bernoulli(key, 0.3),
+    "randint": lambda key: jax.random.randint(key, (), -3, 1000),
+    "categorical": lambda key: jax.random.categorical(key, jnp.array([0.0, 1.0, -np.inf, 2.0])),
+    "choice": lambda key: jax.random.choice(key, 3, p=jnp.array([0.2, 0.3, 0.5])),
+    "split": lambda key: jax.random.key_data(jax.random.split(key, 3)[::-1]),
+    "normal": lambda key: jax.random.normal(key).clip(-3, 3),
+}
+SAMPLERS = {n: lambda words, f=f: f(jax.random.wrap_key_data(words)) for n, f in SAMPLERS.items()}
+
+
+def test_samplers_agree(fused, precision):
+    words = np.random.default_rng(0).integers(2**32, size=(RUNS, 2), dtype=np.uint32)
+    check(fused, SAMPLERS, (words,), lambda name: 32 * (name == "normal"))
+
+
+def test_every_rule_is_tested():
+    floats, integers = (np.ones(2, dtype) for dtype in ("float32", "int32"))
+    groups = [
+        (ANY_NUMBER | INTEGER_ONLY, integers),
+        (FLOAT_ONLY | ELEMENTARY, floats),
+        (ARRAYS, [array[0] for array in array_inputs()]),
+        (SAMPLERS, [np.ones(2, "uint32")]),
+    ]
+    jaxprs = (jax.make_jaxpr(case)(*inputs) for cases, inputs in groups for case in cases.values())
+    seen = {e.name for jaxpr in jaxprs for e in flatten(jaxpr, differentiable=False)[0].walk()}
+    assert {*RULES, *CONTROL} - seen == set()
+
+
+STEPS = [
+    lambda a, b, i: a + b,
+    lambda a, b, i: a * b,
+    lambda a, b, i: jnp.where(i > 0, a, -b),
+    lambda a, b, i: jnp.maximum(a, b[::-1]),
+    lambda a, b, i: jnp.sin(a) + special.expit(b),
+    lambda a, b, i: jnp.log1p(a * a) - jnp.tanh(b),
+    lambda a, b, i: a * (a @ b) / (1 + a @ a),
+    lambda a, b, i: a[i] + jnp.asarray(TABLE / 50, float)[i[0], :3],
+    lambda a, b, i: a.at[i].add(b),
+    lambda a, b, i: jax.nn.softmax(a) * jnp.cumsum(b),
+    lambda a, b, i: jax.grad(lambda a: jax.nn.softplus(a @ b) + jnp.sqrt(1 + a @ a))(a),
+    lambda a, b, i: lax.cond(i[1] > i[2], lambda: jnp.cos(a), lambda: jnp.exp(-b * b)),
+    lambda a, b, i: lax.fori_loop(0, i[0] & 3, lambda _, c: jnp.sin(c + b), a),
+]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_compositions(fused, seed):
+    rng = np.random.default_rng(seed)
+    recipe = [
+        (rng.integers(len(STEPS)), rng.integers(n + 2), rng.integers(2**31)) for n in range(10)
+    ]
+
+    def composed(a, b, i):
+        values = [a, b]
+        for step, other, salt in recipe:
+            i = ((i * int(salt)) ^ (i >> 3)) % 11 - 4
+            values.append(STEPS[step](values[-1], values[other], i).clip(-3, 3))
+        return values[-1], i
+
+    inputs = *rng.normal(size=(2, 200, 3)), array_inputs()[1][:200]
+    ours, theirs = fused(composed, *inputs), jax.jit(jax.vmap(composed))(*inputs)
+    np.testing.assert_array_equal(ours[1], theirs[1])
+    np.testing.assert_allclose(ours[0], theirs[0], rtol=0, atol=4096 * np.finfo(float).eps)
