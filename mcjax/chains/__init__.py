@@ -2,16 +2,28 @@
 
 from mcjax.chains._contract import Chain, transitions
 from mcjax.chains._finite import FiniteChain, finite, iid, lazy_cycle, sticky
+from mcjax.chains._subsampling import (
+    Subsampler,
+    balls_in_bins,
+    cyclic_poisson,
+    min_sep,
+    reshuffling,
+)
 from mcjax.chains._walks import lazy_walk, metropolis_walk, simple_walk
 
 __all__ = [
     "Chain",
     "FiniteChain",
+    "Subsampler",
+    "balls_in_bins",
+    "cyclic_poisson",
     "finite",
     "iid",
     "lazy_cycle",
     "lazy_walk",
     "metropolis_walk",
+    "min_sep",
+    "reshuffling",
     "simple_walk",
     "sticky",
     "transitions",

@@ -14,7 +14,7 @@ from mcjax._errors import InputError
 from mcjax.chains._alias import AliasTable
 from mcjax.chains._contract import Chain
 from mcjax.theory._closed_forms import CycleAnalysis, StickyAnalysis
-from mcjax.theory.markov import Analysis, analyze
+from mcjax.theory.markov import DENSE_STATES, Analysis, analyze
 
 _MOST_STATES = 10**8
 
@@ -127,6 +127,16 @@ def check_finite(chain: object) -> FiniteChain:
             "For a transition matrix P, pass mcjax.chains.finite(P)."
         )
     return chain
+
+
+def is_independent(chain: Chain) -> bool:
+    """Whether Z_0, Z_1, ... are known to be independent with one law."""
+    if not isinstance(chain, FiniteChain):
+        return False
+    analysis = chain.analysis
+    if isinstance(analysis, StickyAnalysis):
+        return analysis.stay == 0 and np.allclose(chain.start, analysis.law, 0, 1e-14)
+    return chain.n <= DENSE_STATES and np.allclose(analysis.matrix.toarray(), chain.start, 0, 1e-14)
 
 
 def _law(law: Any) -> np.ndarray:

@@ -53,6 +53,11 @@ def constant(size: Any) -> _Constant:
     return _Constant(_checks.real("The step size", size, above=0))
 
 
+def _decay(k0: float, b: float) -> _Harmonic | _Power:
+    """1 / (k + k0)^b, the rate of the gap under such a schedule."""
+    return _Harmonic(1.0, k0) if b == 1 else _Power(1.0, k0, b)
+
+
 def _power_law(schedule: Any) -> tuple[float, float, float] | None:
     """(a, k0, b) if the schedule is known to be a / (k + k0)^b."""
     match schedule:

@@ -56,8 +56,8 @@ def quadratic_gap(root: np.ndarray, x_star: np.ndarray) -> Callable[[jax.Array],
     return lambda x: jnp.sum((jnp.asarray(root / 2**0.5) @ (x - x_star)) ** 2)
 
 
-def start(x0: Any, shape: tuple[int, ...]) -> np.ndarray:
-    x0 = np.zeros(shape) if x0 is None else _checks.finite_array("x0", x0)
-    if x0.shape not in ((), shape):
-        raise InputError(f"x0 must have shape {shape}; got {x0.shape}.")
-    return np.broadcast_to(x0, shape)
+def start(given: Any, shape: tuple[int, ...], name: str = "x0") -> np.ndarray:
+    array = np.zeros(shape) if given is None else _checks.finite_array(name, given)
+    if array.shape not in ((), shape):
+        raise InputError(f"{name} must have shape {shape}; got {array.shape}.")
+    return np.broadcast_to(array, shape)

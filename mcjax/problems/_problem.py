@@ -78,7 +78,7 @@ class Problem(eqx.Module):
         if not isinstance(constants, Constants | None):
             raise InputError(f"constants must be a theory.pl.Constants; got {constants!r}.")
         self.chain = check_chain(chain)
-        self.x0 = as_pytree(x0) if _is_sampler(x0) else _checked_start(x0)
+        self.x0 = as_pytree(x0) if is_sampler(x0) else checked_start(x0)
         self.loss = _optional("loss", loss, "lambda x, z: ...")
         self.grad = _optional("grad", grad, "lambda x, z, key: ...")
         self.gap = _optional("gap", gap, "lambda x: f(x) - f_star")
@@ -105,7 +105,7 @@ class Problem(eqx.Module):
         )
 
     def _start(self, key: jax.Array) -> PyTree:
-        return as_float(self.x0(key) if _is_sampler(self.x0) else self.x0)
+        return as_float(self.x0(key) if is_sampler(self.x0) else self.x0)
 
     def _gradient(self, x: PyTree, z: PyTree, key: jax.Array, *data: PyTree) -> PyTree:
         if self.loss is not None:
@@ -140,12 +140,12 @@ class Problem(eqx.Module):
             _call(f"The metric {name!r}", metric, "x", (x,), data)
 
 
-def _is_sampler(x0: PyTree) -> bool:
+def is_sampler(x0: PyTree) -> bool:
     """A function of a key, as opposed to a callable model whose arrays are the iterate."""
     return callable(x0) and not isinstance(x0, eqx.Module)
 
 
-def _checked_start(x0: PyTree) -> PyTree:
+def checked_start(x0: PyTree) -> PyTree:
     def is_numbers(node: Any) -> bool:
         return isinstance(node, list) and all(np.isscalar(v) or is_numbers(v) for v in node)
 

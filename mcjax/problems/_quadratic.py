@@ -6,25 +6,28 @@ import numpy as np
 
 from mcjax import _checks
 from mcjax._errors import InputError
-from mcjax.chains._finite import FiniteChain, check_finite
+from mcjax.chains._finite import FiniteChain, check_finite, iid
 from mcjax.problems._least_squares import abc, quadratic_gap, start
-from mcjax.problems._ready import Facts, ReadyProblem, mixing_facts, summed_distance
+from mcjax.problems._ready import Facts, ReadyProblem, mixing_facts, model_limit, summed_distance
 from mcjax.problems._token import affine_field
-from mcjax.theory.exact import LinearModel
+from mcjax.theory._linear import LinearModel
 from mcjax.theory.pl import Constants
 
 
-def quadratic(chain: FiniteChain, hessians: Any, offsets: Any, *, x0: Any = None) -> ReadyProblem:
+def quadratic(
+    chain: FiniteChain | None, hessians: Any, offsets: Any, *, x0: Any = None
+) -> ReadyProblem:
     """The field H_z x - c_z, the gradient of x'H_z x / 2 - c_z'x, in state z of a finite chain.
 
     Args:
-        chain: A finite chain.
+        chain: A finite chain; None for a single state, as `with_noise` may want.
         hessians: Symmetric H_z, as (n, d, d), or (n,) in one dimension. Their stationary mean
             must be positive semi-definite; single ones need not be.
         offsets: c_z, as (n, d), or (n,) in one dimension.
         x0: The start; zero by default.
     """
-    n = check_finite(chain).n
+    chain = iid(1) if chain is None else check_finite(chain)
+    n = chain.n
     hessians, offsets = _checked(n, hessians, offsets)
     law, d = chain.analysis.stationary, offsets.shape[1]
     hessian, offset = np.tensordot(law, hessians, 1), law @ offsets
@@ -43,6 +46,10 @@ def quadratic(chain: FiniteChain, hessians: Any, offsets: Any, *, x0: Any = None
     residuals, x0 = hessians @ x_star - offsets, start(x0, (d,))
     gains = np.linalg.norm(hessians @ (basis / np.sqrt(curvatures)), 2, (1, 2))
 
+    field = affine_field(np.concatenate([hessians, residuals[..., None]], axis=2), x_star)
+    # With one Hessian, each eigen-coordinate is a mean of its start and the states' optima.
+    reach = np.abs(np.vstack([(x0 - x_star) @ basis, residuals @ basis / curvatures])).max(axis=0)
+    is_additive = (hessians == hessians[0]).all()
     mixes, cautions = mixing_facts(chain)
     facts = Facts(
         x_star=x_star,
@@ -59,11 +66,13 @@ def quadratic(chain: FiniteChain, hessians: Any, offsets: Any, *, x0: Any = None
         ),
         hypotheses=(mixes,),
         cautions=cautions,
+        sure_gap=curvatures @ reach**2 / 2 if is_additive else np.inf,
+        field=field,
+        find_limit=lambda: model_limit(facts),
         find_model=lambda: LinearModel(
             chain.analysis, chain.start, hessians, residuals, hessian, x0 - x_star
         ),
     )
-    field = affine_field(np.concatenate([hessians, residuals[..., None]], axis=2), x_star)
     gap = quadratic_gap((basis * np.sqrt(curvatures)).T, x_star)
     return ReadyProblem(chain, facts, x0=x0, grad=lambda x, z, key: field(x, z), gap=gap)
 

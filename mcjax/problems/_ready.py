@@ -7,7 +7,9 @@ from functools import cached_property
 from typing import Any
 
 import equinox as eqx
+import jax
 import numpy as np
+from jax.flatten_util import ravel_pytree
 
 from mcjax._errors import InputError, TooLargeError
 from mcjax.chains._contract import Chain
@@ -16,7 +18,8 @@ from mcjax.methods import schedules
 from mcjax.methods._sgd import Method, sgd
 from mcjax.problems._problem import Problem
 from mcjax.stats._verdicts import Hypothesis, checked
-from mcjax.theory.exact import LinearModel
+from mcjax.theory._limit import LimitLaw, limit_law
+from mcjax.theory._linear import LinearModel
 from mcjax.theory.pl import Constants
 
 
@@ -31,7 +34,15 @@ class Facts:
     find_constants: Callable[[], Constants]  # put off, since t can take seconds
     hypotheses: tuple[Hypothesis, ...] = ()  # of the PL theorems, beyond the constants
     cautions: tuple[str, ...] = ()
+    local_mu: float | None = None  # the curvature at the optimum, if it exceeds mu
+    has_bounded_noise: bool = True
+    is_markov_free: bool = False  # though the chain is not one of the finite ones
+    corollary: str = ""  # the paper's, for this application
+    sure_gap: float = math.inf  # never exceeded while no step overshoots
+    field: Callable[..., Any] | None = None  # g(x, z): the gradient less its martingale noise
+    find_poisson: Callable[[], Callable[..., Any]] | None = None  # V(x, z), if in closed form
     find_model: Callable[[], LinearModel] | None = None
+    find_limit: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None  # H and the covariance
 
     @cached_property
     def constants(self) -> Constants:
@@ -67,6 +78,22 @@ class ReadyProblem(Problem):
         """The least value of the objective."""
         return self._facts.f_star
 
+    @property
+    def model(self) -> LinearModel:
+        """The linear recursion behind the exact answers, for a quadratic on a finite chain."""
+        return self._facts.model
+
+    def limit_law(self, method: Method | None = None) -> LimitLaw:
+        """The limit of (k + k0)^b gap_k under plain SGD with the step size a / (k + k0)^b."""
+        method = self.default_method() if method is None else method
+        power_law = schedules._power_law(method.schedule)
+        if self._facts.find_limit is None or power_law is None or not method.is_plain:
+            raise InputError(
+                "The limit law is known for quadratics on a finite chain and for system "
+                "identification, under plain SGD with a harmonic or power schedule."
+            )
+        return limit_law(*self._facts.find_limit(), a=power_law[0], b=power_law[2])
+
     def default_method(self) -> Method:
         """SGD with a / (k + k0): a = 2 / mu, and k0 so that no step overshoots."""
         a = 2 / self._facts.mu
@@ -85,18 +112,19 @@ class ReadyProblem(Problem):
     def _cautions(self, method: Method, steps: int) -> list[str]:
         mu, curvature = self._facts.mu, self._facts.largest_curvature
         cautions = list(self._facts.cautions)
-        if curvature / mu > max(100, steps / 20):
+        power_law = schedules._power_law(method.schedule)
+        if power_law is None or method.transform is not None:
+            return cautions
+        a, k0, b = power_law
+        if b > 0 and curvature / mu > max(100, steps / 20):
             cautions.append(
                 f"The conditioning is the trouble: the largest curvature is {curvature / mu:.2g} "
                 f"times mu, so 1/k decay sets in only well after {2 * curvature / mu:.2g} steps, "
                 f"and the horizon is {steps:,}. Standardize the features, or run longer."
             )
-        power_law = schedules._power_law(method.schedule)
-        if power_law is None or method.transform is not None:
-            return cautions
-        a, k0, b = power_law
         if b == 1 and a * mu < 2 - 1e-9:
-            effect = f"the gap decays like k^-{2 * a * mu:.2g}, not 1/k, and " * (a * mu < 0.5)
+            rate = 2 * a * (self._facts.local_mu or mu)
+            effect = f"the gap decays like k^-{rate:.2g}, not 1/k, and " * (rate < 1)
             cautions.append(
                 f"a*mu = {a * mu:.3g} is too small: {effect}the PL theorems need a*mu >= 2. "
                 f"Take a >= {_round_up(2 / mu):g}."
@@ -135,6 +163,15 @@ def summed_distance(chain: FiniteChain) -> float | None:
         return chain.analysis.summed_distance if chain.analysis.mixes else None
     except TooLargeError:
         return None
+
+
+def normal_like(key: jax.Array, tree: Any) -> Any:
+    flat, unflatten = ravel_pytree(tree)
+    return unflatten(jax.random.normal(key, flat.shape))
+
+
+def model_limit(facts: Facts) -> tuple[np.ndarray, np.ndarray]:
+    return facts.model.hessian, facts.model.long_run_covariance()
 
 
 def _round_up(value: float) -> float:

@@ -14,9 +14,9 @@ from mcjax._jax import look_up
 from mcjax.chains._finite import FiniteChain, iid
 from mcjax.chains._walks import adjacency, metropolis_walk
 from mcjax.problems._least_squares import LeastSquares, abc, quadratic_gap, start
-from mcjax.problems._ready import Facts, ReadyProblem, mixing_facts, summed_distance
+from mcjax.problems._ready import Facts, ReadyProblem, mixing_facts, model_limit, summed_distance
 from mcjax.stats._verdicts import Hypothesis, checked
-from mcjax.theory.exact import LinearModel
+from mcjax.theory._linear import LinearModel
 from mcjax.theory.pl import Constants
 
 _MOST_ENTRIES = 2**22  # of one array of per-node matrices
@@ -65,6 +65,7 @@ def token_regression(
     noise = noise if batch is None else fit.row_noise()
     mixes, cautions = mixing_facts(chain)
     is_aimed, aim_cautions = _aim(chain, shares)
+    field = holdings.field()
     facts = Facts(
         x_star=fit.x_star,
         f_star=fit.f_star,
@@ -76,8 +77,10 @@ def token_regression(
         hypotheses=(mixes, is_aimed),
         cautions=cautions + aim_cautions,
         find_model=lambda: holdings.model(chain, x0, batch),
+        find_limit=lambda: model_limit(facts),
+        field=field,
+        corollary="5.3",
     )
-    field = holdings.field()
     grad = (lambda x, z, key: field(x, z)) if batch is None else holdings.minibatch_field(batch)
     return ReadyProblem(chain, facts, x0=x0, grad=grad, gap=quadratic_gap(fit.root, fit.x_star))
 

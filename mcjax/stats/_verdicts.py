@@ -130,6 +130,11 @@ def judge(
     )
 
 
+def judge_surely(value: Any, bound: Any, *, what: str, **verdict: Any) -> Finding:
+    """The verdict on a value that has no sampling error."""
+    return judge(lambda _: Estimate(value, value, value), bound, what=what, runs=1, **verdict)
+
+
 def looseness(bound: float, value: float) -> float:
     return float(bound) / float(value) if value > 0 else math.inf
 

@@ -1,7 +1,19 @@
 """Whole questions: each study simulates, compares with the theory, and returns findings."""
 
 from mcjax.studies._convergence import convergence
+from mcjax.studies._pathwise import pathwise
 from mcjax.studies._report import Curve, Report
+from mcjax.studies._scaling import mixing_scaling, tail_growth
 from mcjax.studies._study import Job, Plan, Study
 
-__all__ = ["Curve", "Job", "Plan", "Report", "Study", "convergence"]
+__all__ = [
+    "Curve",
+    "Job",
+    "Plan",
+    "Report",
+    "Study",
+    "convergence",
+    "mixing_scaling",
+    "pathwise",
+    "tail_growth",
+]

@@ -1,6 +1,7 @@
 """What a study returns."""
 
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -68,6 +69,20 @@ class Report(Mapping[str, Finding]):
             text, 100, initial_indent=name.ljust(width), subsequent_indent=" " * width
         )
         return "\n".join(wrap(*line) for line in lines)
+
+
+@dataclass
+class Draft:
+    """A report in the making."""
+
+    findings: dict[str, Finding] = field(default_factory=dict)
+    curves: dict[str, dict[str, Curve]] = field(default_factory=lambda: defaultdict(dict))
+    notes: list[str] = field(default_factory=list)
+
+    def report(self, *results: Any) -> Report:
+        diverged, runs = np.sum([(r.diverged.sum(), len(r.runs)) for r in results], axis=0)
+        note = f"{diverged:,} of {runs:,} runs diverged and count as +inf."
+        return Report(self.findings, dict(self.curves), (*self.notes, *[note] * bool(diverged)))
 
 
 def _with_looseness(finding: Finding) -> str:

@@ -1,12 +1,15 @@
 """The benchmark's workloads, each written three times: in mcjax, in idiomatic JAX and in Numba."""
 
-from workloads import regression
+from workloads import applications, regression
 from workloads.workload import Workload
 
 WORKLOADS = {
     "scalar": regression.scalar,
     "token": regression.token,
     "demo": regression.demo,
+    "sysid": applications.sysid,
+    "minsep256": lambda: applications.minsep(256),
+    "minsep2048": lambda: applications.minsep(2048),
     "wide": lambda: regression.token(d=128, every_step=False),
 }
 

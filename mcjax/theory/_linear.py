@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from mcjax import _checks
+from mcjax._errors import InputError
 from mcjax.theory._closed_forms import StickyAnalysis
 from mcjax.theory.markov import Analysis
-
-__all__ = ["LinearModel"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +54,24 @@ class LinearModel:
                     k += len(block)
                 means[stop] = np.vdot(self.hessian, moments.sum(axis=0)[:-1, :-1]) / 2
         return np.nan_to_num([means[k] for k in steps], nan=np.inf, posinf=np.inf, neginf=np.inf)
+
+    def poisson(self, y: Any) -> np.ndarray:
+        """V(y, z) for each state z: the solution of V - PV = field - gradient (Lemma 4.1)."""
+        return self.chain.poisson(self.hessians @ y + self.residuals)
+
+    def long_run_covariance(self) -> np.ndarray:
+        """The sum over all lags of the noise's covariances at the optimum."""
+        law, residuals = self.chain.stationary, self.residuals
+        size = np.abs(residuals).max() + np.abs(self.hessian).max() * 1e-6
+        if np.abs(law @ residuals).max() > 1e-8 * size:
+            raise InputError("The field's stationary mean does not vanish at the optimum.")
+        weighted = residuals.T * law
+        cross = weighted @ self.poisson(0 * self.y0)
+        covariance = cross + cross.T - weighted @ residuals
+        if self.noise is None:
+            return covariance
+        at_optimum = np.diag(np.r_[0 * self.y0, 1])
+        return covariance + self.noise(law[:, None, None] * at_optimum).sum(axis=0)
 
     @property
     def _seconds_per_step(self) -> float:

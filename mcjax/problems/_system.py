@@ -1,0 +1,137 @@
+"""Online identification of a linear system (Section 5.3 of the PL paper)."""
+
+import math
+from typing import Any, Literal
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import linalg
+
+from mcjax import _checks
+from mcjax._bits import bits64
+from mcjax._errors import InputError, TooLargeError
+from mcjax.chains._contract import Chain, transitions
+from mcjax.problems._least_squares import start
+from mcjax.problems._ready import Facts, ReadyProblem
+from mcjax.stats._verdicts import checked
+from mcjax.theory.pl import Constants
+
+Noise = Literal["uniform", "sign", "gaussian"]
+
+
+class LinearSystem(Chain):
+    dynamics: Any
+    z0: Any
+    scale: Any
+    noise: Noise = eqx.field(static=True)
+
+    def init(self, key: jax.Array) -> jax.Array:
+        return jnp.asarray(self.z0, float)
+
+    def step(self, key: jax.Array, z: jax.Array) -> jax.Array:
+        return jnp.asarray(self.dynamics) @ z + self.scale * self._shocks(key, len(z))
+
+    def _shocks(self, key: jax.Array, n: int) -> jax.Array:
+        if self.noise == "gaussian":
+            return jax.random.normal(key, (n,))
+        words = jnp.concatenate(bits64(key, jnp.arange((n + 1) // 2)))[:n].astype(jnp.int32)
+        if self.noise == "sign":
+            return jnp.where(words < 0, -1.0, 1.0)
+        return (words >> 7 | 1).astype(float) * 2.0**-24  # the same 2^24 points in both precisions
+
+
+def system_identification(
+    dynamics: Any,
+    *,
+    noise: Noise = "uniform",
+    scale: float = 1.0,
+    z0: Any = None,
+    x0: Any = None,
+) -> ReadyProblem:
+    """Learn F from one path of Z_{k+1} = F Z_k + w_k, by x <- x - size (x Z_k - Z_{k+1}) Z_k'.
+
+    The gap is E|(x - F) Z|^2 / 2 under the stationary law. Such a chain need not mix in total
+    variation, so `constants.t` is a surrogate, sum_k |F^k|^2 / 2, which serves the same proofs.
+
+    Args:
+        dynamics: F, with spectral radius below 1. It need not be normal.
+        noise: The law of the independent entries of w: "uniform" on [-scale, scale], "sign" for
+            +-scale, or "gaussian" with that standard deviation, to which no theorem applies.
+        scale: The size of the noise.
+        z0: Z_0; zero by default.
+        x0: The first estimate; zero by default.
+    """
+    dynamics = _checks.finite_array("dynamics", dynamics, 2)
+    n = len(dynamics)
+    radius = np.abs(np.linalg.eigvals(dynamics)).max() if dynamics.shape == (n, n) else math.nan
+    if not radius < 1:
+        raise InputError(
+            "dynamics must be square with spectral radius below 1; "
+            f"got shape {dynamics.shape} and radius {radius:.4g}."
+        )
+    noise = _checks.one_of("noise", noise, ["uniform", "sign", "gaussian"])
+    scale, z0 = _checks.real("scale", scale, above=0), start(z0, (n,), "z0")
+    variance = scale**2 / (3 if noise == "uniform" else 1)
+    covariance = linalg.solve_discrete_lyapunov(dynamics, variance * np.eye(n))
+    mu, *_, L = np.linalg.eigvalsh(covariance).repeat(2)
+    factor = np.linalg.cholesky(covariance / 2)
+
+    def constants() -> Constants:
+        norms, omega = _power_norms(dynamics), scale * math.sqrt(n)
+        if noise == "gaussian" or norms is None:
+            return Constants(mu=mu, L=L, d=n * n)
+        largest, total, squares = norms
+        reach = float(np.linalg.norm(z0) * largest + omega * total)
+        B, C = 4 * reach**4 / mu, 2 * (reach * omega) ** 2
+        return Constants(mu=mu, L=L, Lg=reach**2, A=0, B=B, C=C, d=n * n, t=squares / 2)
+
+    def gap(x: jax.Array) -> jax.Array:
+        error = x - dynamics
+        if n > 8:
+            return jnp.sum((error @ factor) ** 2)
+        return jnp.sum(jnp.stack([error[:, j:] @ factor[j:, j] for j in range(n)]) ** 2)
+
+    def poisson() -> Any:
+        if n > 40:
+            raise TooLargeError("The Poisson solution is formed for at most 40 dimensions.")
+        powers = np.linalg.inv(np.eye(n * n) - np.kron(dynamics, dynamics))  # sum_k F^k . F^k'
+        summed = lambda z: (powers @ (jnp.outer(z, z) - covariance).ravel()).reshape(n, n)
+        return lambda x, pair: (x - dynamics) @ summed(pair[0])
+
+    hessian = lambda: np.kron(np.eye(n), covariance)
+    bounded = "gradients bounded in every state (Gaussian system noise is unbounded)"
+    facts = Facts(
+        x_star=dynamics,
+        f_star=0.0,
+        mu=mu,
+        largest_curvature=max(3 * np.trace(covariance), z0 @ z0),  # a large |Z|^2, not the largest
+        find_constants=constants,
+        hypotheses=(checked(noise != "gaussian", bounded),),
+        corollary="5.9",
+        find_limit=lambda: (hessian(), variance * hessian()),
+        field=lambda x, pair: jnp.outer((x - dynamics) @ pair[0], pair[0]),
+        find_poisson=poisson,
+    )
+    return ReadyProblem(
+        transitions(LinearSystem(dynamics, z0, scale, noise)),
+        facts,
+        x0=start(x0, (n, n)),
+        grad=lambda x, pair, key: jnp.outer(x @ pair[0] - pair[1], pair[0]),
+        gap=gap,
+    )
+
+
+def _power_norms(matrix: np.ndarray) -> tuple[float, float, float] | None:
+    """Upper bounds on the largest |F^k|, on their sum and on that of their squares."""
+    power, norms = np.eye(len(matrix)), []
+    for _ in range(min(100_000, 10**9 // len(matrix) ** 3 + 10)):
+        norms.append(float(np.linalg.norm(power, 2)))
+        power = power @ matrix
+        if norms[-1] < 1e-13:
+            break
+    *norms, last = norms
+    if last >= 1:
+        return None
+    return max(norms), sum(norms) / (1 - last), float(np.sum(np.square(norms))) / (1 - last**2)

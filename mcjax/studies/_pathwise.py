@@ -1,0 +1,141 @@
+"""The constants and the lemmas of the PL paper, checked along every path."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mcjax import stats
+from mcjax._errors import InputError, TooLargeError
+from mcjax._jax import look_up
+from mcjax.chains._finite import FiniteChain
+from mcjax.engine._descent import Descent
+from mcjax.engine._result import Result
+from mcjax.engine._simulate import check_method
+from mcjax.methods import schedules
+from mcjax.methods._sgd import Method
+from mcjax.problems._problem import Problem
+from mcjax.problems._ready import ReadyProblem, summed_distance
+from mcjax.stats._verdicts import Finding, Hypothesis, checked, judge_surely
+from mcjax.studies import _theorems
+from mcjax.studies._audit import Audit, Field
+from mcjax.studies._report import Draft, Report, measured_curve
+from mcjax.studies._study import Job, Plan, Study
+from mcjax.theory.markov import DENSE_STATES
+from mcjax.theory.pl import Constants
+
+
+@Study
+def pathwise(
+    problem: Problem,
+    method: Method | None = None,
+    *,
+    runs: int,
+    steps: int,
+    constants: Constants | None = None,
+) -> Plan:
+    """Hunt along simulated paths for a point that contradicts the constants or the lemmas.
+
+    Each finding is the largest ratio of an inequality's two sides over all runs and steps, and
+    names the point: "mu", "L", "Lg", "A, B, C" and "t", then "Lemma 4.2" and "Lemma C.1" to
+    "Lemma C.9". `holds` speaks only of the points visited.
+
+    `report.results["paths"]` records the decomposition of Section 4: the vectors "martingale",
+    "poisson_martingale" and "remainder", with G - grad f = the first two less the third, and the
+    sums of equation (13), whose names end in "_term". Where the Poisson equation cannot be solved,
+    the last two vectors are one, "markov"; for a `grad=` of your own all three are "noise".
+    """
+    method, given = check_method(problem, method), constants
+    constants = given or problem.constants
+    if constants is None or problem.gap is None:
+        raise InputError("This study needs the gap, and constants=theory.pl.Constants(...).")
+    if not method.is_plain or method.schedule is None:
+        raise InputError("The lemmas are about SGD without transform, projection or average.")
+    field, notes = _field(problem), []
+    try:
+        poisson = None if field is None else _poisson(problem, field)
+    except TooLargeError as error:
+        poisson, notes = None, [str(error)]
+    if poisson is None:
+        notes.append("The Poisson equation was not solved, so Lemmas C.1 to C.9 were not checked.")
+    if constants.unknown:
+        notes.append(f"What needs {', '.join(constants.unknown)} was not checked.")
+
+    def conclude(results: Mapping[str, Result]) -> Report:
+        result, draft = results["paths"], Draft(notes=list(notes))
+        tolerance = np.finfo(result["gap"].dtype).eps ** 0.5
+        for name in sorted(result.final.worst, key=lambda name: (name.startswith("Lemma"), name)):
+            hypotheses = _hypotheses(name, problem, method, constants, given is not None)
+            draft.findings[name] = _worst(result, name, tolerance, hypotheses)
+        t = summed_distance(problem.chain) if isinstance(problem.chain, FiniteChain) else None
+        if t is not None and constants.t is not None:
+            is_exact = (
+                isinstance(problem.chain, FiniteChain)
+                and problem.chain.analysis.summed_distance_is_exact
+            )
+            if is_exact or t <= constants.t:
+                draft.findings["t"] = judge_surely(
+                    t, constants.t * (1 + 1e-9), what="The chain's summed distance"
+                )
+        for name in ("gap", *(name for name in result.names if name.endswith("_term"))):
+            curve = measured_curve("step", result.steps, stats.mean(np.abs(result[name])))
+            draft.curves["mean absolute value"][name] = curve
+        return draft.report(result)
+
+    audit = Audit(Descent(problem, method), constants, field, poisson)
+    return Plan({"paths": Job(audit, runs=runs, steps=steps)}, conclude)
+
+
+def _field(problem: Problem) -> Field | None:
+    if isinstance(problem, ReadyProblem):
+        return problem._facts.field
+    return None if problem.loss is None else jax.grad(problem.loss)
+
+
+def _poisson(problem: Problem, field: Field) -> Field | None:
+    if isinstance(problem, ReadyProblem) and problem._facts.find_poisson is not None:
+        return problem._facts.find_poisson()
+    chain = problem.chain
+    if not (isinstance(chain, FiniteChain) and chain.n <= DENSE_STATES and chain.analysis.mixes):
+        return None
+    solution = chain.analysis.poisson(np.eye(chain.n))
+
+    def poisson(x: Any, z: jax.Array, *data: Any) -> Any:
+        fields = jax.vmap(lambda state: field(x, state, *data))(
+            jnp.arange(chain.n, dtype=jnp.int32)
+        )
+        return jax.tree.map(lambda leaf: jnp.tensordot(look_up(solution, z), leaf, 1), fields)
+
+    return poisson
+
+
+def _hypotheses(
+    name: str, problem: Problem, method: Method, constants: Constants, declared: bool
+) -> list[Hypothesis]:
+    needs_bounded = name in ("A, B, C", "Lemma 4.2", "Lemma C.9")
+    hypotheses = [_theorems.bounded_noise(problem)] * needs_bounded
+    if name.startswith("Lemma C"):
+        hypotheses += _theorems.problem_hypotheses(problem, declared)
+    if name == "Lemma 4.2":
+        largest = 1 / max(constants._step_threshold(1.0), *constants._require("mu"))
+        statement = f"step sizes of at most {largest:.4g}"
+        if schedules._power_law(method.schedule) is None:
+            return [*hypotheses, Hypothesis(statement, "unknown")]
+        first = float(method.step_size(0))
+        hypotheses.append(
+            checked(first <= largest * (1 + 1e-6), f"{statement} (the first is {first:.4g})")
+        )
+    return hypotheses
+
+
+def _worst(result: Result, name: str, tolerance: float, hypotheses: list[Hypothesis]) -> Finding:
+    worst = result.final.worst[name]
+    run = int(np.argmax(worst["ratio"]))
+    point = np.array2string(worst["x"][run], precision=4, threshold=8, separator=", ")
+    what = (
+        f"The largest ratio of the two sides in {len(result.runs):,} runs: at step "
+        f"{worst['step'][run]:,} of run {result.runs[run]}, where x = {point}"
+    )
+    return judge_surely(worst["ratio"][run], 1 + tolerance, what=what, hypotheses=hypotheses)

@@ -1,0 +1,196 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from support import (
+    KEY,
+    counts_agree,
+    demo_problem,
+    harmonic,
+    oracle_problem,
+    paths,
+    reference,
+    sign_problem,
+)
+
+import mcjax
+from mcjax import chains, problems, studies
+from mcjax.theory import pl
+
+SIGN = pl.Constants(mu=1, L=1, Lg=1, A=2, B=0, C=2, d=1, t=2.5)
+sign = lambda chain: problems.quadratic(chain, [1, 1], [1, -1])
+verdicts = lambda report: [report[f"Theorem {name}"].verdict for name in ("A.4", "D.1", "B.1")]
+LIMITS = {
+    **{
+        case["name"]: lambda case=case: oracle_problem(case)
+        for case in reference("pl")["oracle_cases"]
+    },
+    "power": lambda: (sign(chains.sticky(2, 0.5)), mcjax.sgd(mcjax.schedules.power(1, 10, 0.6))),
+    "system": lambda: (problems.system_identification([[0.5, 1], [0, 0.3]]), harmonic(7, 70)),
+    "minibatch": lambda: (
+        problems.token_regression([[1], [2], [1]], [1, 0, 3], chains.iid(1), batch=2),
+        harmonic(1, 4),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LIMITS)
+def test_quantiles_match_the_limit_law(name):
+    (problem, method), levels, runs, steps = (
+        LIMITS[name](),
+        np.array([0.5, 0.9, 0.99]),
+        10_000,
+        20_000,
+    )
+    gaps = mcjax.simulate(problem, method, key=KEY, runs=runs, steps=steps, record=[steps])["gap"]
+    scaled = gaps * method.schedule.a / method.schedule(steps)
+    limits = problem.limit_law(method).quantiles(levels)
+    assert counts_agree((scaled <= limits).sum(axis=0), runs, levels)
+    assert not counts_agree((scaled <= 1.25 * limits).sum(axis=0), runs, levels)
+
+
+def test_admissible_theorems_hold_or_are_vacuous():
+    report = studies.convergence(
+        sign(chains.iid(2)), harmonic(3, 62_715), key=KEY, runs=200, steps=10**6
+    )
+    assert verdicts(report) == ["not applicable", "holds", "holds"]
+    assert (
+        "k0 >= 3.211e+06 (it is 6.272e+04; the paper prints 8.57e+07)"
+        in report["Theorem A.4"].detail
+    )
+    assert report["Theorem D.1"].looseness > 1000
+    early = studies.convergence(
+        sign(chains.iid(2)), harmonic(3, 3_211_175), key=KEY, runs=200, steps=1000
+    )
+    assert verdicts(early) == ["vacuous", "holds", "holds"]
+
+
+def test_a_bound_made_too_small_is_violated():
+    mean = pl.mean_bound(SIGN, a=2, k0=1196, gap0=0)
+    report = studies.convergence(
+        sign(chains.sticky(2, 0.8)),
+        harmonic(2, 1196),
+        key=KEY,
+        runs=2000,
+        steps=10_000,
+        bounds={"low": lambda k: 10 / (k + 1196), "high": lambda k: 300 / (k + 1196)},
+        mean_bounds={"shrunk": lambda k: mean(k) / 100},
+    )
+    assert [report[name].verdict for name in ("low", "high", "shrunk")] == [
+        "violated",
+        "holds",
+        "violated",
+    ]
+    assert verdicts(report) == ["not applicable", "not applicable", "holds"]
+    assert "independent samples" in report["Theorem D.1"].detail
+    assert report["Theorem B.1"].looseness == pytest.approx(76, rel=0.2)
+    assert "its limit is 6." in report["limit_law"].detail
+
+
+@pytest.mark.parametrize(
+    ("make", "method", "words"),
+    [
+        (
+            lambda: problems.system_identification([[0.5]], noise="gaussian"),
+            None,
+            "Gaussian system noise",
+        ),
+        (
+            lambda: problems.with_noise(sign(chains.iid(2)), C=1, gaussian=True),
+            None,
+            "sure ABC bound",
+        ),
+        (demo_problem, harmonic(4, 20), "k0 >= "),
+        (demo_problem, mcjax.sgd(mcjax.schedules.power(1, 20, 0.7)), "step size a/(k+k0)"),
+        (
+            lambda: problems.supervised(np.eye(4), np.ones(4), chains.reshuffling(4, 2)),
+            None,
+            "periodic",
+        ),
+    ],
+)
+def test_a_failed_hypothesis_is_named(make, method, words):
+    finding = studies.convergence(make(), method, key=KEY, runs=20, steps=100)["Theorem A.4"]
+    assert finding.verdict == "not applicable"
+    assert words in finding.detail
+
+
+def test_unknown_constants_leave_the_verdict_open():
+    problem = sign_problem(constants=dataclasses.replace(SIGN, t=None))
+    finding = studies.convergence(problem, harmonic(), key=KEY, runs=20, steps=100)["Theorem B.1"]
+    assert finding.verdict == "inconclusive"
+    assert "Conditional on: values of t" in finding.detail
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: oracle_problem(reference("pl")["oracle_cases"][1])[0],
+        lambda: problems.with_noise(problems.nonconvex_pl(chains.sticky(2, 0.8), [1, -1]), C=1),
+        lambda: problems.system_identification([[0.5, 1], [0, 0.3]], z0=[1, 1]),
+    ],
+)
+def test_the_lemmas_hold_on_every_path(make):
+    problem = make()
+    a = 2 / problem.constants.mu
+    method = harmonic(a, pl.mean_bound(problem.constants, a=a, k0=1, gap0=0).terms["K_step"])
+    report = studies.pathwise(problem, method, key=KEY, runs=100, steps=2000)
+    assert {"Lemma 4.2", *(f"Lemma C.{i}" for i in (1, 3, 5, 7, 9))} < set(report)
+    assert {name: f.verdict for name, f in report.items() if f.verdict != "holds"} == {}
+
+
+def test_the_decomposition_has_its_closed_form():
+    result = studies.pathwise(
+        sign_problem(constants=SIGN), harmonic(), key=KEY, runs=50, steps=6
+    ).results["paths"]
+
+    noise = 2.0 * paths(sign_problem().chain, 50, 6) - 1  # g - f', and V is five times it
+    np.testing.assert_allclose(
+        result["poisson_martingale"][..., 0], 5 * noise[:, 1:] - 4 * noise[:, :-1]
+    )
+    np.testing.assert_allclose(result["remainder"][..., 0], 5 * np.diff(noise), atol=1e-12)
+    assert not result["martingale"].any()
+    first = sum(result[name][:, 0] for name in result.names if name.endswith("_term"))
+    np.testing.assert_allclose(first, 0.8 * 0.5 + 0.2**2 - 0.2 * noise[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("wrong", "caught"),
+    [
+        ({"mu": 1.1, "L": 2}, {"mu"}),
+        ({"mu": 0.5, "L": 0.9}, {"L"}),
+        ({"Lg": 0.4}, {"Lg"}),
+        ({"C": 0.3}, {"A, B, C", "Lemma 4.2"}),
+        ({"t": 0.5}, {"t", "Lemma C.1", "Lemma C.3", "Lemma C.7"}),
+    ],
+)
+def test_a_false_declaration_is_caught(wrong, caught):
+    problem = sign_problem(constants=dataclasses.replace(SIGN, **wrong))
+    report = studies.pathwise(problem, harmonic(), key=KEY, runs=50, steps=300)
+    violated = {name for name, finding in report.items() if finding.verdict == "violated"}
+    assert caught <= violated
+    assert {name for name in violated if "Lemma" not in name} <= caught
+
+
+def near(finding, truth):
+    """Within twice the 99% half-width, which is beyond a false-alarm rate of 1e-6."""
+    return abs(finding.value - truth) < finding.high - finding.low
+
+
+def test_the_tail_of_a_known_maximum():
+    problem = problems.with_noise(problems.quadratic(None, [1.0], [0.0]), C=1, gaussian=True)
+    report = studies.tail_growth(
+        problem, harmonic(2, 2), key=KEY, runs=100_000, steps=1, deltas=[0.1, 0.001]
+    )
+    first, last = 1.5 * np.array([2.705543, 10.827566])  # one step of size 1: 3 * chi2 / 2
+    assert near(report["quantile"], last)
+    assert near(report["slope"], (last - first) / np.log(100))
+    assert near(report["exponent"], np.log(last / first) / np.log(3))
+    assert not near(report["exponent"], 2)
+
+
+def test_the_mixing_time_enters_linearly_for_a_quadratic():
+    report = studies.mixing_scaling(sign, 2, key=KEY, runs=4000, a=2, times=[8, 32])
+    assert near(report["mean_exponent"], np.log(127 / 31) / np.log(4))
+    assert near(report["quantile_exponent"], np.log(32.5 * 32 / (31.5 * 8)) / np.log(4))
+    assert not near(report["quantile_exponent"], 2)

@@ -1,0 +1,74 @@
+"""Each test shows a printed statement of the PL paper failing, and ours holding."""
+
+import math
+
+import numpy as np
+import pytest
+from support import KEY, harmonic, law_agrees, means_agree, paths
+
+import mcjax
+from mcjax import chains, problems
+from mcjax.theory import pl
+
+
+def test_equation_44_gives_a_negative_bound():
+    constants, a, delta, k0 = pl.Constants(mu=1, L=1, A=2, B=0, C=2e-6), 3, 0.05, 108_430
+    ours = pl.martingale_bound(constants, a=a, k0=k0, gap0=0, delta=delta)
+    nu1, Q = ours.terms["nu1"], math.e * a**2 * constants.C
+    gamma2 = 12 * nu1 * (1 + math.log(8 * nu1)) + 2 * math.sqrt(nu1 * Q)
+    printed = (Q / 2 + gamma2 * math.log(2 / delta)) / (1 + k0)
+    first_gap = (a / k0 * 0.001) ** 2 / 2
+    assert k0 >= ours.k0_printed
+    assert printed == pytest.approx(-9.6e-7, rel=0.01)
+    assert printed < first_gap < ours(1)
+
+
+def test_lemma_a10_quotes_lemma_c3_with_too_small_a_factor():
+    facts, C, t_mix = chains.finite([[0.9, 0.1], [0.1, 0.9]]).analysis, 1.1, 4
+    solution = facts.poisson([1.0, -1.0])
+    largest = np.max(np.subtract.outer(solution, facts.matrix @ solution) ** 2)
+    assert largest == pytest.approx(81)
+    assert 4 * t_mix**2 * C < largest <= 16 * facts.summed_distance**2 * C
+
+
+def test_proposition_5_2_needs_the_square_of_the_singular_value():
+    problem = problems.token_regression([[0.5]], [0.0])
+    squared_gradient, gap = 0.25**2, float(problem.gap(np.ones(1)))
+    assert 2 * problem.constants.mu * gap == pytest.approx(squared_gradient)
+    assert 2 * 0.5 * gap > squared_gradient
+
+    slow, k = problems.token_regression([[0.1]], [0.0], x0=1.0), np.array([1e3, 1e4])
+    assert np.diff(k * slow.exact_mean(harmonic(2 / 0.1, 100), steps=k)) > 0
+    assert np.diff(k * slow.exact_mean(harmonic(2 / slow.constants.mu, 100), steps=k)) < 0
+
+
+def test_lemma_5_4_forgets_the_empty_batch():
+    sampler = chains.min_sep(1, b=2, rho=0.5)
+    batch_loss = 0.5 * paths(sampler, 20_000, 1, view=sampler.members)[:, 1, 0]
+    assert not means_agree(batch_loss, 0.5)
+    assert means_agree(
+        batch_loss, float(problems.supervised([[1.0]], [0.0], sampler).gap(np.ones(1)))
+    )
+
+
+def test_proposition_5_8_1_needs_a_normal_matrix():
+    dynamics, omega = np.array([[0.0, 2], [0, 0]]), 1.0
+    reached = np.linalg.norm(dynamics @ [0, 1] + [1, 0])
+    ours = problems.system_identification(dynamics, noise="sign", scale=omega / 2**0.5).constants
+    assert omega / (1 - 0) < reached <= math.sqrt(ours.Lg) * (1 + 1e-12)
+
+
+def test_the_linear_system_never_mixes_in_total_variation():
+    problem = problems.system_identification([[0.5]], noise="sign", x0=1.5)
+    z = paths(problem.chain, 100_000, 6, view=lambda pair: pair[0][0])[:, 6]
+    assert len(np.unique(z)) == 2**6  # atoms, which the uniform stationary law gives no mass
+    assert law_agrees(((z + 2) * 16).astype(int), np.full(64, 1 / 64))
+    report = mcjax.studies.pathwise(problem, key=KEY, runs=50, steps=200)
+    assert [report[f"Lemma C.{i}"].verdict for i in (1, 5)] == ["holds"] * 2
+
+
+def test_proposition_5_8_4_and_5_drop_the_start():
+    ours = problems.system_identification([[0.0]], noise="sign", z0=[2.0]).constants
+    error, z0, gap = 1.0, 2.0, 0.5
+    assert 2 * gap < (error * z0**2) ** 2 <= ours.B * gap
+    assert 1 < z0**2 <= ours.C
