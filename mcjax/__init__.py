@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from mcjax import chains, plot, problems, stats, studies, theory
     from mcjax.chains import Chain
     from mcjax.engine import Process, Result, join, load, simulate
-    from mcjax.methods import projections, schedules, sgd
-    from mcjax.problems import Problem
+    from mcjax.methods import projections, schedules, sgd, sgda
+    from mcjax.problems import Problem, SaddleProblem
 
 __all__ = [
     "Chain",
@@ -19,6 +19,7 @@ __all__ = [
     "Problem",
     "Process",
     "Result",
+    "SaddleProblem",
     "SimulationWarning",
     "__version__",
     "chains",
@@ -29,6 +30,7 @@ __all__ = [
     "projections",
     "schedules",
     "sgd",
+    "sgda",
     "simulate",
     "stats",
     "studies",
@@ -39,8 +41,8 @@ __all__ = [
 _HOMES = {
     "chains": ("Chain",),
     "engine": ("Process", "Result", "join", "load", "simulate"),
-    "methods": ("projections", "schedules", "sgd"),
-    "problems": ("Problem",),
+    "methods": ("projections", "schedules", "sgd", "sgda"),
+    "problems": ("Problem", "SaddleProblem"),
 }
 
 

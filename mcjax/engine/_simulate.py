@@ -135,6 +135,10 @@ def check_method(problem: Any, method: Any) -> Method:
             f"method must come from mcjax.sgd or mcjax.sgda; got {type(method).__name__}. "
             "Wrap a schedule or an Optax optimiser: mcjax.sgd(optax.adam(1e-2))."
         )
+    if method.is_saddle != problem._is_saddle:
+        raise InputError(
+            "A Problem needs a method from mcjax.sgd, and a SaddleProblem one from sgda."
+        )
     return method
 
 

@@ -2,5 +2,6 @@
 
 from mcjax.methods import projections, schedules
 from mcjax.methods._sgd import sgd
+from mcjax.methods._sgda import sgda
 
-__all__ = ["projections", "schedules", "sgd"]
+__all__ = ["projections", "schedules", "sgd", "sgda"]

@@ -23,12 +23,13 @@ class Iterates(NamedTuple):
 
 
 class Method(eqx.Module):
-    """An update rule for one run. Make one with `sgd`."""
+    """An update rule for one run. Make one with `sgd` or `sgda`."""
 
     schedule: Callable[[jax.Array], Any] | None  # None if `transform` is a whole optimiser
     transform: optax.GradientTransformation | None = eqx.field(static=True)
     project: Callable[[PyTree], PyTree] | None
     average: Average = eqx.field(static=True)
+    is_saddle: bool = eqx.field(static=True, default=False)
 
     def init(self, x: PyTree) -> Iterates:
         memory = {"x_lost": _compensated.no_loss(x)}

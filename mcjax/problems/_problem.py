@@ -1,7 +1,7 @@
 """What is minimised, and where its samples come from."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -51,6 +51,7 @@ class Problem(eqx.Module):
     metrics: dict[str, Function]
     data: Function | None
     _declared: Constants | None = eqx.field(static=True)
+    _is_saddle: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -127,17 +128,17 @@ class Problem(eqx.Module):
             x, z = self._start(key), self.chain.step(key, self.chain.init(key))
             data = () if self.data is None else (self.data(key),)
         if self.loss is not None:
-            _check_scalar("loss", _call("loss", self.loss, "x, z", (x, z), data))
+            check_scalar("loss", call_checked("loss", self.loss, "x, z", (x, z), data))
         if self.grad is not None:
-            gradient = as_float(_call("grad", self.grad, "x, z, key", (x, z, key), data))
+            gradient = as_float(call_checked("grad", self.grad, "x, z, key", (x, z, key), data))
             if outline(gradient) != outline(x):
                 raise InputError(
                     f"grad must return {outline(x)}, as x0 is; got {outline(gradient)}."
                 )
         if self.gap is not None:
-            _check_scalar("gap", _call("gap", self.gap, "x", (x,), data))
+            check_scalar("gap", call_checked("gap", self.gap, "x", (x,), data))
         for name, metric in self.metrics.items():
-            _call(f"The metric {name!r}", metric, "x", (x,), data)
+            call_checked(f"The metric {name!r}", metric, "x", (x,), data)
 
 
 def is_sampler(x0: PyTree) -> bool:
@@ -161,7 +162,7 @@ def _optional(name: str, function: Any, example: str) -> Function | None:
     return None if function is None else as_pytree(_checks.function(name, function, example))
 
 
-def _call(name: str, function: Function, names: str, arguments: tuple, data: tuple) -> Any:
+def call_checked(name: str, function: Function, names: str, arguments: tuple, data: tuple) -> Any:
     try:
         with tracing(name):
             return function(*arguments, *data)
@@ -173,6 +174,6 @@ def _call(name: str, function: Function, names: str, arguments: tuple, data: tup
         ) from error
 
 
-def _check_scalar(name: str, value: Any) -> None:
+def check_scalar(name: str, value: Any) -> None:
     if not (np.isscalar(value) or getattr(value, "shape", None) == ()) or jnp.iscomplexobj(value):
         raise InputError(f"{name} must return one real number; got {outline(value)}. Sum it.")

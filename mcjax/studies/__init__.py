@@ -1,6 +1,8 @@
 """Whole questions: each study simulates, compares with the theory, and returns findings."""
 
 from mcjax.studies._convergence import convergence
+from mcjax.studies._generalization import generalization, stability
+from mcjax.studies._optimization import optimization
 from mcjax.studies._pathwise import pathwise
 from mcjax.studies._report import Curve, Report
 from mcjax.studies._scaling import mixing_scaling, tail_growth
@@ -13,7 +15,10 @@ __all__ = [
     "Report",
     "Study",
     "convergence",
+    "generalization",
     "mixing_scaling",
+    "optimization",
     "pathwise",
+    "stability",
     "tail_growth",
 ]

@@ -3,11 +3,13 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 
+from mcjax.engine._layout import devices
 from mcjax.engine._process import Process
 from mcjax.engine._result import Result
 from mcjax.engine._simulate import Backend, simulate
@@ -19,7 +21,10 @@ from mcjax.studies._report import Report
 
 @dataclass(frozen=True)
 class Job:
-    """The arguments of one call of `simulate`, less the key."""
+    """The arguments of one call of `simulate`, less the key.
+
+    With `float64` it runs in that precision, whatever JAX's switch says, unless on a TPU.
+    """
 
     problem: Problem | Process
     method: Method | None = None
@@ -28,11 +33,17 @@ class Job:
     steps: int
     record: Sequence[int] | None = None
     envelopes: Envelopes = field(default_factory=dict)
+    float64: bool = False
 
     def run(self, key: jax.Array, **options: Any) -> Result:
         """Simulate. `options` go to `simulate`, and may replace `runs`, `steps` or `record`."""
-        arguments = {f.name: getattr(self, f.name) for f in dataclasses.fields(self)}
-        return simulate(**(arguments | options), key=key)
+        names = ("problem", "method", "runs", "steps", "record", "envelopes")
+        with self._precision():
+            return simulate(**({name: getattr(self, name) for name in names} | options), key=key)
+
+    def _precision(self) -> AbstractContextManager[Any]:
+        raises = self.float64 and devices()[0].platform != "tpu"
+        return jax.enable_x64(True) if raises else nullcontext()
 
 
 @dataclass(frozen=True)

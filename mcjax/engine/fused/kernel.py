@@ -69,9 +69,8 @@ def translate(step: ScalarStep, lanes: int, target: Target) -> tuple[Any, Any]:
     module.triple = target.triple
     module.verify()
     machine = llvm().Target.from_triple(target.triple)
-    return module, machine.create_target_machine(
-        target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
-    )
+    # Keep the large code model: the JIT may place constants more than 2 GB from the code.
+    return module, machine.create_target_machine(target.cpu, target.features, opt=2, jit=True)
 
 
 class Kernel:

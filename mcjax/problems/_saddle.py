@@ -1,0 +1,83 @@
+"""Min-max problems."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+
+from mcjax import _checks
+from mcjax._errors import InputError
+from mcjax._jax import PyTree
+from mcjax.chains._contract import Chain
+from mcjax.problems._problem import Function, Problem, checked_start, is_sampler
+
+
+class SaddleProblem(Problem):
+    """min over x, max over y of F(x, y) = E[loss(x, y, Z)]. Run it with `sgda`.
+
+    The arguments are those of `Problem`, with (x, y) in place of x: `loss(x, y, z)`, or
+    `grad(x, y, z, key)` returning the pair of partial gradients; `gap(x, y)`, usually the duality
+    gap max F(x, .) - min F(., y); and metrics of (x, y). `result.final.x` is the pair.
+
+    >>> import mcjax
+    >>> game = SaddleProblem(
+    ...     mcjax.chains.iid(2),
+    ...     x0=1.0,
+    ...     y0=1.0,
+    ...     loss=lambda x, y, z: x * y + (2 * z - 1) * x,
+    ...     gap=lambda x, y: abs(x) + abs(y),
+    ... )
+    """
+
+    _is_saddle: ClassVar[bool] = True
+
+    def __init__(
+        self,
+        chain: Chain,
+        *,
+        x0: PyTree,
+        y0: PyTree,
+        loss: Function | None = None,
+        grad: Function | None = None,
+        gap: Function | None = None,
+        metrics: Mapping[str, Function] | None = None,
+        data: Function | None = None,
+    ) -> None:
+        starts = [start if is_sampler(start) else checked_start(start) for start in (x0, y0)]
+
+        def draw(key: jax.Array) -> tuple[PyTree, ...]:
+            keys = jax.random.split(key)
+            return tuple(s(key) if is_sampler(s) else s for s, key in zip(starts, keys))
+
+        super().__init__(
+            chain,
+            x0=draw if any(map(is_sampler, starts)) else (*starts,),
+            loss=loss and _of_pair("loss", loss),
+            grad=grad and _of_pair("grad", grad),
+            gap=gap and _of_pair("gap", gap),
+            metrics={name: _of_pair(name, metric) for name, metric in (metrics or {}).items()},
+            data=data,
+        )
+
+    def _gradient(self, x: PyTree, z: PyTree, key: jax.Array, *data: PyTree) -> PyTree:
+        return descent_field(super()._gradient(x, z, key, *data))
+
+
+def descent_field(gradients: tuple[PyTree, PyTree]) -> tuple[PyTree, PyTree]:
+    """The field along which both players descend."""
+    return gradients[0], jax.tree.map(jnp.negative, gradients[1])
+
+
+def _of_pair(name: str, function: Function) -> Function:
+    _checks.function(name, function, "lambda x, y, ...: ...")
+
+    def call(pair: tuple[PyTree, PyTree], *rest: PyTree) -> PyTree:
+        try:
+            return function(*pair, *rest)
+        except TypeError as error:
+            if "positional argument" not in str(error):
+                raise
+            raise InputError(f"In a SaddleProblem, {name} starts with (x, y): {error}") from error
+
+    return call

@@ -1,0 +1,136 @@
+"""A run on a data set S, coupled along one index path with runs on neighbouring data sets."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from mcjax._bits import bits64, scale_bits
+from mcjax._jax import PyTree, any_non_finite, as_float, inner
+from mcjax.chains._finite import FiniteChain
+from mcjax.engine._process import Process
+from mcjax.methods._sgd import Iterates, Method
+from mcjax.problems._learning import Learning
+
+
+class Draws(NamedTuple):
+    examples: jax.Array  # the key that stands for S and for its replacements
+    path: jax.Array  # the key of the index path
+    indices: jax.Array  # the example that each twin has replaced
+
+
+class Twins(NamedTuple):
+    own: Iterates
+    twins: Iterates
+    visits: jax.Array  # to each twin's index
+    z: PyTree
+
+
+class Coupled(Process):
+    """Its estimates are unbiased at step `steps`, and only there.
+
+    A twin's index is the chain's state at a random step, weighted by steps / (n * visits): an
+    index that is never visited contributes nothing, and a slow chain visits few. With a loss of two
+    examples it is uniform. `twins` is None for one twin for every index.
+    """
+
+    task: Learning
+    chain: FiniteChain
+    method: Method
+    steps: int
+    twins: int | None
+
+    _divergence_lasts: ClassVar[bool] = True
+
+    @property
+    def _follows_visits(self) -> bool:
+        return self.twins is not None and self.task._pair_risk is None
+
+    def data(self, key: jax.Array) -> Draws:
+        examples, path, choice = jax.random.split(key, 3)
+        if self.twins is None:
+            return Draws(examples, path, jnp.arange(self.chain.n, dtype=jnp.int32))
+        bits = bits64(choice, jnp.arange(self.twins))
+        if not self._follows_visits:
+            return Draws(examples, path, scale_bits(*bits, self.chain.n))
+        # A twin differs from the first visit on, so the path is read ahead to find its index.
+        times = scale_bits(*bits, self.steps)
+        scout = lambda k, c: (self._move(path, k, c[0]), jnp.where(times == k, c[0], c[1]))
+        return Draws(
+            examples, path, jax.lax.fori_loop(0, self.steps, scout, (self._first(path), times))[1]
+        )
+
+    def init(self, key: jax.Array, *data: Draws) -> Twins:
+        own, count = self.method.init(as_float(self.task.x0)), len(data[0].indices)
+        twins = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (count, *leaf.shape)), own)
+        return Twins(own, twins, jnp.zeros(count, jnp.int32), self._first(data[0].path))
+
+    def step(self, key: jax.Array, k: jax.Array, state: Twins, *data: Draws) -> Twins:
+        (draws,), used = data, jax.tree.leaves(state.z)
+        rows, others = (
+            [self.task._examples(draws.examples, i, new) for i in used] for new in (False, True)
+        )
+        update = lambda iterates, rows: self.method.update(
+            k, self.task._field(iterates.x, *rows), iterates
+        )
+
+        def update_twin(iterates: Iterates, index: jax.Array) -> Iterates:
+            return update(
+                iterates, [jnp.where(i == index, *pair) for i, *pair in zip(used, others, rows)]
+            )
+
+        return Twins(
+            update(state.own, rows),
+            jax.vmap(update_twin)(state.twins, draws.indices),
+            state.visits + (draws.indices == used[0]),
+            self._move(draws.path, k, state.z),
+        )
+
+    def observe(self, state: Twins, *data: Draws) -> dict[str, jax.Array]:
+        (draws,), task, n = data, self.task, self.chain.n
+        x, twins = self.method.output(state.own), self.method.output(state.twins)
+        weights = (
+            self.steps / n / jnp.maximum(state.visits, 1).astype(float)
+            if self._follows_visits
+            else 1
+        )
+        sample = task._examples(draws.examples, jnp.arange(n))
+        values = {
+            "stability": jnp.mean(weights * jax.vmap(lambda twin: self._distance(x, twin))(twins)),
+            "risk": task.risk(x),
+            "empirical_risk": task.risk(x, sample),
+        }
+        if task._pair_risk is None:
+
+            def swap(twin: PyTree, index: jax.Array) -> jax.Array:
+                old, new = (task._examples(draws.examples, index, new) for new in (False, True))
+                return (
+                    task.loss(twin, old)
+                    - task.loss(x, old)
+                    + task.loss(x, new)
+                    - task.loss(twin, new)
+                ) / 2
+
+            values["coupled_gap"] = jnp.mean(weights * jax.vmap(swap)(twins, draws.indices))
+        if task._sections is not None:
+            values["w_side"], values["v_side"] = task._sides(x, task.population)
+            values["empirical_w_side"], values["empirical_v_side"] = task._sides(x, sample)
+        if task.x_star is not None:
+            values["least_risk"] = task.risk(as_float(task.x_star))
+            values["optimum_empirical_risk"] = task.risk(as_float(task.x_star), sample)
+        return values
+
+    def diverged(self, state: Twins) -> jax.Array:
+        return any_non_finite((state.own[:2], state.twins[:2]))
+
+    def _distance(self, x: PyTree, twin: PyTree) -> jax.Array:
+        """For two players, the sum of two norms."""
+        change = jax.tree.map(jnp.subtract, x, twin)
+        norms = [jnp.sqrt(inner(part, part)) for part in (change if self.task.saddle else [change])]
+        return sum(norms[1:], norms[0])
+
+    def _first(self, path: jax.Array) -> PyTree:
+        return self.task._walk(self.chain).init(jax.random.fold_in(path, 0))
+
+    def _move(self, path: jax.Array, k: Any, z: PyTree) -> PyTree:
+        return self.task._walk(self.chain).step(jax.random.fold_in(path, k + 1), z)

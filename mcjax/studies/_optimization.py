@@ -1,0 +1,136 @@
+"""The optimization error on one fixed data set, when only the index path varies."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from mcjax import _checks, stats
+from mcjax._errors import InputError
+from mcjax._jax import inner, look_up
+from mcjax.engine._result import Result
+from mcjax.methods._sgd import sgd
+from mcjax.problems._learning import Learning
+from mcjax.stats._crossings import clopper_pearson
+from mcjax.stats._estimates import Estimate
+from mcjax.stats._verdicts import judge, looseness
+from mcjax.studies._estimators import Estimator, mean_of
+from mcjax.studies._report import Draft, Report, measured_curve
+from mcjax.studies._study import Job, Plan, Study
+from mcjax.studies._sweep import Chains, Curves, Point, Steps, plan_series
+from mcjax.theory.stability import Bound
+
+_MOST_GRADIENTS = 256
+
+
+@Study
+def optimization(
+    task: Learning | Callable[[int, float], Learning],
+    chains: Chains | None = None,
+    *,
+    runs: int,
+    n: int = 256,
+    steps: Steps = (256, 1024, 4096),
+    schedule: Any = None,
+    gamma: float = 0.05,
+    sample: int = 0,
+) -> Plan:
+    """Theorems B.1 and B.2 for a convex loss, B.3 for a non-convex one, C.3 and C.4 for a saddle.
+
+    The data set is n rows drawn from the seed `sample`, and is the same in every run. `gamma` is
+    the share of paths that may exceed a high-probability bound. The other arguments and the names
+    of the findings are those of `generalization`.
+    """
+    series, runs = (
+        plan_series(task, chains, [n], steps, schedule),
+        _checks.count("runs", runs, least=2),
+    )
+    gamma, sample = _checks.share("gamma", gamma), _checks.count("sample", sample, least=0)
+    bounds = {name: [point.bounds(gamma) for point in points] for name, points in series.items()}
+
+    def conclude(results: Mapping[str, Result]) -> Report:
+        draft = Draft()
+        for name, points in series.items():
+            along = [results[f"{name}, {point.label}"] for point in points]
+            curves, found = (
+                Curves(draft, name, points, len(series) == 1, runs),
+                list(map(_estimators, points, along)),
+            )
+            curves.add_estimates(found)
+            curves.add_verdicts(bounds[name], found)
+            for theorem, first in bounds[name][0].items():
+                if first.quantity.endswith("_tail") and "gap" in along[0]:
+                    gaps = np.stack([result["gap"][:, -1] for result in along], axis=1)
+                    _add_tail(
+                        curves, theorem, [each[theorem] for each in bounds[name]], gaps, gamma
+                    )
+        return draft.report(*results.values())
+
+    jobs = {
+        f"{name}, {p.label}": _job(p, runs, sample)
+        for name, points in series.items()
+        for p in points
+    }
+    return Plan(jobs, conclude)
+
+
+def _job(point: Point, runs: int, sample: int) -> Job:
+    task, T = point.task, point.steps
+    rows = np.random.default_rng(sample).choice(task.population, point.chain.n)
+    example = lambda index: look_up(rows, index)
+    if task._has_gap:
+        problem = task._problem(point.chain, example, lambda x: task._gap(x, rows), {})
+        return Job(
+            problem, task.method(point.schedule), runs=runs, steps=T, record=[T], float64=True
+        )
+    if task.saddle:
+        raise InputError("The duality gap is known only for the catalogue's saddle problems.")
+
+    def squared_gradient(x: Any) -> jax.Array:
+        gradient = jax.grad(task.risk)(x, rows)
+        return inner(gradient, gradient)
+
+    problem = task._problem(point.chain, example, None, {"squared_gradient": squared_gradient})
+    record = np.unique(np.linspace(1, T, _MOST_GRADIENTS).round().astype(int)).tolist()
+    method = sgd(point.schedule, project=task.project)
+    return Job(problem, method, runs=runs, steps=T, record=record, float64=True)
+
+
+def _estimators(point: Point, result: Result) -> dict[str, Estimator]:
+    if "gap" in result:
+        quantity = "strong_empirical_gap" if point.task.saddle else "optimization_error"
+        return {quantity: mean_of(result["gap"][:, -1])}
+    squares = result["squared_gradient"]
+
+    def least(confidence: float) -> Estimate:
+        """The mean over runs comes first. An unrecorded step could be lower still."""
+        value, low, high = (part.min() for part in stats.mean(squares, confidence=confidence))
+        return Estimate(value, low if len(result.steps) == point.steps else 0.0, high)
+
+    weighted = np.average(squares, axis=1, weights=point.sizes[result.steps - 1])
+    return {"least_squared_gradient": least, "mean_squared_gradient": mean_of(weighted)}
+
+
+def _add_tail(
+    curves: Curves, theorem: str, along: Sequence[Bound], gaps: np.ndarray, gamma: float
+) -> None:
+    quantity, levels = f"{1 - gamma:g} quantile", curves.levels(along)
+    quantiles = stats.quantiles(gaps, 1 - gamma)
+    curves.draft.curves[quantity][curves.name] = measured_curve(*curves.axis, quantiles)
+    curves.add_bound(quantity, theorem, levels)
+    status = {"runs": len(gaps), **curves.status(along, levels)}
+    if levels is None:
+        finding = judge(lambda _: quantiles, None, what=f"The {quantity} ({curves.span})", **status)
+    else:
+        shares = lambda confidence: clopper_pearson(
+            (gaps > levels).sum(axis=0), len(gaps), confidence
+        )
+        finding = judge(
+            shares, gamma, what=f"The share of paths above the bound ({curves.span})", **status
+        )
+        finding = dataclasses.replace(
+            finding, looseness=min(map(looseness, levels, quantiles.value))
+        )
+    curves.draft.findings[theorem + curves.suffix] = finding

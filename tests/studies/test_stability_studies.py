@@ -1,0 +1,248 @@
+import dataclasses
+import functools
+from fractions import Fraction
+
+import jax
+import jax.numpy as jnp
+import networkx
+import numpy as np
+import pytest
+from sklearn.datasets import load_breast_cancer
+from support import KEY, reference
+
+import mcjax
+from mcjax import chains, problems, studies
+
+RNG = np.random.default_rng(0)
+FEATURES = RNG.normal(size=(12, 2))
+GAME = RNG.normal(size=(5, 2, 2)), RNG.normal(size=(5, 2)), RNG.normal(size=(5, 2))
+numbers = np.vectorize(lambda text: float(Fraction(text)))
+tight = lambda name: lambda steps, size: problems.nearly_tight(name, steps=steps, step_size=size)
+
+
+def near(finding, truth):
+    """Within twice the 99% interval's reach, which is beyond a false-alarm rate of 1e-6."""
+    low, high = (2 * limit - finding.value for limit in (finding.low, finding.high))
+    return low - 1e-12 <= truth <= high + 1e-12
+
+
+def enumerated(case):
+    given = case["inputs"]
+    shares = [Fraction(p) for p in given["probs"]]
+    rows = numbers([[point.get(name, "0") for name in "abcqhm"] for point in given["points"]])
+    rows = np.repeat(rows, [int(p * shares[0].denominator) for p in shares], axis=0)
+    chain = chains.finite(numbers(given["P"]), start=numbers(given["pi1"]))
+    r_w, r_v = numbers([given["r_w"], given["r_v"]])
+    if r_v:
+        return problems.saddle_family(
+            rows[:, 0, None, None], rows[:, 1:2], rows[:, 2:3], radii=(r_w, r_v)
+        ), chain
+    loss = lambda w, z: z[1] * w + z[3] * w**2 / 2 + z[4] * jnp.abs(w - z[5])
+    project = mcjax.projections.box(-r_w, r_w)
+    return problems.Learning(
+        loss, rows, x0=0.0, project=project, x_star=numbers(given["w_star"])
+    ), chain
+
+
+@pytest.mark.parametrize("indices", [1, "all"])
+@pytest.mark.parametrize(
+    "case", reference("stability")["exact"], ids=lambda case: case["inputs"]["name"]
+)
+def test_the_estimators_match_exact_enumeration(case, indices, backend):
+    (task, chain), given = enumerated(case), case["inputs"]
+    options = {"steps": given["T"], "schedule": float(Fraction(given["eta"])), "indices": indices}
+    report = studies.generalization(
+        task, {"P": chain}, key=KEY, runs=100_000, backend=backend, **options
+    )
+    exact = {name: value["float"] for name, value in case["values"].items()}
+    if task.saddle:
+        expected = {
+            "weak_risk": exact["weak_pd_population"],
+            "weak_empirical_risk": exact["weak_pd_empirical"],
+            "weak_generalization_gap": exact["weak_pd_generalization"],
+            "strong_gap": exact["strong_gap_population"],
+            "strong_empirical_gap": exact["strong_gap_empirical"],
+            "primal_risk": exact["primal_population"],
+            "primal_generalization_gap": exact["primal_population"] - exact["primal_empirical"],
+        }
+    else:
+        expected = {
+            name: exact[name]
+            for name in ("generalization_gap", "optimization_error", "excess_risk")
+        }
+        expected["direct_generalization_gap"] = exact["generalization_gap"]
+    for name, truth in (expected | {"stability": exact["stability"]}).items():
+        assert near(report[name], truth), name
+        assert not near(report[name], truth + 0.03), name
+
+
+PATHWISE = {
+    "smooth": lambda: problems.linear_model(FEATURES, FEATURES[:, 0] > 0, radius=1),
+    "non-smooth": lambda: problems.linear_model(FEATURES, FEATURES[:, 0], "absolute", radius=1),
+    "pairs": lambda: problems.pairwise_auc(FEATURES, FEATURES[:, 0] > 0),
+    "smooth saddle": lambda: problems.saddle_family(*GAME, rho=0.3),
+    "non-smooth saddle": lambda: problems.saddle_family(*GAME, kappa=0.5),
+}
+
+
+@pytest.mark.parametrize("name", PATHWISE)
+def test_theorems_1_and_6_hold_on_every_replicate(name):
+    task, rng = PATHWISE[name](), np.random.default_rng(0)
+    paths = {str(i): chains.finite(rng.dirichlet(np.full(4, 0.3), 4), start=i) for i in range(3)}
+    for schedule in (0.03, mcjax.schedules.power(0.1, 1, 0.7)):
+        options = {"runs": 300, "steps": [1, 3, 12], "schedule": schedule, "indices": "all"}
+        report = studies.generalization(task, paths, key=KEY, **options)
+        for label, curve in report.curves["stability"].items():
+            if curve.kind == "bound":
+                worst = [
+                    report.results[f"{label[-2]}, n=4, T={T}"]["stability"].max() for T in curve.x
+                ]
+                assert np.all(worst <= curve.value * (1 + 1e-12)), label
+                assert report[label].verdict != "not applicable"
+
+
+def ratio(finding):
+    return 1 / finding.looseness
+
+
+def test_the_linear_instance_is_tight_on_any_chain():
+    n, walks = 32, {"cycle": chains.lazy_cycle, "cold": lambda n: chains.sticky(n, 0.9, start=3)}
+    report = studies.generalization(tight("linear"), walks, key=KEY, runs=20_000, sizes=[n])
+    for chain in walks:
+        sharp = report[f"Theorem 1 sharp [{chain}]"]
+        assert near(sharp, sharp.bound / 2)
+        assert not near(sharp, 0.6 * sharp.bound)  # a root mean square would give 0.71 or more
+        assert near(report[f"generalization_gap [{chain}]"], sharp.bound / 2)
+        assert report[f"Theorem 1 [{chain}]"].bound * (n + 1) / (4 * n) == pytest.approx(
+            sharp.bound / 2
+        )
+        assert report[f"Lemma A.4 [{chain}]"].verdict == "inconclusive"  # it is an equality
+
+
+def test_opposite_data_sets_attain_the_sharp_form():
+    task = dataclasses.replace(tight("linear")(9, 0.1), _fixed_rows=(0, 1))
+    report = studies.generalization(task, key=KEY, runs=5, sizes=[4], steps=9, indices="all")
+    assert ratio(report["Theorem 1 sharp"]) == pytest.approx(1, rel=1e-12)
+
+
+def test_the_linear_saddle_adds_both_players_distances():
+    report = studies.generalization(tight("linear saddle"), key=KEY, runs=20_000, sizes=[64])
+    sharp = report["Theorem 6 sharp"]
+    assert near(sharp, sharp.bound / 2)
+    assert near(report["weak_generalization_gap"], sharp.bound / 2)
+    assert sharp.bound / 2 / report["Theorem 6"].bound == pytest.approx(0.065, abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("name", "printed", "sharp"), [("bassily", 0.17, 0.33), ("staircase", 0.20, 0.38)]
+)
+def test_the_non_smooth_instances_reach_their_ratios(name, printed, sharp):
+    report = studies.generalization(
+        tight(name), key=KEY, runs=12, sizes=[256], steps=4096, indices=1
+    )
+    for theorem, expected in (("Theorem 1", printed), ("Theorem 1 sharp", sharp)):
+        assert report[theorem].verdict == "holds"
+        assert near(report[theorem], expected * report[theorem].bound)
+        assert not near(report[theorem], 2 * expected * report[theorem].bound)
+
+
+@pytest.mark.parametrize(
+    ("name", "theorem", "ratios"),
+    [
+        ("absolute", "Theorem B.1", [0.968, 0.997]),
+        ("absolute saddle", "Theorem C.3", [0.470, 0.497]),
+    ],
+)
+def test_the_optimization_bounds_are_nearly_attained(name, theorem, ratios):
+    report = studies.optimization(
+        tight(name), key=KEY, runs=2, n=64, steps=[4096, 65_536], schedule=0.01
+    )
+    curves = next(curves for curves in report.curves.values() if theorem in curves)
+    np.testing.assert_allclose(curves["iid"].value / curves[theorem].value, ratios, atol=6e-4)
+    assert (report[theorem].verdict, report[theorem].proved) == (
+        ("holds", True) if name == "absolute" else ("vacuous", False)  # the gap is at most G D
+    )
+
+
+@functools.cache
+def cancer():
+    return problems.linear_model(*load_breast_cancer(return_X_y=True), radius=2)
+
+
+def test_the_lazy_cycles_risk_bounds_are_vacuous():
+    walks = {
+        "iid": chains.iid,
+        "cycle": chains.lazy_cycle,
+        "karate": chains.simple_walk(networkx.karate_club_graph()),
+    }
+    report = studies.generalization(cancer(), walks, key=KEY, runs=100, sizes=[64, 256], indices=2)
+    verdicts = lambda theorem: [report[f"Theorem {theorem} [{name}]"].verdict for name in walks]
+    assert verdicts("1") == ["holds"] * 3
+    assert verdicts("3") == verdicts("B.1") == ["holds", "vacuous", "not applicable"]
+
+
+def test_the_tail_test_counts_paths_and_can_fail():
+    options = {"key": KEY, "runs": 400, "n": 64, "steps": 20_000}
+    assert studies.optimization(cancer(), **options)["Theorem B.2"].verdict == "holds"
+    lie = dataclasses.replace(cancer().constants, G=1e-3, B=1e-3, D0=0)
+    assert (
+        studies.optimization(dataclasses.replace(cancer(), constants=lie), **options)[
+            "Theorem B.2"
+        ].verdict
+        == "violated"
+    )
+
+
+def own(loss=lambda x, z: z * x, population=(-1.0, 1.0), method=None, chain=None, **options):
+    options = {"x0": 0.0, "key": KEY, "runs": 4000, "steps": 16} | options
+    return studies.stability(
+        loss, population, chain or chains.iid(16), method or mcjax.sgd(0.1), **options
+    )
+
+
+def test_a_users_loss_and_the_last_iterate():
+    report = own()
+    assert near(report["stability"], 0.1)  # the sum of the steps, over n
+    assert near(report["generalization_gap"], 0.1)
+
+
+def test_coupled_runs_share_their_path():
+    report = own(loss=lambda x, z: (x - z) ** 2, population=[1.0], chain=chains.lazy_cycle(16))
+    assert report["stability"].high == 0
+
+
+def test_a_replacement_may_equal_the_example():
+    per_run = own(chain=chains.iid(1), steps=1).results["measured, n=1, T=1"]["stability"]
+    assert set(per_run.ravel()) == {0, 0.2}
+
+
+def test_a_negative_weak_empirical_risk_is_not_clipped():
+    task = problems.saddle_family(
+        np.ones((4, 1, 1)), [[1], [1], [-1], [-1]], [[1], [-1], [1], [-1]]
+    )
+    report = studies.generalization(
+        task, key=KEY, runs=100_000, sizes=[64], indices=1, schedule=0.0613
+    )
+    assert report["weak_empirical_risk"].high < 0 < report["weak_risk"].value
+    assert near(report["weak_empirical_risk"], -0.015)
+    assert near(report["weak_risk"], 0)
+    assert report["strong_gap"].low > 0.3
+
+
+def test_stability_is_measured_in_float64_and_a_zero_norm_is_safe():
+    with jax.enable_x64(False):
+        assert near(own(x0=1e4, method=mcjax.sgd(1e-6))["stability"], 1e-6)
+    kinked = problems.saddle_family(*GAME, kappa=0.5)
+    assert np.isfinite(
+        jax.tree.leaves(jax.grad(kinked.loss)(kinked.x0, kinked.population[0]))
+    ).all()
+
+
+def test_a_small_ball_hides_the_instability():
+    drifting = {"population": [1.0] * 9 + [-1.0], "steps": 256, "chain": chains.iid(256)}
+    free, caged = (
+        own(method=mcjax.sgd(0.03, project=project, average="step"), **drifting)["stability"]
+        for project in (None, mcjax.projections.ball(0.05))
+    )
+    assert near(free, 0.36 * 0.03 * 257 / 2 / 256)
+    assert caged.high < free.low / 20
