@@ -16,8 +16,9 @@ def simple_walk(graph: Any, *, weighted: bool = False, start: Any = "stationary"
     """Move to a random neighbour. The stationary law is proportional to the degrees.
 
     Args:
-        graph: A connected networkx graph, whose nodes are numbered in its own order, or an
-            adjacency matrix, dense or sparse. Self-loops are ignored.
+        graph: A connected networkx graph, whose nodes are numbered in its own order, an
+            adjacency matrix, dense or sparse, or what `io.read_graph` returns. Self-loops are
+            ignored.
         weighted: Choose neighbours in proportion to the edge weights, which are otherwise ignored.
         start: A state, a law, or "stationary".
     """
@@ -64,7 +65,11 @@ def metropolis_walk(
 
 
 def adjacency(graph: Any, weighted: bool = False) -> Any:
-    if hasattr(graph, "adjacency"):
+    if isinstance(
+        getattr(graph, "labels", None), tuple
+    ):  # from read_graph, which settled the weights
+        graph, weighted = graph.adjacency, True
+    elif hasattr(graph, "adjacency"):
         import networkx
 
         weight: Any = "weight" if weighted else None

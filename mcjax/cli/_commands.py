@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -30,6 +30,35 @@ class Options:
     """Print one JSON document."""
 
 
+@Parameter(name="*", group="Reading files")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    target: str | None = None
+    """The target column: a name, or a position from 0 (-1 is the last)."""
+    features: str | None = None
+    """The feature columns, separated by commas; by default, all other numeric ones."""
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    """Whether the file has a header, where it does not show."""
+    separator: str | None = None
+    """The character between cells, or tab, or space."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
+    sheet: str | None = None
+    """The worksheet to read."""
+    zero_based: bool | None = None
+    """LIBSVM indices start at 0."""
+    weighted: bool = False
+    """Use the graph's edge weights."""
+    largest_component: bool = False
+    """Keep only the graph's largest component."""
+    orientation: Literal["rows", "columns"] | None = None
+    """Which of the matrix's lines are the laws of the next state."""
+    counts: bool = False
+    """The matrix holds weights, to be divided by their sums."""
+    absorbing: bool = False
+    """A state without transitions stays where it is."""
+
+
 def demo(*, options: Options = Options()) -> None:
     """Token regression of scikit-learn's diabetes table on the karate club graph."""
     from mcjax.cli import _regression
@@ -37,4 +66,58 @@ def demo(*, options: Options = Options()) -> None:
     _regression.demo(options)
 
 
-COMMANDS = (demo,)
+def simulate(
+    table: Path,
+    /,
+    *,
+    graph: str | None = None,
+    matrix: Path | None = None,
+    start: str | None = None,
+    standardize: bool = False,
+    intercept: Annotated[bool, Parameter(negative="--no-intercept")] = True,
+    a: float | None = None,
+    k0: float | None = None,
+    options: Options = Options(),
+    reading: Reading = Reading(),
+) -> None:
+    """Token regression of your table; without a graph or a matrix, on independent rows.
+
+    Args:
+        table: CSV, TSV, LIBSVM, xlsx, npy or npz, gzipped or not.
+        graph: A file, or a name such as karate or ring:32, for a Metropolis walk.
+        matrix: A file with the transition matrix to follow.
+        start: The label of the matrix's first state; by default it starts stationary.
+        standardize: Centre the features and give them variance 1.
+        intercept: Add a column of ones.
+        a: The step size is a/(k+k0); by default a = 2/mu.
+        k0: By default, the least for which no step overshoots.
+    """
+    from mcjax.cli import _regression
+
+    chain = _regression.read_chain(graph, matrix, start, reading)
+    _regression.run(
+        _regression.read_table(table, reading, standardize, intercept), chain, a, k0, options
+    )
+
+
+def inspect(
+    file: str,
+    /,
+    *,
+    kind: Annotated[Literal["table", "graph", "matrix"], Parameter(name="--as")],
+    json: bool = False,
+    reading: Reading = Reading(),
+) -> None:
+    """Say what was read from a file, and the facts of its chain.
+
+    Args:
+        file: A file, or the name of a graph.
+        kind: What the file holds. A graph's chain is its simple walk.
+        json: Print one JSON document.
+    """
+    from mcjax.cli import _files
+
+    _files.inspect(file, kind, reading, json)
+
+
+COMMANDS = (demo, simulate, inspect)

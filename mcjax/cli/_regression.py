@@ -1,16 +1,18 @@
-"""The job behind `mcjax demo`: token regression, printed."""
+"""The job behind `mcjax demo` and `mcjax simulate`: token regression, printed."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from mcjax import plot, problems, studies
-from mcjax.cli import _device
-from mcjax.cli._commands import Options
+from mcjax import _checks, chains, io, plot, problems, studies
+from mcjax._errors import InputError
+from mcjax.cli import _device, _files
+from mcjax.cli._commands import Options, Reading
 from mcjax.cli._output import note, print_json, table
-from mcjax.engine._keys import from_seed
+from mcjax.engine._keys import MOST_STEPS, from_seed
 from mcjax.io import _atomic
 from mcjax.methods import schedules, sgd
 from mcjax.plot import _style
@@ -20,24 +22,67 @@ _LEVELS = (0.5, 0.9, 0.99)
 
 
 def demo(options: Options) -> None:
-    import networkx
     from sklearn.datasets import load_diabetes
 
     diabetes: Any = load_diabetes(scaled=False)
-    columns = diabetes.data[:, [diabetes.feature_names.index(name) for name in ("bmi", "bp", "s5")]]
-    features = np.c_[(columns - columns.mean(axis=0)) / columns.std(axis=0), np.ones(len(columns))]
-    note(
-        "The diabetes table: bmi, bp and s5, standardized, with an intercept. Its 442 rows are "
-        "dealt in order to the 34 nodes of the unweighted karate club graph, for a Metropolis walk."
+    names = "bmi", "bp", "s5"
+    columns = diabetes.data[:, list(map(diabetes.feature_names.index, names))]
+    source = "Using bmi, bp and s5 of scikit-learn's diabetes table, on the karate club graph."
+    data = io.Table(columns, diabetes.target, names, "progression", (source,))
+    run(data.standardized().with_intercept(), io.read_graph("karate"), 4, 20, options)
+
+
+def read_table(path: Path, reading: Reading, standardize: bool, intercept: bool) -> io.Table:
+    data = _files.read_table(path, reading)
+    if data.targets is None:
+        raise InputError(
+            f"Name the target with --target. The columns are {list(data.feature_names[:20])}."
+        )
+    data = data.standardized() if standardize else data
+    return data.with_intercept() if intercept else data
+
+
+def read_chain(graph: str | None, matrix: Path | None, start: str | None, reading: Reading) -> Any:
+    if graph is not None and matrix is not None:
+        raise InputError("Give --graph or --matrix, not both.")
+    if start is not None and matrix is None:
+        raise InputError("--start names a state of --matrix; give that too.")
+    if matrix is None:
+        return None if graph is None else _files.read_graph(graph, _files.for_the_chain(reading))
+    read = _files.read_matrix(matrix, _files.for_the_chain(reading))
+    for text in read.notes:
+        note(text)
+    if start is None:
+        return chains.finite(read.matrix)
+    return chains.finite(
+        read.matrix, start=read.labels.index(_checks.one_of("--start", start, read.labels))
     )
+
+
+def run(data: io.Table, chain: Any, a: float | None, k0: float | None, options: Options) -> None:
+    """`chain` is a graph that was read, a finite chain, or None."""
     _device.select(options.device)
-    problem = problems.token_regression(features, diabetes.target, networkx.karate_club_graph())
-    run(problem, 4, 20, options)
-
-
-def run(problem: problems.ReadyProblem, a: float, k0: float, options: Options) -> None:
     key = from_seed(options.seed)
+    _checks.count("--steps", options.steps, least=10, most=MOST_STEPS)
     _atomic.check_writable(options.out)
+    for text in (*data.notes, *getattr(chain, "notes", ())):
+        note(text)
+    problem = problems.token_regression(data.features, data.targets, chain)
+    if chain is None:
+        note("Each step draws one row, independently.")
+    else:
+        assert isinstance(problem.chain, chains.FiniteChain)
+        walk = (
+            "the matrix's chain"
+            if chain is problem.chain
+            else "a Metropolis walk aimed at their shares"
+        )
+        note(
+            f"Dealt the {len(data.features):,} rows in order to {problem.chain.n:,} nodes, "
+            f"for {walk}."
+        )
+    a = 2 / problem._facts.mu if a is None else _checks.real("--a", a, above=0)
+    k0 = a * problem._facts.largest_curvature if k0 is None else k0
     report = studies.convergence(
         problem,
         sgd(schedules.harmonic(a, k0)),

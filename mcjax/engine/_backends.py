@@ -11,15 +11,19 @@ from mcjax.engine.staging.trace import Staged
 
 Backend = Literal["auto", "scan", "fused"]
 
-# Both compile time and the time saved by a step grow with the step's size, so the length at
-# which fusing pays hardly depends on it.
-_REPAYING_RUN_STEPS = 5e6
+# Measured on two cores. A small kernel compiles sooner than XLA's loop does.
+_SHORTEST = 2e5  # run-steps; a shorter job is over at once on either back end
 _FEWEST_COSTED_RUNS = 32  # scan takes about as long for one run as for so many
-_LARGEST_AUTOMATIC = 6000  # beyond it, XLA's matrix products catch up
+_XLA_SECONDS = 0.7
+_LLVM_SECONDS_PER_OPERATION = 8e-4
+_SAVED_SECONDS_PER_OPERATION = 1.5e-10
+_LARGEST_AUTOMATIC = 12_000  # beyond it, XLA's matrix products catch up
+_TOO_SHORT = "the job is too short to repay compiling"
 
 
 def choose(backend: Backend, staged: Staged, runs: int, steps: int) -> tuple[bool, str]:
     """Whether to fuse, and why. The answer does not depend on what has been compiled before."""
+    work = max(runs, _FEWEST_COSTED_RUNS) * steps
     if backend == "scan":
         return False, "scan was asked for"
     if backend == "auto":
@@ -27,8 +31,8 @@ def choose(backend: Backend, staged: Staged, runs: int, steps: int) -> tuple[boo
             return False, "the call is traced by jit, vmap or grad"
         if not _layout.on_cpu() or len(_layout.devices()) > 1:
             return False, "the runs go to an accelerator or to several devices"
-        if max(runs, _FEWEST_COSTED_RUNS) * steps < _REPAYING_RUN_STEPS:
-            return False, "the job is too short to repay compiling"
+        if work < _SHORTEST:
+            return False, _TOO_SHORT
     try:
         size = len(lower(staged.program).values)
         kernel.host()
@@ -42,4 +46,6 @@ def choose(backend: Backend, staged: Staged, runs: int, steps: int) -> tuple[boo
         return True, "fused was asked for"
     if size > _LARGEST_AUTOMATIC:
         return False, f"the step is too large to gain: {size:,} scalar operations"
+    if size * (_LLVM_SECONDS_PER_OPERATION - work * _SAVED_SECONDS_PER_OPERATION) > _XLA_SECONDS:
+        return False, _TOO_SHORT
     return True, f"the step fuses into {size:,} scalar operations, and the job repays compiling"

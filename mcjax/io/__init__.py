@@ -1,3 +1,22 @@
-"""Files in and out, as plain arrays."""
+"""Tables, graphs and transition matrices from files, as plain arrays.
 
-__all__ = []
+Each reader lists in `notes` all that it did to the input, and refuses what is ambiguous.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mcjax.io._graph import Graph, read_graph
+    from mcjax.io._matrix import Matrix, read_matrix
+    from mcjax.io._table import Table, read_table
+
+__all__ = ["Graph", "Matrix", "Table", "read_graph", "read_matrix", "read_table"]
+
+
+def __getattr__(name: str) -> Any:
+    """The readers load on first use: saving a result needs none of their libraries."""
+    if name not in __all__:
+        raise AttributeError(f"module 'mcjax.io' has no attribute {name!r}")
+    module = importlib.import_module(f"mcjax.io._{name.removeprefix('read_').lower()}")
+    return getattr(module, name)

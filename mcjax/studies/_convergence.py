@@ -29,7 +29,7 @@ from mcjax.studies._theorems import Claim
 from mcjax.theory.pl import Constants
 
 _SHAPE = "log(k/delta) shape"
-_EXACT_MEAN_SECONDS = 15
+_EXACT_MEAN_SECONDS = 8
 
 
 @Study

@@ -80,7 +80,7 @@ class LinearModel:
         if self._pools:
             return 6e-6 + 4e-10 * (d + 1) ** 4
         transitions = n if isinstance(self.chain, StickyAnalysis) else self.chain.matrix.nnz
-        work = n * 2e-7 + (n * (d + 25) + 2 * transitions) * (d + 1) ** 2 * 2e-10
+        work = n * 4e-7 + (n * (d + 25) + 2 * transitions) * (d + 1) ** 2 * 2e-10
         return (8e-6 + work) * (1 if self.noise is None else 3)
 
     @property

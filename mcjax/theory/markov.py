@@ -135,7 +135,8 @@ class Analysis:
         """The centred V with V - PV = values - E[values]; the first axis counts states."""
         values = np.asarray(values, np.float64)
         flat = values.reshape(self.n, -1)
-        fundamental = np.eye(self.n) - self._deviation("Poisson equation")
+        deviation = self._deviation("Poisson equation")
+        fundamental = np.eye(self.n) - deviation
         return np.linalg.solve(fundamental, flat - self.stationary @ flat).reshape(values.shape)
 
     def _push(self, masses: np.ndarray) -> np.ndarray:

@@ -56,8 +56,8 @@ def host() -> Target:
 
 def choose_lanes(step: ScalarStep, target: Target) -> int:
     """Several vectors in flight hide latency, until their values no longer fit the registers."""
-    size = len(step.values)
-    return target.vector_bytes // 4 * (4 if size < 300 else 2 if size < 1200 else 1)
+    size, loaded = len(step.values), sum(v.op == "load" and v.varies for v in step.values)
+    return target.vector_bytes // 4 * (1 if size > 1200 or loaded > 48 else 2 if size > 300 else 4)
 
 
 def translate(step: ScalarStep, lanes: int, target: Target) -> tuple[Any, Any]:
