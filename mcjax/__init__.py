@@ -7,7 +7,7 @@ from mcjax._errors import InputError, SimulationWarning
 from mcjax._version import __version__
 
 if TYPE_CHECKING:
-    from mcjax import chains, io, plot, problems, stats, studies, theory
+    from mcjax import chains, experiments, io, plot, problems, stats, studies, theory
     from mcjax.chains import Chain
     from mcjax.engine import Process, Result, join, load, simulate
     from mcjax.methods import projections, schedules, sgd, sgda
@@ -23,6 +23,7 @@ __all__ = [
     "SimulationWarning",
     "__version__",
     "chains",
+    "experiments",
     "io",
     "join",
     "load",

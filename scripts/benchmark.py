@@ -2,7 +2,7 @@
 
     python scripts/benchmark.py [WORKLOAD ...] [--precision float32] [--seconds 1] [--json FILE]
 
-Each figure is the median of five warm calls, in millions of run-steps a second. Every
+Each figure is the median of three warm calls, in millions of run-steps a second. Every
 implementation's mean final gap is checked against mcjax's.
 """
 
@@ -26,7 +26,7 @@ from workloads import WORKLOADS, Workload
 import mcjax
 
 Runner = Callable[[int], Any]  # steps -> a function that runs them and returns the final gaps
-ROUNDS = 5
+ROUNDS = 3
 AGREEMENT_STEPS = 200
 AGREEMENT_ERRORS = 5.5  # a false-alarm rate of 1e-6, over all the comparisons
 

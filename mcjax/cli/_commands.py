@@ -120,4 +120,55 @@ def inspect(
     _files.inspect(file, kind, reading, json)
 
 
-COMMANDS = (demo, simulate, inspect)
+@Parameter(name="*", group="Several processes")
+@dataclass(frozen=True, kw_only=True)
+class Cluster:
+    shard: str = "0/1"
+    """I/N: do the I-th of N shares of the chunks, counted from 0."""
+    distributed: bool = False
+    """Take a share by jax.distributed, which detects SLURM and TPU pods."""
+    coordinator: str | None = None
+    """HOST:PORT of process 0, where nothing is detected."""
+    processes: int | None = None
+    """Their number."""
+    process_id: int | None = None
+    """This one's, from 0."""
+
+
+def run(
+    experiment: Path,
+    /,
+    *,
+    out: Path | None = None,
+    dry_run: bool = False,
+    device: Device | None = None,
+    json: bool = False,
+    cluster: Cluster = Cluster(),
+) -> int:
+    """Run an experiment file as a batch. The same command resumes it.
+
+    Args:
+        experiment: A TOML file.
+        out: The batch's directory.
+        dry_run: Only give the plan, with estimated time, memory and disk.
+        device: Where to run; by default, JAX's choice.
+        json: Print one JSON document.
+    """
+    from mcjax.cli import _batches
+
+    return _batches.run(experiment, out, cluster, device, dry_run, json)
+
+
+def report(directory: Path, /, *, json: bool = False) -> None:
+    """Write a batch's verdicts, figures and numbers, finished or not.
+
+    Args:
+        directory: The batch's directory.
+        json: Print one JSON document.
+    """
+    from mcjax.cli import _batches
+
+    _batches.report(directory, json)
+
+
+COMMANDS = (demo, simulate, inspect, run, report)

@@ -14,6 +14,7 @@ from mcjax.cli._commands import Options, Reading
 from mcjax.cli._output import note, print_json, table
 from mcjax.engine._keys import MOST_STEPS, from_seed
 from mcjax.io import _atomic
+from mcjax.io._bundled import bundled
 from mcjax.methods import schedules, sgd
 from mcjax.plot import _style
 from mcjax.stats._estimates import standard_error
@@ -22,14 +23,9 @@ _LEVELS = (0.5, 0.9, 0.99)
 
 
 def demo(options: Options) -> None:
-    from sklearn.datasets import load_diabetes
-
-    diabetes: Any = load_diabetes(scaled=False)
-    names = "bmi", "bp", "s5"
-    columns = diabetes.data[:, list(map(diabetes.feature_names.index, names))]
-    source = "Using bmi, bp and s5 of scikit-learn's diabetes table, on the karate club graph."
-    data = io.Table(columns, diabetes.target, names, "progression", (source,))
-    run(data.standardized().with_intercept(), io.read_graph("karate"), 4, 20, options)
+    data = bundled("diabetes", ["bmi", "bp", "s5"]).standardized().with_intercept()
+    note("The graph is Zachary's karate club, unweighted.")
+    run(data, io.read_graph("karate"), 4, 20, options)
 
 
 def read_table(path: Path, reading: Reading, standardize: bool, intercept: bool) -> io.Table:

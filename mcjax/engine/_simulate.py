@@ -66,7 +66,7 @@ def simulate(
     [0.125, 0.03125]
     """
     process = as_process(problem, method)
-    key, runs, envelopes = _keys.check(key), check_runs(runs), _check_envelopes(envelopes)
+    key, runs, envelopes = _keys.check(key), check_runs(runs), check_envelopes(envelopes)
     steps = _checks.count("steps", steps, most=_keys.MOST_STEPS)
     threads = _layout.cores() if threads is None else _checks.count("threads", threads, most=4096)
     _checks.one_of("backend", backend, ["auto", "scan", "fused"])
@@ -159,12 +159,12 @@ def check_record(record: Any, steps: int) -> list[int]:
             f"record must list the steps to record, such as [10, 100]; got {record!r}."
         )
     recorded = [_checks.count("A recorded step", k, least=0, most=steps) for k in record]
-    if not recorded or np.any(np.diff(recorded) <= 0):
-        raise InputError("record must be non-empty and increasing; use sorted(set(record)).")
+    if np.any(np.diff(recorded) <= 0):
+        raise InputError("record must be increasing; use sorted(set(record)).")
     return recorded
 
 
-def _check_envelopes(envelopes: Any) -> Envelopes:
+def check_envelopes(envelopes: Any) -> Envelopes:
     envelopes = {} if envelopes is None else envelopes
     if not isinstance(envelopes, Mapping) or not all(isinstance(name, str) for name in envelopes):
         raise InputError("envelopes must map names to functions: {'1/k': lambda k: 1 / k}.")

@@ -7,6 +7,7 @@ from mcjax.studies._pathwise import pathwise
 from mcjax.studies._report import Curve, Report
 from mcjax.studies._scaling import mixing_scaling, tail_growth
 from mcjax.studies._study import Job, Plan, Study
+from mcjax.studies._tails import tails
 
 __all__ = [
     "Curve",
@@ -21,4 +22,5 @@ __all__ = [
     "pathwise",
     "stability",
     "tail_growth",
+    "tails",
 ]

@@ -51,7 +51,7 @@ def stability(
 
 @Study
 def generalization(
-    task: Learning | Callable[[int, float], Learning],
+    task: Learning | Callable[..., Learning],
     chains: Chains | None = None,
     *,
     runs: int,
@@ -66,7 +66,7 @@ def generalization(
     chains, each name ends in the chain's, as in "Theorem 3 [cycle]".
 
     Args:
-        task: A `problems.Learning`, or a function of (steps, step_size) that makes one.
+        task: A `problems.Learning`, or a function that makes one from `steps=` and `step_size=`.
         chains: By name, functions of n such as `chains.lazy_cycle`, or chains of a fixed size.
             By default, independent draws.
         sizes: The numbers of examples.

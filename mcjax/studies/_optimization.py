@@ -27,7 +27,7 @@ _MOST_GRADIENTS = 256
 
 @Study
 def optimization(
-    task: Learning | Callable[[int, float], Learning],
+    task: Learning | Callable[..., Learning],
     chains: Chains | None = None,
     *,
     runs: int,

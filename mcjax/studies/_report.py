@@ -11,6 +11,7 @@ import numpy as np
 from mcjax import _checks
 from mcjax.stats._estimates import Estimate
 from mcjax.stats._verdicts import Finding
+from mcjax.studies import _summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +81,10 @@ class Draft:
     notes: list[str] = field(default_factory=list)
 
     def report(self, *results: Any) -> Report:
-        diverged, runs = np.sum([(r.diverged.sum(), len(r.runs)) for r in results], axis=0)
-        note = f"{diverged:,} of {runs:,} runs diverged and count as +inf."
-        return Report(self.findings, dict(self.curves), (*self.notes, *[note] * bool(diverged)))
+        runs, diverged = np.sum(list(map(_summary.tally, results)), axis=0)
+        notes = [f"{diverged:,} of {runs:,} runs diverged and count as +inf."] * bool(diverged)
+        notes += [_summary.NOTE] * isinstance(results[0], _summary.Summary)
+        return Report(self.findings, dict(self.curves), (*self.notes, *notes))
 
 
 def _with_looseness(finding: Finding) -> str:

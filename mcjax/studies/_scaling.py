@@ -16,6 +16,7 @@ from mcjax.problems._problem import Problem
 from mcjax.stats._estimates import CONFIDENCE, Estimate
 from mcjax.stats._resampling import resample, slope
 from mcjax.stats._verdicts import measured
+from mcjax.studies import _summary
 from mcjax.studies._report import Draft, Report, measured_curve
 from mcjax.studies._study import Job, Plan, Study
 
@@ -36,7 +37,7 @@ def tail_growth(
 
     "slope" is its growth per unit of log(1/delta), and "exponent" the power of log(1/delta), both
     between the extreme deltas. Theorem 3.1 allows a power of 1. The intervals come from order
-    statistics; about 40 / delta runs give a useful one.
+    statistics; about 40 / delta runs give a useful one. In a batch it can run in summary mode.
     """
     method, steps = check_method(problem, method), _checks.count("steps", steps)
     after = _checks.count("after", after, least=0, most=steps - 1)
@@ -45,9 +46,9 @@ def tail_growth(
         raise InputError(f"deltas must hold at least two values; got {deltas}.")
     _, k0, b = schedules._power_law(method.schedule) or (1, 0, 1)
 
-    def conclude(results: Mapping[str, Result]) -> Report:
+    def conclude(results: Mapping[str, _summary.Outcome]) -> Report:
         result, draft, logs = results["gap"], Draft(), -np.log(shares)
-        value, low, high = estimate = stats.quantiles(result.sup(_RATE, after=after), 1 - shares)
+        value, low, high = estimate = _summary.sup_quantiles(result, _RATE, after, 1 - shares)
         draft.curves["uniform quantile"]["every step"] = measured_curve(
             "log(1/delta)", logs, estimate
         )
@@ -65,7 +66,7 @@ def tail_growth(
 
     envelopes = {_RATE: schedules._decay(k0, b)}
     job = Job(problem, method, runs=runs, steps=steps, record=[after, steps], envelopes=envelopes)
-    return Plan({"gap": job}, conclude)
+    return Plan({"gap": job}, conclude, takes_summaries=True)
 
 
 @Study

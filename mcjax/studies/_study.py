@@ -52,6 +52,7 @@ class Plan:
 
     jobs: Mapping[str, Job]
     conclude: Callable[[Mapping[str, Any]], Report]
+    takes_summaries: bool = False  # whether a batch may hand it histograms in place of results
 
 
 class Study:

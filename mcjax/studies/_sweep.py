@@ -75,7 +75,7 @@ class Point:
 
 
 def plan_series(
-    task: Learning | Callable[[int, float], Learning],
+    task: Learning | Callable[..., Learning],
     chains: Chains | None,
     sizes: Sequence[int],
     steps: Steps,
@@ -85,7 +85,7 @@ def plan_series(
     model = (
         task
         if isinstance(task, Learning)
-        else _checks.function("task", task, "linear_model(X, y)")(2, 1.0)
+        else _checks.function("task", task, "lambda steps, step_size: ...")(steps=2, step_size=1.0)
     )
     if model.constants is None and (steps is None or schedule is None):
         raise InputError(
@@ -108,7 +108,10 @@ def plan_series(
             size if callable(size) else schedules.constant(size),
         )
         return Point(
-            task if isinstance(task, Learning) else task(T, float(size(0.0))), chain, T, size
+            task if isinstance(task, Learning) else task(steps=T, step_size=float(size(0.0))),
+            chain,
+            T,
+            size,
         )
 
     series = {}

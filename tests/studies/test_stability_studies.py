@@ -17,7 +17,7 @@ RNG = np.random.default_rng(0)
 FEATURES = RNG.normal(size=(12, 2))
 GAME = RNG.normal(size=(5, 2, 2)), RNG.normal(size=(5, 2)), RNG.normal(size=(5, 2))
 numbers = np.vectorize(lambda text: float(Fraction(text)))
-tight = lambda name: lambda steps, size: problems.nearly_tight(name, steps=steps, step_size=size)
+tight = lambda name: functools.partial(problems.nearly_tight, name)
 
 
 def near(finding, truth):
@@ -120,7 +120,7 @@ def test_the_linear_instance_is_tight_on_any_chain():
 
 
 def test_opposite_data_sets_attain_the_sharp_form():
-    task = dataclasses.replace(tight("linear")(9, 0.1), _fixed_rows=(0, 1))
+    task = dataclasses.replace(tight("linear")(steps=9, step_size=0.1), _fixed_rows=(0, 1))
     report = studies.generalization(task, key=KEY, runs=5, sizes=[4], steps=9, indices="all")
     assert ratio(report["Theorem 1 sharp"]) == pytest.approx(1, rel=1e-12)
 

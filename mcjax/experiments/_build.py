@@ -1,0 +1,189 @@
+"""From the tables of an experiment file to plans.
+
+A table with `use = "name"` stands for the result of calling that function with the table's other
+keys. One with `function = "name"` stands for the function itself, with those keys filled in.
+"""
+
+import functools
+import importlib
+import inspect
+import sys
+import types
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import optax
+
+from mcjax import _checks, chains, io, methods, problems, studies
+from mcjax._errors import InputError
+from mcjax.experiments._schema import Table
+from mcjax.io._bundled import bundled
+from mcjax.methods import projections, schedules
+from mcjax.theory import pl, stability
+
+
+class Inputs:
+    """The files that an experiment names. `copies` stands in for them once it is stored."""
+
+    def __init__(self, folder: Path, copies: Mapping[str, Path] | None = None) -> None:
+        self.folder, self.copies, self.used = folder, copies, dict[str, Path]()
+        self.notes: dict[str, None] = {}
+        self._modules: dict[str, Any] = {}
+
+    def find(self, name: str) -> Path | None:
+        path = self.folder / name if self.copies is None else self.copies.get(name)
+        if path is None or not path.is_file():
+            return None
+        self.used[name] = path
+        return path
+
+    def module(self, name: str) -> Any:
+        """A module beside the experiment file, or else an installed one."""
+        if name not in self._modules:
+            path = self.find(name.replace(".", "/") + ".py")
+            sys.path.insert(0, str(self.folder))
+            try:
+                self._modules[name] = (
+                    importlib.import_module(name) if path is None else _executed(name, path)
+                )
+            finally:
+                sys.path.remove(str(self.folder))
+        return self._modules[name]
+
+
+class Builder:
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs, self._built = inputs, dict[str, Any]()
+        modules = (chains, problems, methods, schedules, projections, studies)
+        self.catalogue = {name: getattr(m, name) for m in modules for name in m.__all__}
+        self.catalogue |= {"pl.Constants": pl.Constants, "stability.Constants": stability.Constants}
+        self.catalogue |= {"dataset": _dataset} | {
+            reader.__name__: self._reading(reader)
+            for reader in (io.read_table, io.read_graph, io.read_matrix)
+        }
+
+    def plan(self, study: Table) -> studies.Plan:
+        if "use" not in study:
+            raise InputError('study.use must name a study, as in use = "convergence".')
+        plan = self._call(study, "study")
+        if not isinstance(plan, studies.Plan):
+            raise InputError(
+                f"study.use: {study['use']!r} is no study, and returns no studies.Plan."
+            )
+        return plan
+
+    def _value(self, value: Any, key: str) -> Any:
+        if isinstance(value, list):
+            return [self._value(item, f"{key}[{i}]") for i, item in enumerate(value)]
+        if not isinstance(value, dict):
+            return value
+        if not {"use", "function"} & set(value):
+            if key.endswith(("problem", "method", "chain", "schedule", "task", "sampler")):
+                raise InputError(f'{key} must say what it is, as in use = "name".')
+            return {name: self._value(item, f"{key}.{name}") for name, item in value.items()}
+        if repr(value) not in self._built:  # the points of a sweep share what they do not vary
+            self._built[repr(value)] = self._call(value, key)
+        return self._built[repr(value)]
+
+    def _call(self, table: Table, key: str) -> Any:
+        how = "use" if "use" in table else "function"
+        function = self._function(table[how], f"{key}.{how}")
+        given = {
+            name: self._value(item, f"{key}.{name}") for name, item in table.items() if name != how
+        }
+        parameters = inspect.signature(function).parameters
+        if isinstance(given.get("table"), io.Table) and "table" not in parameters:
+            data = given.pop("table")
+            if data.targets is None:
+                raise InputError(f"{key}.table.target must name the target column.")
+            given |= {
+                "features": data.features,
+                "labels" if "labels" in parameters else "targets": data.targets,
+            }
+        takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
+        for name in given:
+            if name not in parameters and not takes_any:
+                raise InputError(
+                    f"{key}.{name} is no setting of {table[how]}. {_checks.suggestion(name, parameters)}"
+                )
+        if how == "function":
+            return functools.partial(function, **given)
+        for name, p in parameters.items():
+            if (
+                p.default is p.empty
+                and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+                and name not in given
+            ):
+                raise InputError(f"{key}.{name} is missing: {table[how]} needs it.")
+        try:
+            return function(**given)
+        except InputError as error:
+            raise InputError(f"{key}: {error}") from error
+        except Exception as error:  # a value of the wrong kind, or a fault in the user's function
+            raise InputError(
+                f"{key}: {table[how]} failed with {type(error).__name__}: {error}"
+            ) from error
+
+    def _function(self, name: Any, key: str) -> Callable[..., Any]:
+        if not isinstance(name, str):
+            raise InputError(f"{key} must be a name in quotes; got {name!r}.")
+        if ":" in name:
+            module, _, attribute = name.partition(":")
+            try:
+                known = vars(self.inputs.module(module))
+            except Exception as error:
+                raise InputError(
+                    f"{key}: importing {module} failed with {type(error).__name__}: {error}"
+                ) from error
+        elif name.startswith("optax."):
+            known, attribute = vars(optax), name.removeprefix("optax.")
+        else:
+            known, attribute = self.catalogue, name
+        if not callable(function := known.get(attribute)):
+            options = [n for n, value in known.items() if callable(value)]
+            raise InputError(
+                f"{key}: there is no {name!r}. {_checks.suggestion(attribute, options)}"
+            )
+        return function.plan if isinstance(function, studies.Study) else function
+
+    def _reading(self, reader: Callable[..., Any]) -> Callable[..., Any]:
+        def read(
+            path: str, *, standardize: bool = False, intercept: bool = False, **options: Any
+        ) -> Any:
+            is_named_graph = reader is io.read_graph and "." not in path and "/" not in path
+            found = reader(
+                self.inputs.find(path) or (path if is_named_graph else self.inputs.folder / path),
+                **options,
+            )
+            found = _prepared(found, standardize, intercept) if reader is io.read_table else found
+            self.inputs.notes |= dict.fromkeys(f"{path}: {note}" for note in found.notes)
+            return found.matrix if reader is io.read_matrix else found
+
+        own = list(inspect.signature(read).parameters.values())[1:3] * (reader is io.read_table)
+        signature = inspect.Signature([*inspect.signature(reader).parameters.values(), *own])
+        read.__signature__ = signature  # pyright: ignore[reportFunctionMemberAccess]
+        return read
+
+
+def _dataset(
+    name: str,
+    features: Sequence[str] | None = None,
+    standardize: bool = False,
+    intercept: bool = False,
+) -> io.Table:
+    return _prepared(bundled(name, features), standardize, intercept)
+
+
+def _prepared(table: io.Table, standardize: bool, intercept: bool) -> io.Table:
+    table = table.standardized() if standardize else table
+    return table.with_intercept() if intercept else table
+
+
+def _executed(name: str, path: Path) -> types.ModuleType:
+    """Run a file afresh, so that neither Python's caches nor a namesake can stand in for it."""
+    module = types.ModuleType(f"_mcjax_experiment_{name}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+    return module

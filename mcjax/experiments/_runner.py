@@ -1,0 +1,135 @@
+"""Running a batch's chunks."""
+
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+
+from mcjax import _checks
+from mcjax._errors import InputError, SimulationWarning
+from mcjax.engine import _keys
+from mcjax.engine._result import Result
+from mcjax.engine._simulate import check_record
+from mcjax.experiments import _planning
+from mcjax.experiments._store import Cut, Store, split
+from mcjax.studies._study import Job
+from mcjax.studies._summary import Summary, tally
+
+_FIRST_STRETCH = 10**8  # run-steps: about a second for a small step
+
+
+def run(
+    path: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    shard: tuple[int, int] = (0, 1),
+    dry_run: bool = False,
+    log: Callable[[str], None] | None = None,
+) -> dict[str, Any]:
+    """Run an experiment file into the directory `out`, or go on with it.
+
+    Args:
+        shard: (i, n) does every n-th chunk, starting with number i, counted from 0.
+        dry_run: Write nothing, and return the plan with its estimated time, memory and disk.
+        log: Gets a line for each note on the inputs and each finished chunk.
+
+    Returns:
+        The number of "chunks" in all, of those in this "shard", and of those "computed" now.
+    """
+    shards = _checks.count("The number of shards", shard[1])
+    index = _checks.count("The shard, counted from 0,", shard[0], least=0, most=shards - 1)
+    if out is None and not dry_run:
+        raise InputError("Say where the results go, with --out DIR.")
+    store, log = Store(out or ""), log or (lambda line: None)
+    stored = None if out is None else store.manifest()
+    prepared = _planning.prepare(path, stored)
+    for note in prepared.inputs.notes:
+        log(note)
+    if not dry_run:
+        stored = stored or store.begin(prepared.manifest, prepared.inputs.used)
+    if stored is not None:
+        _planning.check_same(prepared.manifest, stored, store.folder)
+    manifest = stored or prepared.manifest
+    with jax.enable_x64(manifest.precision == "float64"):
+        if dry_run:
+            with _quiet():
+                return _planning.estimate(prepared, manifest.cuts)
+        batch, key = prepared.experiment.batch, _keys.from_seed(prepared.experiment.seed)
+        workers = [
+            _Worker(store, number, cut, job, key, batch.summary, batch.checkpoint_seconds)
+            for number, (cut, job) in enumerate(zip(manifest.cuts, prepared.jobs))
+        ]
+        # Every job's first chunk comes first, so that an unfinished batch shows all its points.
+        every = sorted((chunk, w.number) for w in workers for chunk in range(len(w.cut.chunks)))
+        mine = list(enumerate(every, 1))[index::shards]
+        computed, left = 0, dict(mine)
+        for wait in (False, True):  # the second pass waits for chunks that another command held
+            for lock, (chunk, number) in list(left.items()):
+                with store.claim(lock, wait=wait) as is_mine:
+                    if is_mine:
+                        del left[lock]
+                    if is_mine and workers[number].finish(chunk):
+                        computed += 1
+                        log(f"Stored chunk {len(mine) - len(left)} of {len(mine)}.")
+    return {"chunks": len(every), "shard": len(mine), "computed": computed}
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The cautions were given while planning, and the report counts the diverged runs."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SimulationWarning)
+        yield
+
+
+class _Worker:
+    def __init__(
+        self,
+        store: Store,
+        number: int,
+        cut: Cut,
+        job: Job,
+        key: jax.Array,
+        summary: bool,
+        seconds: float,
+    ) -> None:
+        self.store, self.number, self.cut, self.job, self.key = store, number, cut, job, key
+        self.summary, self.seconds = summary, seconds
+        self.stride = max(_FIRST_STRETCH // min(cut.piece_runs, cut.runs) * min(seconds, 1), 1)
+
+    def finish(self, chunk: int) -> bool:
+        """Complete a chunk from wherever it stands. False if there was nothing to do."""
+        store, runs = self.store, self.cut.chunks[chunk]
+        path, begun = (store.path(self.number, chunk, suffix) for suffix in ("", ".begun"))
+        outcome: Any = store.read_chunk(self.number, chunk, self.cut, self.summary)
+        pieces = split(runs[tally(outcome)[0] if outcome else 0 :], self.cut.piece_runs)
+        for piece in pieces:
+            result = self._simulate(piece, store.read_result(begun, self.cut, piece, False), begun)
+            if self.summary:
+                outcome = outcome + Summary.of(result) if outcome else Summary.of(result)
+            (outcome if self.summary else result).save(path)
+        for litter in (begun, *path.parent.glob(f".{chunk}.*.partial")):
+            litter.unlink(missing_ok=True)
+        return bool(pieces)
+
+    def _simulate(self, runs: range, result: Result | None, checkpoint: Any) -> Result:
+        """Stretches are sized by the clock. Where they end has no effect on any number."""
+        steps, saved = self.cut.steps, time.perf_counter()
+        record = check_record(self.job.record, steps)
+        while True:
+            start, began = result.horizon if result else 0, time.perf_counter()
+            stop = min(start + int(self.stride), steps)
+            options = {"runs": runs, "steps": stop, "record": [k for k in record if k <= stop]}
+            with _quiet():
+                result = self.job.run(self.key, resume=result, backend=self.cut.backend, **options)
+            pace = (stop - start) / (time.perf_counter() - began)
+            self.stride = max(min(pace * self.seconds, 100 * self.stride), self.stride / 2, 1)
+            if stop == steps:
+                return result
+            if time.perf_counter() - saved > self.seconds / 2:
+                result.save(checkpoint)
+                saved = time.perf_counter()

@@ -1,0 +1,171 @@
+"""A batch's directory.
+
+    manifest.json              the format version, the experiment and how its jobs are cut
+    inputs/                    copies of the files that the experiment names
+    chunks/JOB/CHUNK.nc        a result, or in summary mode a summary of the chunk's runs so far
+    chunks/JOB/CHUNK.begun.nc  the runs in hand, up to the end of their last stretch
+
+Every file appears atomically, and its content follows from the manifest, so writers cannot clash.
+"""
+
+import errno
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import pydantic
+
+from mcjax._errors import InputError, warn
+from mcjax.engine._result import Result
+from mcjax.engine._storage import load
+from mcjax.experiments._schema import Experiment, parse
+from mcjax.io import _atomic, _netcdf
+from mcjax.studies._summary import Outcome, Summary, tally
+
+_OURS = re.compile(r"inputs|lock|manifest\.json|\..*\.partial|.*\.(out|err|log)")
+
+
+class Cut(pydantic.BaseModel):
+    """How one job is cut. A chunk is stored as one file; a piece is one call of `simulate`."""
+
+    point: str
+    job: str
+    runs: int
+    steps: int
+    chunk_runs: int
+    piece_runs: int
+    backend: Literal["scan", "fused"]
+    fingerprint: str
+
+    @property
+    def chunks(self) -> list[range]:
+        return split(range(self.runs), self.chunk_runs)
+
+
+class Manifest(pydantic.BaseModel):
+    format_version: int = _netcdf.FORMAT_VERSION
+    text: str
+    folder: str  # where the experiment file lay, for the modules that its own modules import
+    inputs: dict[str, str]  # each file's SHA-256, by the name that the experiment gives it
+    precision: Literal["float32", "float64"]
+    versions: dict[str, str]
+    cuts: list[Cut]
+
+    @property
+    def experiment(self) -> Experiment:
+        return parse(self.text, "The stored experiment")
+
+
+def split(runs: range, size: int) -> list[range]:
+    return [runs[first : first + size] for first in range(0, len(runs), size)]
+
+
+def digest(path: Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Store:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+
+    def manifest(self) -> Manifest | None:
+        path = self.folder / "manifest.json"
+        others = sorted(p.name for p in self.folder.glob("*") if not _OURS.fullmatch(p.name))
+        if not path.exists():
+            if others:
+                raise InputError(
+                    f"{self.folder} holds {others[:3]} but no batch. Choose an empty directory."
+                )
+            return None
+        try:
+            stored = json.loads(path.read_bytes())
+            _netcdf.check_version(stored["format_version"], self.folder)
+            return Manifest.model_validate(stored)
+        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, pydantic.ValidationError):
+            raise InputError(
+                f"{path} is damaged or is not mcjax's. Restore it, or use a new directory."
+            ) from None
+
+    def begin(self, manifest: Manifest, inputs: Mapping[str, Path]) -> Manifest:
+        """Store the manifest unless another command was first, and return the one that counts."""
+        with self.claim(0, wait=True):
+            if (stored := self.manifest()) is not None:
+                return stored
+            for name, path in inputs.items():
+                _atomic.write(self.folder / "inputs" / manifest.inputs[name], path.read_bytes())
+            _atomic.write(
+                self.folder / "manifest.json", manifest.model_dump_json(indent=1).encode()
+            )
+            return manifest
+
+    def copies(self, manifest: Manifest) -> dict[str, Path]:
+        paths = {
+            name: self.folder / "inputs" / Path(sha).name for name, sha in manifest.inputs.items()
+        }
+        for name, path in paths.items():
+            if not path.is_file() or digest(path) != manifest.inputs[name]:
+                raise InputError(
+                    f"The stored copy of {name} is damaged. Copy the original to {path}."
+                )
+        return paths
+
+    def path(self, job: int, chunk: int, suffix: str = "") -> Path:
+        return self.folder / "chunks" / str(job) / f"{chunk}{suffix}.nc"
+
+    def read_chunk(self, job: int, chunk: int, cut: Cut, summary: bool) -> Outcome | None:
+        """What is stored of a chunk; None if that is nothing, or is damaged."""
+        runs, path = cut.chunks[chunk], self.path(job, chunk)
+        if not summary:
+            return self.read_result(path, cut, runs, finished=True)
+        found = self._read(path, Summary.load)
+        return (
+            found
+            if found and tally(found)[0] <= len(runs) and found.edges[-1] == cut.steps
+            else None
+        )
+
+    def read_result(self, path: Path, cut: Cut, runs: range, finished: bool) -> Result | None:
+        found = self._read(path, load)
+        if found is None or found.runs != runs or (found.horizon == cut.steps) != finished:
+            return None
+        return (
+            found
+            if found.settings["fingerprint"] == cut.fingerprint or self._is_upgraded(found)
+            else None
+        )
+
+    @contextmanager
+    def claim(self, number: int, *, wait: bool) -> Iterator[bool]:
+        """A lock that dies with its process. Without locks, work may be done twice, to no harm."""
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            file = open(self.folder / "lock", "ab")  # noqa: SIM115
+        except OSError as error:
+            raise InputError(f"Cannot write into {self.folder}: {error.strerror}.") from error
+        with file:
+            is_mine = True
+            try:
+                import fcntl
+
+                fcntl.lockf(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB), 1, number)
+            except (ImportError, OSError) as error:
+                is_mine = getattr(error, "errno", None) not in (errno.EACCES, errno.EAGAIN)
+            yield is_mine
+
+    def _is_upgraded(self, result: Result) -> bool:
+        """Fingerprints can be compared only under the same versions of the libraries."""
+        manifest = self.manifest()
+        return manifest is not None and result.settings["versions"] != manifest.versions
+
+    def _read(self, path: Path, loader: Any) -> Any:
+        try:
+            return loader(path) if path.exists() else None
+        except _netcdf.DamagedError:
+            warn(f"{path} is damaged and does not count; `mcjax run` does it again.")
+            return None
