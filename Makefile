@@ -2,18 +2,21 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark figures
 
 demo: $(VENV)/.runtime
 	$(BIN)/mcjax demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -n auto $(TESTS)
+	$(BIN)/pytest -q -n auto --dist worksteal $(TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/pyright --pythonpath $(BIN)/python
+
+figures: $(VENV)/.runtime
+	$(BIN)/python scripts/make_figures.py $(FIGURES)
 
 benchmark: $(VENV)/.dev
 	$(BIN)/python scripts/benchmark.py

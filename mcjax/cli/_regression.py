@@ -77,7 +77,7 @@ def run(data: io.Table, chain: Any, a: float | None, k0: float | None, options: 
             f"Dealt the {len(data.features):,} rows in order to {problem.chain.n:,} nodes, "
             f"for {walk}."
         )
-    a = 2 / problem._facts.mu if a is None else _checks.real("--a", a, above=0)
+    a = float(2 / problem._facts.mu if a is None else _checks.real("--a", a, above=0))
     k0 = a * problem._facts.largest_curvature if k0 is None else k0
     report = studies.convergence(
         problem,

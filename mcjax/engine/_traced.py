@@ -56,7 +56,7 @@ def simulation(
 
         def of_moving(values: dict[int, Any]) -> Any:
             inputs = structure.unflatten([values.get(i, leaf) for i, leaf in enumerate(leaves)])
-            return run(*inputs, by_segments)
+            return run(inputs[0], inputs[1], by_segments)
 
         return jax.jvp(of_moving, ({index: leaves[index] for index in moving},), (moving,))
 

@@ -80,7 +80,7 @@ class Builder:
             return value
         if not {"use", "function"} & set(value):
             if key.endswith(("problem", "method", "chain", "schedule", "task", "sampler")):
-                raise InputError(f'{key} must say what it is, as in use = "name".')
+                raise InputError(f'{key} needs a line use = "name".')
             return {name: self._value(item, f"{key}.{name}") for name, item in value.items()}
         if repr(value) not in self._built:  # the points of a sweep share what they do not vary
             self._built[repr(value)] = self._call(value, key)
@@ -99,13 +99,14 @@ class Builder:
                 raise InputError(f"{key}.table.target must name the target column.")
             given |= {
                 "features": data.features,
-                "labels" if "labels" in parameters else "targets": data.targets,
+                "targets": data.targets,
             }
         takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
         for name in given:
             if name not in parameters and not takes_any:
                 raise InputError(
-                    f"{key}.{name} is no setting of {table[how]}. {_checks.suggestion(name, parameters)}"
+                    f"{key}.{name} is no setting of {table[how]}. "
+                    f"{_checks.suggestion(name, parameters)}"
                 )
         if how == "function":
             return functools.partial(function, **given)
@@ -152,7 +153,7 @@ class Builder:
             path: str, *, standardize: bool = False, intercept: bool = False, **options: Any
         ) -> Any:
             is_named_graph = reader is io.read_graph and "." not in path and "/" not in path
-            found = reader(
+            found: Any = reader(
                 self.inputs.find(path) or (path if is_named_graph else self.inputs.folder / path),
                 **options,
             )

@@ -12,7 +12,8 @@ _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto;
        padding: 0 1rem; color: #1a1a1a; background: white }
 table { border-collapse: collapse; width: 100% }
-th, td { text-align: left; vertical-align: top; padding: .3rem .6rem; border-bottom: 1px solid #ddd }
+th, td { text-align: left; vertical-align: top; padding: .3rem .6rem;
+         border-bottom: 1px solid #ddd }
 td:not(:last-child) { white-space: nowrap; font-variant-numeric: tabular-nums }
 td:last-child { min-width: 18rem; color: #444 }
 img { width: 35rem; max-width: 100% }

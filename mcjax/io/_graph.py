@@ -19,7 +19,7 @@ from mcjax.io._labels import END_NAMES, by_label, tidy
 from mcjax.io._matrix import labelled_square
 from mcjax.io._source import Source
 
-Edges = tuple[Sequence[Any], Sequence[Any], Any, Sequence[Any]]  # ends, ends, weights, all nodes
+Edges = tuple[Any, Any, Any, Any]  # ends, ends, weights, all nodes
 
 _MOST_NAMED_EDGES = 3_000_000
 _FAMILIES = {  # name: the generator, and roughly its edges
@@ -259,7 +259,7 @@ def _undirected(name: str, edges: Edges, weighted: bool, notes: list[str]) -> tu
     )
     _, first, same = np.unique(low * len(labels) + high, return_index=True, return_inverse=True)
     if (clashes := np.flatnonzero(weights != weights[first][same])).size:
-        pair = labels[low[clashes[0]]], labels[high[clashes[0]]]
+        pair = labels[int(low[clashes[0]])], labels[int(high[clashes[0]])]
         raise InputError(
             f"{name} gives the edge {pair} two weights. Give it one, or leave out --weighted."
         )

@@ -123,7 +123,7 @@ class _Columns:
         )
         mark = _numbers.decimal_mark(self.source, cells, self.separator, decimal)
         values = np.column_stack(
-            [self._numbers(i, mark) for i in used] + [labels] * (labels is not None)
+            [self._numbers(i, mark) for i in used] + ([] if labels is None else [labels])
         )
         complete = ~np.isnan(values).any(axis=1)
         if not complete.all():
@@ -357,7 +357,6 @@ def _from_libsvm(
     source.notes.append(f"Read LIBSVM indices as starting at {first}; columns are named by index.")
     with source.parsing("LIBSVM"):
         stream: Any = io.BytesIO(source.text.encode())
-        matrix, labels, *_ = load_svmlight_file(
-            stream, n_features=max(indices) + 1, zero_based=True
-        )
+        load: Any = load_svmlight_file
+        matrix, labels, *_ = load(stream, n_features=max(indices) + 1, zero_based=True)
     return _from_matrix(source, matrix[:, first:], range(first, max(indices) + 1), labels, "label")

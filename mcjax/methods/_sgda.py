@@ -57,5 +57,5 @@ def _pair(name: str, value: Any) -> tuple[Any, Any]:
 
 
 def _side_by_side(*transforms: Any) -> optax.GradientTransformation:
-    by_player = {str(i): each or optax.identity() for i, each in enumerate(transforms)}
+    by_player: Any = {str(i): each or optax.identity() for i, each in enumerate(transforms)}
     return optax.partition(by_player, ("0", "1"))

@@ -28,14 +28,18 @@ def curves(
 
 
 def draw(
-    curves: Mapping[str, Curve], quantity: str, ax: Axes | None, colours: Mapping[str, int] = {}
+    curves: Mapping[str, Curve],
+    quantity: str,
+    ax: Axes | None,
+    colours: Mapping[str, int] = {},
+    **scales: str,
 ) -> Axes:
     """`colours` gives some labels a place in the palette."""
     ax = _style.prepare(ax)
     curves = {label: curve for label, curve in curves.items() if len(curve.x)}
     xs = np.concatenate([[], *(curve.x for curve in curves.values())])
     ys = _style.drawable(np.concatenate([[], *(curve.value for curve in curves.values())]))
-    ax.set(xscale=_scale(xs), yscale=_scale(ys))
+    ax.set(**{"xscale": _scale(xs), "yscale": _scale(ys)} | scales)
     for place, (label, curve) in enumerate(curves.items()):
         place = colours.get(label, place) % len(_style.COLOURS)
         style: dict[str, Any] = {"color": _style.COLOURS[place], "linestyle": _LINES[curve.kind]}
@@ -47,6 +51,7 @@ def draw(
     for curve, line in zip(curves.values(), ax.lines[len(ax.lines) - len(curves) :]):
         if curve.kind == "measured":
             _style.band(ax, curve.x, curve.low, curve.high, color=line.get_color(), alpha=0.2)
+    ax.tick_params(axis="x", which="minor", labelbottom=False)
     _style.label(ax, next((curve.axis for curve in curves.values()), ""), quantity)
     _style.legend(ax)
     return ax
@@ -54,5 +59,5 @@ def draw(
 
 def _scale(values: np.ndarray) -> str:
     positive = values[values > 0]
-    is_wide = len(positive) > 0.8 * len(values) and positive.max() > 5 * positive.min()
+    is_wide = len(positive) > 0.8 * len(values) and positive.max() > 3 * positive.min()
     return "log" if is_wide else "linear"

@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +39,11 @@ def label(ax: Axes, x: str, y: str, title: str = "") -> None:
         ax.set_title(title, fontsize=FONT_SIZE + 1, loc="left", parse_math=False)
 
 
-def legend(ax: Axes, **options: Any) -> None:
+def legend(ax: Axes, omit: Container[str] = (), **options: Any) -> None:
     artists = [
         a for a in (*ax.collections, *ax.lines) if not str(a.get_label()).startswith("_child")
     ]
+    artists = [artist for artist in artists if artist.get_label() not in omit]
     options = {"fontsize": FONT_SIZE - 1, "framealpha": 0.8, "edgecolor": "none"} | options
     drawn = ax.legend(artists, [str(artist.get_label()) for artist in artists], **options)
     for text in drawn.get_texts():

@@ -68,7 +68,7 @@ def saddle_family(
     constants = Constants(
         G=kappa + max(alpha * r_v + b_max, alpha * r_w + c_max + rho * r_v),
         L=None if kappa else (rho + math.hypot(rho, 2 * alpha)) / 2,
-        L_vw=np.linalg.norm(mean_A, 2),
+        L_vw=float(np.linalg.norm(mean_A, 2)),
         rho=rho,
         B=2 * (alpha * r_w * r_v + r_w * b_max + r_v * c_max)
         + rho * r_v**2 / 2
@@ -90,13 +90,13 @@ def saddle_family(
 
 
 def square_auc(
-    features: Any, labels: Any, *, radius: float = 1.0, normalize: bool = True
+    features: Any, targets: Any, *, radius: float = 1.0, normalize: bool = True
 ) -> Learning:
     """AUC maximization with the square loss, as a saddle problem that needs one example a step.
 
     The minimising player is (w, a, b): the weights, and the two classes' mean scores.
     """
-    features, y = prepared(features, labels, normalize)
+    features, y = prepared(features, targets, normalize)
     y, r, X = (
         signs(y),
         _checks.real("radius", radius, above=0),

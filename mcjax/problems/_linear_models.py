@@ -24,7 +24,7 @@ def linear_model(
     loss: Loss = "logistic",
     *,
     radius: float = 2.0,
-    delta: float = 1.0,
+    huber_delta: float = 1.0,
     normalize: bool = True,
 ) -> Learning:
     """A linear model on the ball of the given radius, started at 0.
@@ -33,13 +33,16 @@ def linear_model(
         loss: For two classes, "linear" (a constant less y s), "logistic", "hinge", or "sigmoid",
             1 / (1 + exp(y s)), which is not convex and has no ball. For real targets, "huber" or
             "absolute".
-        delta: Where Huber's loss turns linear.
+        huber_delta: Where Huber's loss turns linear.
         normalize: Standardize the columns and then give each row norm 1. Targets are not scaled.
     """
     _checks.one_of("loss", loss, ["linear", "logistic", "huber", "hinge", "absolute", "sigmoid"])
     features, y = prepared(features, targets, normalize)
     y = y if loss in ("huber", "absolute") else signs(y)
-    r, delta = _checks.real("radius", radius, above=0), _checks.real("delta", delta, above=0)
+    r, delta = (
+        _checks.real("radius", radius, above=0),
+        _checks.real("huber_delta", huber_delta, above=0),
+    )
     X, Y, d = np.linalg.norm(features, axis=1).max(), np.abs(y).max(), features.shape[1]
     huber = lambda error: error**2 / 2 if error <= delta else delta * (error - delta / 2)
     of_score, G, L, f0, B = {
@@ -79,13 +82,13 @@ def linear_model(
 
 
 def pairwise_auc(
-    features: Any, labels: Any, *, radius: float = 2.0, normalize: bool = True
+    features: Any, targets: Any, *, radius: float = 2.0, normalize: bool = True
 ) -> Learning:
     """AUC maximization with the logistic loss of the score difference between the two classes.
 
     A step uses two consecutive examples of the chain: with `chains.iid`, this is the pair chain.
     """
-    features, y = prepared(features, labels, normalize)
+    features, y = prepared(features, targets, normalize)
     r, X = _checks.real("radius", radius, above=0), np.linalg.norm(features, axis=1).max()
 
     def loss(w: jax.Array, row: jax.Array, other: jax.Array) -> jax.Array:

@@ -124,7 +124,7 @@ class ReadyProblem(Problem):
             )
         if b == 1 and a * mu < 2 - 1e-9:
             rate = 2 * a * (self._facts.local_mu or mu)
-            effect = f"the gap decays like k^-{rate:.2g}, not 1/k, and " * (rate < 1)
+            effect = f"the gap decays like k^-{rate:.2g}, not 1/k, and " if rate < 1 else ""
             cautions.append(
                 f"a*mu = {a * mu:.3g} is too small: {effect}the PL theorems need a*mu >= 2. "
                 f"Take a >= {_round_up(2 / mu):g}."

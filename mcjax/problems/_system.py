@@ -75,7 +75,7 @@ def system_identification(
     scale, z0 = _checks.real("scale", scale, above=0), start(z0, (n,), "z0")
     variance = scale**2 / (3 if noise == "uniform" else 1)
     covariance = linalg.solve_discrete_lyapunov(dynamics, variance * np.eye(n))
-    mu, *_, L = np.linalg.eigvalsh(covariance).repeat(2)
+    mu, L = np.linalg.eigvalsh(covariance)[[0, -1]].tolist()
     factor = np.linalg.cholesky(covariance / 2)
 
     def constants() -> Constants:

@@ -92,7 +92,7 @@ def convergence(
             _add_limit_law(draft, problem, method, result, quantile_levels)
         for name, claim in claims.items():
             draft.findings[name] = _judge(result, name, claim, levels_of[name], delta, ceiling)
-            if levels_of[name] is not None:
+            if levels_of[name] is not None and draft.findings[name].verdict != "not applicable":
                 draft.curves["gap"][name] = known_curve("step", record, levels_of[name], "bound")
         return draft.report(result)
 

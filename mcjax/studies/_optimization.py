@@ -35,11 +35,11 @@ def optimization(
     steps: Steps = (256, 1024, 4096),
     schedule: Any = None,
     gamma: float = 0.05,
-    sample: int = 0,
+    seed: int = 0,
 ) -> Plan:
     """Theorems B.1 and B.2 for a convex loss, B.3 for a non-convex one, C.3 and C.4 for a saddle.
 
-    The data set is n rows drawn from the seed `sample`, and is the same in every run. `gamma` is
+    The data set is n rows drawn from `seed`, and is the same in every run. `gamma` is
     the share of paths that may exceed a high-probability bound. The other arguments and the names
     of the findings are those of `generalization`.
     """
@@ -47,7 +47,7 @@ def optimization(
         plan_series(task, chains, [n], steps, schedule),
         _checks.count("runs", runs, least=2),
     )
-    gamma, sample = _checks.share("gamma", gamma), _checks.count("sample", sample, least=0)
+    gamma, seed = _checks.share("gamma", gamma), _checks.count("seed", seed, least=0)
     bounds = {name: [point.bounds(gamma) for point in points] for name, points in series.items()}
 
     def conclude(results: Mapping[str, Result]) -> Report:
@@ -69,16 +69,14 @@ def optimization(
         return draft.report(*results.values())
 
     jobs = {
-        f"{name}, {p.label}": _job(p, runs, sample)
-        for name, points in series.items()
-        for p in points
+        f"{name}, {p.label}": _job(p, runs, seed) for name, points in series.items() for p in points
     }
     return Plan(jobs, conclude)
 
 
-def _job(point: Point, runs: int, sample: int) -> Job:
+def _job(point: Point, runs: int, seed: int) -> Job:
     task, T = point.task, point.steps
-    rows = np.random.default_rng(sample).choice(task.population, point.chain.n)
+    rows = np.random.default_rng(seed).choice(task.population, point.chain.n)
     example = lambda index: look_up(rows, index)
     if task._has_gap:
         problem = task._problem(point.chain, example, lambda x: task._gap(x, rows), {})
@@ -109,7 +107,7 @@ def _estimators(point: Point, result: Result) -> dict[str, Estimator]:
         value, low, high = (part.min() for part in stats.mean(squares, confidence=confidence))
         return Estimate(value, low if len(result.steps) == point.steps else 0.0, high)
 
-    weighted = np.average(squares, axis=1, weights=point.sizes[result.steps - 1])
+    weighted = np.average(squares, axis=1, weights=point.step_sizes[result.steps - 1])
     return {"least_squared_gradient": least, "mean_squared_gradient": mean_of(weighted)}
 
 

@@ -36,7 +36,7 @@ class Point:
         return f"n={self.chain.n}, T={self.steps}"
 
     @functools.cached_property
-    def sizes(self) -> np.ndarray:
+    def step_sizes(self) -> np.ndarray:
         with jax.enable_x64(True), jax.default_device("cpu"):
             return np.asarray(jax.vmap(self.schedule)(np.arange(float(self.steps))), np.float64)
 
@@ -46,10 +46,12 @@ class Point:
             return {}
         options: dict[str, Any] = {"uniform_start": np.ptp(chain.start) < 1e-12, "gamma": gamma}
         if task.saddle:
-            return theory.sgda_bounds(task.constants, self.sizes, chain.n, self._mixing, **options)
+            return theory.sgda_bounds(
+                task.constants, self.step_sizes, chain.n, self._mixing, **options
+            )
         pairwise = task._pair_risk is not None
         return theory.sgd_bounds(
-            task.constants, self.sizes, chain.n, self._mixing, pairwise=pairwise, **options
+            task.constants, self.step_sizes, chain.n, self._mixing, pairwise=pairwise, **options
         )
 
     def trivial(self, quantity: str) -> float:
@@ -108,7 +110,9 @@ def plan_series(
             size if callable(size) else schedules.constant(size),
         )
         return Point(
-            task if isinstance(task, Learning) else task(steps=T, step_size=float(size(0.0))),
+            task
+            if isinstance(task, Learning)
+            else task(steps=T, step_size=np.asarray(size(0.0)).item()),
             chain,
             T,
             size,

@@ -57,7 +57,9 @@ class LimitLaw:
         def quantile(level: float) -> Any:
             excess = lambda x: self.survival(x) - (1 - _checks.share("A level", level))
             top = self.mean * (2 + 4 * math.log(1 / (1 - _checks.share("A level", level))))
-            return optimize.brentq(excess, 0, top, xtol=1e-300, rtol=1e-13) if top else 0.0
+            return (
+                optimize.brentq(excess, 0, top, xtol=1e-300, rtol=np.float64(1e-13)) if top else 0.0
+            )
 
         return np.vectorize(quantile, otypes=[float])(levels)
 

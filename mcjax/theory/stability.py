@@ -97,7 +97,7 @@ def prescription(
 
 def sgd_bounds(
     constants: Constants,
-    sizes: Any,
+    step_sizes: Any,
     n: int,
     chain: Mixing | None = None,
     *,
@@ -108,7 +108,7 @@ def sgd_bounds(
     """Theorems 1 to 4, B.1, B.2 and Lemma A.4 by name; for a non-convex loss, Theorem B.3.
 
     Args:
-        sizes: The T step sizes.
+        step_sizes: The T step sizes.
         n: The number of examples.
         chain: None if the chain is not doubly stochastic and mixing. Stability needs neither.
         gamma: The failure probability of Theorem B.2.
@@ -117,7 +117,7 @@ def sgd_bounds(
     >>> sgd_bounds(Constants(G=1, L=1), [0.1] * 50, n=100)["Theorem 1"].value
     0.1
     """
-    s, G, L = _Steps(sizes, n, chain, uniform_start), constants.G, constants.L
+    s, G, L = _Steps(step_sizes, n, chain, uniform_start), constants.G, constants.L
     touched = 2 if pairwise else 1
     bounds = {"Lemma A.4": Bound("absolute_generalization_gap", touched * G, per_stability=True)}
     if not constants.convex:
@@ -146,7 +146,7 @@ def sgd_bounds(
         lags, cold = s.lags(min(reaches), 1)
         drift = s.eta @ s.trailing(s.eta, lags)
         error = (D0**2 + G * s.eta @ (1 / s.j) + G**2 * (4 * drift + s.Q)) / (2 * s.H)
-        error += 2 * G * D0 * (s.eta @ cold) / s.H
+        error = float(error + 2 * G * D0 * (s.eta @ cold) / s.H)
         risk = touched * G * stability + error * (n / (n - 1) if pairwise else 1)
         if constants.B is not None:
             spread = 2 * lags[-1] * s.Q * math.log(1 / _checks.share("gamma", gamma))
@@ -160,7 +160,7 @@ def sgd_bounds(
 
 def sgda_bounds(
     constants: Constants,
-    sizes: Any,
+    step_sizes: Any,
     n: int,
     chain: Mixing | None = None,
     *,
@@ -169,7 +169,7 @@ def sgda_bounds(
 ) -> dict[str, Bound]:
     """Theorems 5 to 10, C.3 and C.4 by name. The arguments are those of `sgd_bounds`."""
     s, G, L, D = (
-        _Steps(sizes, n, chain, uniform_start),
+        _Steps(step_sizes, n, chain, uniform_start),
         constants.G,
         constants.L,
         constants.diameter,
@@ -237,8 +237,8 @@ def sgda_bounds(
 class _Steps:
     """The sums of the step sizes that the bounds use."""
 
-    def __init__(self, sizes: Any, n: int, chain: Mixing | None, uniform_start: bool) -> None:
-        self.eta = eta = _checks.finite_array("sizes", sizes, 1)
+    def __init__(self, step_sizes: Any, n: int, chain: Mixing | None, uniform_start: bool) -> None:
+        self.eta = eta = _checks.finite_array("step_sizes", step_sizes, 1)
         if eta.min() <= 0:
             raise InputError(f"Step sizes must be positive; the least is {eta.min():g}.")
         _checks.count("n", n)

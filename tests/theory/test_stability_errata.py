@@ -73,9 +73,7 @@ def test_the_tail_bounds_need_the_root_of_the_lag(saddle, flip, T, printed):
 def test_the_error_need_not_grow_with_lambda():
     task = problems.Learning(lambda w, z: (w - z) ** 2 / 2, [-1.0, 1.0], x0=0.0, x_star=0.0)
     flips = {p: chains.finite([[1 - p, p], [p, 1 - p]]) for p in (0.5, 0.9)}
-    report = studies.optimization(
-        task, flips, key=KEY, runs=50_000, steps=4, schedule=0.5, sample=1
-    )
+    report = studies.optimization(task, flips, key=KEY, runs=50_000, steps=4, schedule=0.5, seed=1)
     for p, exact in ((0.5, 0.0768), (0.9, 0.0148)):
         finding = report[f"optimization_error [{p}]"]
         assert abs(finding.value - exact) < finding.high - finding.low

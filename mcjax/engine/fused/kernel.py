@@ -5,6 +5,7 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
+import chex
 import numpy as np
 
 from mcjax.engine._host import from_host, to_host
@@ -93,13 +94,12 @@ class Kernel:
     def advance(self, shared: Arrays, data: Arrays, carry: Arrays, start: int, stop: int) -> Arrays:
         """The same on NumPy arrays, with keys as their words."""
         program, runs = self.program, len(carry[0])
-        # Native code trusts these sizes.
-        assert [a.nbytes for a in shared] == [var.nbytes for var in program.shared]
-        assert [a.nbytes for a in (*data, *carry)] == [
-            runs * var.nbytes for var in (*program.data, *program.carry)
-        ]
         padded = runs + -runs % self.lanes
-        assert all(padded * var.size < 2**31 for var in program.data)
+        # Native code trusts these sizes, so they are checked even under python -O.
+        per_run = [runs * var.nbytes for var in (*program.data, *program.carry)]
+        sizes = [array.nbytes for array in (*shared, *data, *carry)]
+        chex.assert_equal(sizes, [var.nbytes for var in program.shared] + per_run)
+        chex.assert_scalar_in(padded * max([1, *(var.size for var in program.data)]), 1, 2**31 - 1)
 
         def fill(array: np.ndarray) -> np.ndarray:
             """Spare lanes repeat the last run, so they meet no value that it does not."""

@@ -1,0 +1,1 @@
+"""The layout of the figures and of the claims page."""

@@ -1,0 +1,43 @@
+import re
+import runpy
+
+import jax
+import pytest
+from support import TESTS
+
+import mcjax
+
+ROOT = TESTS.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+blocks = lambda page, language: re.findall(rf"(?s)```{language}\n(.*?)```", page.read_text())
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "python")], ids=lambda page: page.name
+)
+def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    try:
+        with jax.enable_x64("jax_enable_x64" in page.read_text()):
+            exec("\n".join(blocks(page, "python")), {"__name__": __name__})
+    finally:
+        jax.config.update("jax_enable_x64", False)
+    assert capsys.readouterr().out
+
+
+def test_the_experiment_in_the_docs_runs(tmp_path):
+    (text,) = blocks(ROOT / "docs/batches.md", "toml")
+    (tmp_path / "e.toml").write_text(text)
+    assert mcjax.experiments.run(tmp_path / "e.toml", tmp_path / "out")["computed"] == 2
+
+
+def test_the_public_names_and_signatures_are_those_of_the_reference():
+    """A line of that page may gain arguments, but none may go: programs rely on them."""
+    script = runpy.run_path(str(ROOT / "scripts/write_api.py"))
+    assert script["page"]() == (ROOT / "docs/api.md").read_text()
+
+
+@pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("figures/*.md")], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r'(?:\]\(|src=")([\w./-]+\.\w+)', page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
