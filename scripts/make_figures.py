@@ -25,16 +25,26 @@ from mcjax.plot import _style
 from mcjax.plot._curves import draw
 
 FIGURES = Path(__file__).parent.parent / "figures"
+BELOW = {
+    "loc": "upper center",
+    "bbox_to_anchor": (0.5, -0.22),
+    "ncols": 2,
+    "columnspacing": 0.8,
+    "handlelength": 1.4,
+}
 
 
 def picture(panels: list[Panel]) -> Figure:
     """One column wide for one panel, and two for more."""
     rows, columns = (2, 2) if len(panels) == 4 else (1, len(panels))
-    figure = Figure(figsize=(3.5 if columns == 1 else 7.2, 2.7 * rows), layout="constrained")
+    figure = Figure(
+        figsize=(3.5 if columns == 1 else 7.2, 3.2 if columns == 3 else 2.7 * rows),
+        layout="constrained",
+    )
     for ax, panel in zip(figure.subplots(rows, columns, squeeze=False).flat, panels):
         draw(panel.curves, panel.quantity, ax, panel.colours, **panel.scales)
         _style.label(ax, ax.get_xlabel(), panel.quantity, panel.title)
-        _style.legend(ax, omit=panel.unnamed)
+        _style.legend(ax, omit=panel.unnamed, **(BELOW if columns == 3 else {}))
     return figure
 
 

@@ -16,6 +16,24 @@ _CPU_BATCH_BYTES = 2**26
 _CPU_BATCH_RUNS = 2**14
 _DEVICE_BATCH_BYTES = 2**30
 _DEVICE_BATCH_RUNS = 2**21
+# Batched LAPACK calls wait on XLA's own threads, and as many at once as it has would deadlock.
+_LAPACK = {
+    "cholesky",
+    "custom_linear_solve",
+    "eig",
+    "eigh",
+    "geqrf",
+    "geqp3",
+    "hessenberg",
+    "householder_product",
+    "lu",
+    "qr",
+    "schur",
+    "svd",
+    "triangular_solve",
+    "tridiagonal",
+    "tridiagonal_solve",
+}
 
 
 def cores() -> int:
@@ -48,13 +66,14 @@ class Layout:
 
 def plan(program: Program, runs: int, threads: int, *, host_only: bool) -> Layout:
     held = sum(var.nbytes for var in (*program.data, *program.carry))
-    available = devices()
+    available, blocks = devices(), (program.begin, program.step, program.observe)
     if host_only or (on_cpu() and len(available) == 1):
+        if any(equation.name in _LAPACK for block in blocks for equation in block.walk()):
+            threads = 1
         widest = min(max(_CPU_BATCH_BYTES // held, 1), _CPU_BATCH_RUNS)
         batches = threads * math.ceil(runs / widest / threads)
         device = available[0] if on_cpu() else jax.local_devices(backend="cpu")[0]
         return Layout(math.ceil(runs / batches), threads, True, device, device)
-    blocks = (program.begin, program.step, program.observe)
     busy = held + 4 * max(footprint(program, block) for block in blocks)
     widest = min(max(_DEVICE_BATCH_BYTES // busy, 1), _DEVICE_BATCH_RUNS)
     shares = len(available) * math.ceil(runs / widest / len(available))

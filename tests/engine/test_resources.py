@@ -28,6 +28,18 @@ def test_four_devices_agree_with_one():
     np.testing.assert_allclose(sups, alone.sup("e"), rtol=1e-12)
 
 
+def test_batched_lapack_calls_do_not_deadlock():
+    output = run_python("""
+        import jax.numpy as jnp, mcjax
+        from support import KEY, harmonic, sign_problem
+        least = lambda x: jnp.linalg.eigh(x * jnp.eye(30) + 1)[0][0]
+        options = {"runs": 256, "steps": 100, "record": range(100), "threads": 8}
+        result = mcjax.simulate(sign_problem(metrics={"least": least}), harmonic(), key=KEY, **options)
+        print(result["least"][0, 0])
+    """)
+    assert abs(float(output) - 1) < 1e-4
+
+
 def test_memory_does_not_grow_with_the_steps(backend):
     output = run_python(f"""
         import resource, numpy as np, mcjax
