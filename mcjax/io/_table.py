@@ -129,7 +129,7 @@ class _Columns:
         if not complete.all():
             gappy = [
                 self.names[i]
-                for i, gaps in zip([*chosen, aim or 0], np.isnan(values).any(axis=0))
+                for i, gaps in zip([*chosen, aim or 0], np.isnan(values).sum(axis=0))
                 if gaps
             ]
             where = lines(np.array(self.lines)[~complete].tolist())

@@ -43,7 +43,7 @@ def legend(ax: Axes, omit: Container[str] = (), **options: Any) -> None:
     artists = [
         a for a in (*ax.collections, *ax.lines) if not str(a.get_label()).startswith("_child")
     ]
-    artists = [artist for artist in artists if artist.get_label() not in omit]
+    artists = [artist for artist in artists if str(artist.get_label()) not in omit]
     options = {"fontsize": FONT_SIZE - 1, "framealpha": 0.8, "edgecolor": "none"} | options
     drawn = ax.legend(artists, [str(artist.get_label()) for artist in artists], **options)
     for text in drawn.get_texts():
