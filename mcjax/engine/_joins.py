@@ -102,7 +102,7 @@ def _backends(results: Iterable[Result]) -> str:
 
 def _check_same_call(one: dict[str, Any], other: dict[str, Any], who: str) -> None:
     aspects = {"key": "key", "precision": "precision"}
-    if one["versions"] == other["versions"]:  # other libraries trace to other equations
+    if one["versions"] == other["versions"]:  # fingerprints compare only then
         aspects["fingerprint"] = "problem, method or envelopes"
     for aspect, words in aspects.items():
         if aspect in one and aspect in other and one[aspect] != other[aspect]:

@@ -4,8 +4,11 @@ import dataclasses
 import functools
 import hashlib
 import json
+import platform
+import re
 from collections.abc import Mapping
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,19 +17,29 @@ import numpy as np
 from mcjax import _checks
 from mcjax._version import __version__
 from mcjax.engine._host import to_host
+from mcjax.engine._layout import cores
 from mcjax.engine.staging.graph import Block, Constant
 from mcjax.engine.staging.trace import Staged
 
 
 @functools.cache
 def versions() -> dict[str, str]:
+    """What fingerprints depend on: libraries trace differently, and processors round so."""
     found = {"mcjax": __version__}
     for name in ("jax", "jaxlib", "numpy", "scipy", "optax", "equinox", "llvmlite"):
         try:
             found[name] = metadata.version(name)
         except metadata.PackageNotFoundError:
             found[name] = "absent"
-    return found
+    return found | {"processor": f"{_processor()} x {cores()}"}
+
+
+def _processor() -> str:
+    try:
+        models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    except OSError:
+        models = []
+    return models[0] if models else platform.processor() or platform.machine()
 
 
 def settings(process: Any, key: jax.Array, staged: Staged) -> str:

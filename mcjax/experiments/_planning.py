@@ -100,7 +100,10 @@ def check_same(new: Manifest, stored: Manifest, folder: Path) -> None:
             "Nothing was touched; give --out a new directory."
         )
     if not same_versions:
-        warn(f"{folder} was begun with other library versions; floats may differ by rounding.")
+        warn(
+            f"{folder} was begun with other libraries or another processor. Floats may differ by "
+            "rounding, and changes in modules that the experiment does not name go unnoticed."
+        )
 
 
 def _cut(experiment: Experiment, label: str, name: str, job: Job) -> tuple[Cut, int]:

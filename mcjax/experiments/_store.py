@@ -159,7 +159,7 @@ class Store:
             yield is_mine
 
     def _is_upgraded(self, result: Result) -> bool:
-        """Fingerprints can be compared only under the same versions of the libraries."""
+        """Fingerprints can be compared only under the same libraries and processor."""
         manifest = self.manifest()
         return manifest is not None and result.settings["versions"] != manifest.versions
 

@@ -205,6 +205,18 @@ def test_another_experiment_is_refused_and_the_back_end_is_kept(tmp_path):
     assert {report.results["gap"].backend for report in experiments.load(out).values()} == {"scan"}
 
 
+def test_another_machine_may_round_the_problems_numbers_differently(tmp_path, monkeypatch):
+    path, out = write(tmp_path), tmp_path / "out"
+    experiments.run(path, out, shard=(0, 3))
+    monkeypatch.setattr("mcjax.engine._provenance.fingerprint", lambda staged: "rounded")
+    with pytest.raises(mcjax.InputError, match="the code or numbers"):
+        experiments.run(path, out)
+    monkeypatch.setattr("mcjax.engine._provenance.versions", lambda: {"processor": "another"})
+    with pytest.warns(mcjax.SimulationWarning, match="another processor"):
+        assert experiments.run(path, out)["computed"] == 5
+    assert len(numbers(out)) == 2
+
+
 def test_summaries_keep_the_quantiles_and_the_exact_crossings(tmp_path):
     many = {"runs = 400": "runs = 13_000", "[2, 3]": "[2]"}
     experiments.run(write(tmp_path, many | {"chunk_runs = 100": ""}), tmp_path / "whole")
