@@ -1,5 +1,6 @@
 """The `mcjax` command. It imports JAX only once a command needs it."""
 
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -35,6 +36,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         except (InputError, CycloptsError) as error:
             note(f"error: {error}")
             sys.exit(2)
+        except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(141)
         except KeyboardInterrupt:
             note("Interrupted.")
             sys.exit(130)

@@ -103,15 +103,16 @@ def test_a_graph_of_1e5_nodes_takes_under_a_gigabyte(tmp_path):
     edges = np.r_[np.c_[np.arange(1, n), np.arange(n - 1)], rng.integers(n, size=(2 * n, 2))]
     np.savetxt(tmp_path / "g.txt", edges, "%d")
     output = run_python(f"""
-        import os, resource, sys
+        import os
+        from support import peak_bytes
         from mcjax.cli import main
         os.chdir({str(tmp_path)!r})
         try:
             main("simulate t.npy --target 4 --graph g.txt --runs 500 --steps 1e4".split())
         except SystemExit as stop:
-            unit = 1 if sys.platform == "darwin" else 1024
-            print(stop.code, unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+            print(stop.code, peak_bytes())
     """)
     code, peak = map(int, output.split()[-2:])
-    assert (code, peak < 1e9) == (0, True)
+    assert code == 0
+    assert peak < 1e9
     assert "t = unknown" in output

@@ -42,14 +42,14 @@ def test_batched_lapack_calls_do_not_deadlock():
 
 def test_memory_does_not_grow_with_the_steps(backend):
     output = run_python(f"""
-        import resource, numpy as np, mcjax
-        from support import KEY, harmonic, sign_problem
+        import numpy as np, mcjax
+        from support import KEY, harmonic, peak_bytes, sign_problem
         for steps in (10**4, 10**6):
             mcjax.simulate(
                 sign_problem(), harmonic(), key=KEY, runs=500, steps=steps, backend="{backend}",
                 record=np.linspace(100, steps, 100).astype(int), envelopes={{"e": lambda k: 1 / k}},
             )
-            print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+            print(peak_bytes())
     """)
     short, long = map(int, output.split())
     assert long < 1.1 * short
