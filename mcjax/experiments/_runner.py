@@ -126,8 +126,11 @@ class _Worker:
             options = {"runs": runs, "steps": stop, "record": [k for k in record if k <= stop]}
             with _quiet():
                 result = self.job.run(self.key, resume=result, backend=self.cut.backend, **options)
-            pace = (stop - start) / (time.perf_counter() - began)
-            self.stride = max(min(pace * self.seconds, 100 * self.stride), self.stride / 2, 1)
+            elapsed = time.perf_counter() - began
+            # A short call is mostly overhead, which a shorter stretch would not reduce.
+            least = self.stride / 2 if elapsed > 5 else self.stride
+            fitting = (stop - start) / elapsed * self.seconds
+            self.stride = max(min(fitting, 100 * self.stride), least, 1)
             if stop == steps:
                 return result
             if time.perf_counter() - saved > self.seconds / 2:
