@@ -25,7 +25,7 @@ SAME = {
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-be"),
     "windows": CLEAN.encode("cp1252"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "title": "Measurements, 2024\n\n" + CLEAN,
     "padded title": "Measurements,,\n,,\n" + CLEAN + ",,\nSource: ours,,\n",
     "commented header": "# by hand\n# " + CLEAN,
@@ -128,7 +128,7 @@ def test_libsvm_files_align(write):
         ("1 1000000000000:1\n", None, "index 1,000,000,000,000"),
         ("1 2:1 1:3\n", None, "LIBSVM"),
         (pickle.dumps([1]), 0, "pickle"),
-        (gzip.compress(CLEAN.encode())[:-9], "y", "gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "y", "gzip"),
     ],
 )
 def test_what_cannot_be_read_is_named(content, target, message, write):
