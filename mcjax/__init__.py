@@ -7,11 +7,28 @@ from mcjax._errors import InputError, SimulationWarning
 from mcjax._version import __version__
 
 if TYPE_CHECKING:
-    from mcjax import chains, experiments, io, plot, problems, stats, studies, theory
-    from mcjax.chains import Chain
-    from mcjax.engine import Process, Result, join, load, simulate
-    from mcjax.methods import projections, schedules, sgd, sgda
-    from mcjax.problems import Problem, SaddleProblem
+    from mcjax import (
+        chains,
+        experiments,
+        io,
+        plot,
+        problems,
+        projections,
+        schedules,
+        stats,
+        studies,
+        theory,
+    )
+    from mcjax.chains._contract import Chain
+    from mcjax.engine._joins import join
+    from mcjax.engine._process import Process
+    from mcjax.engine._result import Result
+    from mcjax.engine._simulate import simulate
+    from mcjax.engine._storage import load
+    from mcjax.methods._sgd import sgd
+    from mcjax.methods._sgda import sgda
+    from mcjax.problems._problem import Problem
+    from mcjax.problems._saddle import SaddleProblem
 
 __all__ = [
     "Chain",
@@ -41,17 +58,22 @@ __all__ = [
 
 # Names load on first use, so that the command line starts without importing JAX.
 _HOMES = {
-    "chains": ("Chain",),
-    "engine": ("Process", "Result", "join", "load", "simulate"),
-    "methods": ("projections", "schedules", "sgd", "sgda"),
-    "problems": ("Problem", "SaddleProblem"),
+    "Chain": "chains._contract",
+    "Problem": "problems._problem",
+    "Process": "engine._process",
+    "Result": "engine._result",
+    "SaddleProblem": "problems._saddle",
+    "join": "engine._joins",
+    "load": "engine._storage",
+    "sgd": "methods._sgd",
+    "sgda": "methods._sgda",
+    "simulate": "engine._simulate",
 }
 
 
 def __getattr__(name: str) -> Any:
-    for package, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"mcjax.{package}"), name)
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"mcjax.{_HOMES[name]}"), name)
     if name in __all__:
         return importlib.import_module(f"mcjax.{name}")
     raise AttributeError(f"module 'mcjax' has no attribute {name!r}")

@@ -1,6 +1,6 @@
 """Write docs/api.md: every public name with its signature and the start of its docstring."""
 
-import dataclasses
+import enum
 import importlib
 import inspect
 import re
@@ -9,18 +9,27 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import mcjax.cli
+from mcjax.cli._commands import COMMANDS
+from mcjax.experiments._schema import Batch, Experiment
+
 PAGE = Path(__file__).parent.parent / "docs" / "api.md"
-MODULES = [
-    "",
-    ".chains",
-    ".methods.schedules",
-    ".methods.projections",
-    ".problems",
-    ".studies",
-    ".stats",
+MODULES = ["mcjax"] + [
+    f"mcjax.{name}"
+    for name in (
+        *("chains", "schedules", "projections", "problems", "studies", "stats"),
+        *("theory.markov", "theory.pl", "theory.stability", "io", "plot", "experiments"),
+    )
 ]
-MODULES += [".theory.markov", ".theory.pl", ".theory.stability", ".io", ".plot", ".experiments"]
-NOT_CONSTRUCTED = {"Result", "FiniteChain", "Subsampler", "ReadyProblem", "Analysis", "Verdict"}
+# mcjax makes these, so their attributes are public and their constructors are not.
+NOT_CONSTRUCTED = {
+    *("Result", "FiniteChain", "Subsampler", "ReadyProblem", "Decay", "Verdict"),
+    *("Analysis", "Bound", "LinearRecursion", "Graph", "Matrix", "Table"),
+}
+PREFACE = """# API reference
+
+Every public name; all else is private. `help()` gives the arguments, equations and examples. A
+class without a signature is returned by mcjax, and is not for you to construct."""
 
 
 def signature(function: Any) -> str:
@@ -39,8 +48,10 @@ def summary(documented: Any) -> str:
 
 
 def members(cls: type) -> Iterator[str]:
-    if cls.__name__ in NOT_CONSTRUCTED and dataclasses.is_dataclass(cls):
-        yield from (field.name for field in dataclasses.fields(cls) if field.name[0] != "_")
+    if cls.__name__ in NOT_CONSTRUCTED:
+        yield from (name for name in inspect.get_annotations(cls) if name[0] != "_")
+    if issubclass(cls, enum.Enum):
+        yield from (repr(member.value) for member in cls)
     for name, member in vars(cls).items():
         if name[0] == "_":
             continue
@@ -50,14 +61,20 @@ def members(cls: type) -> Iterator[str]:
             yield name + signature(getattr(cls, name))
 
 
+def commands() -> Iterator[str]:
+    application = mcjax.cli._application()
+    for command in COMMANDS:
+        arguments = application[command.__name__].assemble_argument_collection(
+            default_parameter=application.default_parameter
+        )
+        names = [name for a in arguments if not a.children for name in a.names]
+        yield f"- `mcjax {command.__name__} {' '.join(names)}`"
+
+
 def page() -> str:
-    lines = [
-        "# API reference\n",
-        "Every public name. `help()` gives the arguments, equations and examples.",
-    ]
-    for suffix in MODULES:
-        module = importlib.import_module(f"mcjax{suffix}")
-        lines.append(f"\n## mcjax{suffix.replace('.methods', '')}\n")
+    lines = [PREFACE]
+    for module in map(importlib.import_module, MODULES):
+        lines.append(f"\n## {module.__name__}\n")
         for name in sorted(module.__all__):
             item = getattr(module, name)
             if not callable(item):
@@ -67,6 +84,10 @@ def page() -> str:
             lines.append(f"- `{name}{call}`\n  {summary(item)}")
             if isinstance(item, type) and (own := list(members(item))):
                 lines.append("  Has " + ", ".join(f"`{member}`" for member in own) + ".")
+    lines += ["\n## Commands\n\n`mcjax COMMAND --help` explains the flags.\n", *commands()]
+    lines.append("\n## Experiment keys\n\n[Batches and accelerators](batches.md) explains them.\n")
+    for where, model in (("At the top", Experiment), ("In `[batch]`", Batch)):
+        lines.append(f"- {where}: " + ", ".join(f"`{key}`" for key in model.model_fields) + ".")
     return "\n".join(lines) + "\n"
 
 

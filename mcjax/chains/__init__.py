@@ -1,6 +1,6 @@
 """The Markov chains that feed a method."""
 
-from mcjax.chains._contract import Chain, transitions
+from mcjax.chains._contract import transitions
 from mcjax.chains._finite import FiniteChain, finite, iid, lazy_cycle, sticky
 from mcjax.chains._subsampling import (
     Subsampler,
@@ -12,7 +12,6 @@ from mcjax.chains._subsampling import (
 from mcjax.chains._walks import lazy_walk, metropolis_walk, simple_walk
 
 __all__ = [
-    "Chain",
     "FiniteChain",
     "Subsampler",
     "balls_in_bins",

@@ -65,11 +65,10 @@ def metropolis_walk(
 
 
 def adjacency(graph: Any, weighted: bool = False) -> Any:
-    if isinstance(
-        getattr(graph, "labels", None), tuple
-    ):  # from read_graph, which settled the weights
-        graph, weighted = graph.adjacency, True
-    elif hasattr(graph, "adjacency"):
+    own = getattr(graph, "adjacency", None)
+    if sparse.issparse(own):  # from read_graph, which settled the weights
+        graph, weighted = own, True
+    elif own is not None:
         import networkx
 
         weight: Any = "weight" if weighted else None

@@ -16,8 +16,7 @@ from mcjax.cli._output import note
 __all__ = ["main"]
 
 
-def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    """Run a command and exit: with 2 on bad input, with 130 on Ctrl-C."""
+def _application() -> App:
     app = App(
         name="mcjax",
         help="Monte Carlo for SGD and SGDA whose samples come from a Markov chain.",
@@ -28,6 +27,12 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     )
     for command in _commands.COMMANDS:
         app.command(command)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run a command and exit: with 2 on bad input, with 130 on Ctrl-C."""
+    app = _application()
     with warnings.catch_warnings():
         warnings.simplefilter("default", SimulationWarning)
         warnings.showwarning = lambda message, *_: note(f"warning: {message}")

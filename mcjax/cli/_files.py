@@ -52,9 +52,8 @@ def inspect(path: str, kind: str, reading: Reading, json: bool) -> None:
         if graph.components > 1:
             notes.append("It is not connected, so no walk covers it; see --largest-component.")
         has_walk = graph.components == 1 and graph.edges > 0
-        facts |= _chain_facts(
-            analyze(normalize_rows(graph.adjacency)) if has_walk else None, graph.labels, notes
-        )
+        walk = analyze(normalize_rows(graph.adjacency)) if has_walk else None
+        facts |= _chain_facts(walk, graph.labels, notes)
     else:
         matrix = read_matrix(Path(path), reading)
         notes, facts = list(matrix.notes), {"states": len(matrix.labels), "labels": matrix.labels}
@@ -97,7 +96,7 @@ def _chain_facts(
 def _brief(value: Any) -> str:
     if isinstance(value, list | tuple | np.ndarray):
         shown = ", ".join(map(_brief, value[:24]))
-        return f"[{shown}{f', ... ({len(value):,} in all)' * (len(value) > 24)}]"
+        return f"[{shown}, ... ({len(value):,} in all)]" if len(value) > 24 else f"[{shown}]"
     if isinstance(value, str):
         return value if value.isprintable() else repr(value)
     return f"{value:.6g}" if isinstance(value, float) else "none" if value is None else str(value)

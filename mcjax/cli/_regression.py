@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from mcjax import _checks, chains, io, plot, problems, studies
+from mcjax import _checks, chains, io, plot, problems, schedules, studies
 from mcjax._errors import InputError
 from mcjax.cli import _device, _files
 from mcjax.cli._commands import Options, Reading
@@ -15,7 +15,7 @@ from mcjax.cli._output import note, print_json, table
 from mcjax.engine._keys import MOST_STEPS, from_seed
 from mcjax.io import _atomic
 from mcjax.io._bundled import bundled
-from mcjax.methods import schedules, sgd
+from mcjax.methods._sgd import sgd
 from mcjax.plot import _style
 from mcjax.stats._estimates import standard_error
 
@@ -24,8 +24,8 @@ _LEVELS = (0.5, 0.9, 0.99)
 
 def demo(options: Options) -> None:
     data = bundled("diabetes", ["bmi", "bp", "s5"]).standardized().with_intercept()
-    note("The graph is Zachary's karate club, unweighted.")
-    run(data, io.read_graph("karate"), 4, 20, options)
+    notes = ("The graph is Zachary's karate club, unweighted.",)
+    run(data, dataclasses.replace(io.read_graph("karate"), notes=notes), 4, 20, options)
 
 
 def read_table(path: Path, reading: Reading, standardize: bool, intercept: bool) -> io.Table:
@@ -68,11 +68,8 @@ def run(data: io.Table, chain: Any, a: float | None, k0: float | None, options: 
         note("Each step draws one row, independently.")
     else:
         assert isinstance(problem.chain, chains.FiniteChain)
-        walk = (
-            "the matrix's chain"
-            if chain is problem.chain
-            else "a Metropolis walk aimed at their shares"
-        )
+        is_given = chain is problem.chain
+        walk = "the matrix's chain" if is_given else "a Metropolis walk aimed at their shares"
         note(
             f"Dealt the {len(data.features):,} rows in order to {problem.chain.n:,} nodes, "
             f"for {walk}."

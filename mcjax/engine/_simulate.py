@@ -11,6 +11,7 @@ from mcjax import _checks
 from mcjax._errors import InputError, warn
 from mcjax.engine import _backends, _joins, _keys, _layout, _plain, _provenance, _traced
 from mcjax.engine._backends import Backend
+from mcjax.engine._cautions import cautions
 from mcjax.engine._descent import Descent
 from mcjax.engine._process import Process
 from mcjax.engine._result import Result
@@ -78,9 +79,8 @@ def simulate(
     _check_size(staged, len(runs), len(edges) - 1)
     settings = _provenance.settings(process, key, staged)
     resumed = None if resume is None else _joins.carry(resume, staged, runs, envelopes, settings)
-    if isinstance(process, Descent):
-        for caution in process.problem._cautions(process.method, steps):
-            warn(caution)
+    for caution in cautions(process, staged, steps):
+        warn(caution)
 
     fuses, reason = _backends.choose(backend, staged, len(runs), steps - start)
     advance = kernel.compiled(staged.program, kernel.host()) if fuses else None

@@ -15,11 +15,14 @@ from typing import Any
 
 import optax
 
-from mcjax import _checks, chains, io, methods, problems, studies
+from mcjax import _checks, chains, io, problems, projections, schedules, studies
 from mcjax._errors import InputError
 from mcjax.experiments._schema import Table
 from mcjax.io._bundled import bundled
-from mcjax.methods import projections, schedules
+from mcjax.methods._sgd import sgd
+from mcjax.methods._sgda import sgda
+from mcjax.problems._problem import Problem
+from mcjax.problems._saddle import SaddleProblem
 from mcjax.theory import pl, stability
 
 
@@ -55,13 +58,8 @@ class Inputs:
 class Builder:
     def __init__(self, inputs: Inputs) -> None:
         self.inputs, self._built = inputs, dict[str, Any]()
-        modules = (chains, problems, methods, schedules, projections, studies)
-        self.catalogue = {name: getattr(m, name) for m in modules for name in m.__all__}
-        self.catalogue |= {"pl.Constants": pl.Constants, "stability.Constants": stability.Constants}
-        self.catalogue |= {"dataset": _dataset} | {
-            reader.__name__: self._reading(reader)
-            for reader in (io.read_table, io.read_graph, io.read_matrix)
-        }
+        readers = (io.read_table, io.read_graph, io.read_matrix)
+        self.catalogue = _catalogue() | {r.__name__: self._reading(r) for r in readers}
 
     def plan(self, study: Table) -> studies.Plan:
         if "use" not in study:
@@ -97,10 +95,7 @@ class Builder:
             data = given.pop("table")
             if data.targets is None:
                 raise InputError(f"{key}.table.target must name the target column.")
-            given |= {
-                "features": data.features,
-                "targets": data.targets,
-            }
+            given |= {"features": data.features, "targets": data.targets}
         takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
         for name in given:
             if name not in parameters and not takes_any:
@@ -111,11 +106,8 @@ class Builder:
         if how == "function":
             return functools.partial(function, **given)
         for name, p in parameters.items():
-            if (
-                p.default is p.empty
-                and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
-                and name not in given
-            ):
+            is_needed = p.default is p.empty and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+            if is_needed and name not in given:
                 raise InputError(f"{key}.{name} is missing: {table[how]} needs it.")
         try:
             return function(**given)
@@ -161,10 +153,27 @@ class Builder:
             self.inputs.notes |= dict.fromkeys(f"{path}: {note}" for note in found.notes)
             return found.matrix if reader is io.read_matrix else found
 
-        own = list(inspect.signature(read).parameters.values())[1:3] * (reader is io.read_table)
-        signature = inspect.Signature([*inspect.signature(reader).parameters.values(), *own])
+        parameters = list(inspect.signature(reader).parameters.values())
+        if reader is io.read_table:
+            parameters += [
+                inspect.signature(read).parameters[n] for n in ("standardize", "intercept")
+            ]
+        signature = inspect.Signature(parameters)
         read.__signature__ = signature  # pyright: ignore[reportFunctionMemberAccess]
         return read
+
+
+def _catalogue() -> dict[str, Any]:
+    """What an experiment can name, short of the readers."""
+    modules = (chains, problems, schedules, projections, studies)
+    public = {name: getattr(module, name) for module in modules for name in module.__all__}
+    own = (Problem, SaddleProblem, problems.Learning, sgd, sgda)
+    return (
+        {name: item for name, item in public.items() if not isinstance(item, type)}
+        | {item.__name__: item for item in own}
+        | {"pl.Constants": pl.Constants, "stability.Constants": stability.Constants}
+        | {"dataset": _dataset}
+    )
 
 
 def _dataset(

@@ -41,6 +41,7 @@ def manifest_of(store: Store) -> Manifest:
 def conclude(store: Store, manifest: Manifest) -> Iterator[tuple[str, Report, bool]]:
     """Each point's label, its report and whether it is finished."""
     experiment, inputs = manifest.experiment, Inputs(Path(manifest.folder), store.copies(manifest))
+    summary = experiment.batch.summary
     precision = lambda: jax.enable_x64(manifest.precision == "float64")
     with precision():
         built = plans(experiment, inputs)
@@ -48,14 +49,9 @@ def conclude(store: Store, manifest: Manifest) -> Iterator[tuple[str, Report, bo
         results, wanted = {}, 0
         for number, cut in enumerate(manifest.cuts):
             if cut.point == label:
-                read = (
-                    store.read_chunk(number, i, cut, experiment.batch.summary)
-                    for i in range(len(cut.chunks))
-                )
-                results[cut.job], wanted = (
-                    _joined([chunk for chunk in read if chunk]),
-                    wanted + cut.runs,
-                )
+                read = (store.read_chunk(number, i, cut, summary) for i in range(len(cut.chunks)))
+                results[cut.job] = _joined([chunk for chunk in read if chunk])
+                wanted += cut.runs
         counts = [tally(result)[0] if result else 0 for result in results.values()]
         notes = (*inputs.notes,)
         if sum(counts) < wanted:
@@ -66,11 +62,8 @@ def conclude(store: Store, manifest: Manifest) -> Iterator[tuple[str, Report, bo
             results = {name: _first(result, min(counts)) for name, result in results.items()}
         with precision():
             report = plan.conclude(results)
-        yield (
-            label,
-            dataclasses.replace(report, notes=notes + report.notes, results=results),
-            sum(counts) == wanted,
-        )
+        report = dataclasses.replace(report, notes=notes + report.notes, results=results)
+        yield label, report, sum(counts) == wanted
 
 
 def _joined(chunks: Sequence[Any]) -> Any:
@@ -78,9 +71,8 @@ def _joined(chunks: Sequence[Any]) -> Any:
         return functools.reduce(operator.add, chunks) if chunks else None
     renumbered, first = [], 0  # closes the holes of an unfinished batch
     for chunk in chunks:
-        renumbered.append(
-            dataclasses.replace(chunk, runs=range(first, first := first + len(chunk.runs)))
-        )
+        renumbered.append(dataclasses.replace(chunk, runs=range(first, first + len(chunk.runs))))
+        first += len(chunk.runs)
     return join(renumbered)
 
 

@@ -43,8 +43,9 @@ def page(
             '<p class="unfinished">This batch is unfinished. Only its stored runs are shown.</p>'
         )
     for label, report in reports.items():
-        parts += [f"<h2>{escape(label)}</h2>"] * (len(reports) > 1)
-        parts += [f"<p>{escape(' '.join(report.notes))}</p>"]
+        if len(reports) > 1:
+            parts.append(f"<h2>{escape(label)}</h2>")
+        parts.append(f"<p>{escape(' '.join(report.notes))}</p>")
         for quantity, png in pictures[label]:
             source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
             parts.append(f'<img alt="{escape(quantity)}" src="{source}">')
@@ -63,7 +64,7 @@ def page(
 
 def _row(name: str, finding: Finding) -> str:
     number = lambda value: "" if value is None else f"{value:.4g}"
-    interval = f"{number(finding.low)} to {number(finding.high)}" * (finding.low != finding.high)
+    interval = "" if finding.low == finding.high else f"{finding.low:.4g} to {finding.high:.4g}"
     cells = (
         number(finding.value),
         interval,

@@ -1,22 +1,19 @@
 """Checking an experiment and cutting its jobs, before anything runs."""
 
-import functools
 import math
 import os
-import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import jax
 
 from mcjax import _checks
 from mcjax._errors import InputError, warn
 from mcjax.engine import _backends, _keys, _layout, _provenance, _simulate
-from mcjax.engine._descent import Descent
+from mcjax.engine._cautions import cautions
 from mcjax.engine.staging.trace import Staged, stage
 from mcjax.experiments._build import Builder, Inputs
-from mcjax.experiments._schema import Experiment, parse
+from mcjax.experiments._schema import ONLY_POINT, Experiment, parse
 from mcjax.experiments._store import Cut, Manifest, digest
 from mcjax.studies._study import Job, Plan
 
@@ -41,7 +38,7 @@ def plans(experiment: Experiment, inputs: Inputs) -> dict[str, Plan]:
         try:
             built[label] = builder.plan(study)
         except InputError as error:
-            raise InputError(f"{error}" + f" (At the point {label}.)" * (label != "all")) from error
+            raise InputError(f"{error}{_at(label)}") from error
         if experiment.batch.summary and not built[label].takes_summaries:
             raise InputError(
                 f"batch.summary: {study['use']} needs every run. Use tails or tail_growth."
@@ -65,8 +62,10 @@ def prepare(path: str | os.PathLike[str], stored: Manifest | None) -> Prepared:
                 try:
                     cut, size = _cut(experiment, label, name, job)
                 except InputError as error:
-                    raise InputError(f"study: {error} (At the point {label}.)") from error
-                cuts, jobs, run_bytes = [*cuts, cut], [*jobs, job], [*run_bytes, size]
+                    raise InputError(f"study: {error}{_at(label)}") from error
+                cuts.append(cut)
+                jobs.append(job)
+                run_bytes.append(size)
     manifest = Manifest(
         text=text,
         folder=str(inputs.folder),
@@ -85,13 +84,8 @@ def check_same(new: Manifest, stored: Manifest, folder: Path) -> None:
         f"the file {name}" for name in stored.inputs if new.inputs.get(name) != stored.inputs[name]
     ]
     same_versions = new.versions == stored.versions
-    outline = lambda cut: (
-        cut.point,
-        cut.job,
-        cut.runs,
-        cut.steps,
-        same_versions and cut.fingerprint,
-    )
+    compared = {"point", "job", "runs", "steps"} | ({"fingerprint"} if same_versions else set())
+    outline = lambda cut: cut.model_dump(include=compared)
     if not changed and list(map(outline, new.cuts)) != list(map(outline, stored.cuts)):
         changed = ["the code or numbers that it runs"]
     if changed:
@@ -106,6 +100,10 @@ def check_same(new: Manifest, stored: Manifest, folder: Path) -> None:
         )
 
 
+def _at(label: str) -> str:
+    return "" if label == ONLY_POINT else f" (At the point {label}.)"
+
+
 def _cut(experiment: Experiment, label: str, name: str, job: Job) -> tuple[Cut, int]:
     runs, batch = len(_simulate.check_runs(job.runs)), experiment.batch
     steps = _checks.count("steps", job.steps, most=_keys.MOST_STEPS)
@@ -113,9 +111,8 @@ def _cut(experiment: Experiment, label: str, name: str, job: Job) -> tuple[Cut, 
     with job._precision():
         envelopes = _simulate.check_envelopes(job.envelopes)
         staged = stage(process, _keys.from_seed(experiment.seed), envelopes, differentiable=False)
-    if isinstance(process, Descent):
-        for caution in process.problem._cautions(process.method, steps):
-            warn(f"{label}: {caution}")
+    for caution in cautions(process, staged, steps):
+        warn(f"{caution}{_at(label)}")
     fuses = _backends.choose(batch.backend, staged, runs, steps)[0]
     size = _simulate.bytes_per_run(staged, len(_simulate.check_record(job.record, steps)) + 1)
     if not batch.summary:
@@ -123,10 +120,9 @@ def _cut(experiment: Experiment, label: str, name: str, job: Job) -> tuple[Cut, 
             "Its results", runs * size, "Set batch.summary = true, or take fewer runs."
         )
     fewest = _FEWEST_RUNS["cpu" if _layout.on_cpu() else "accelerator"]
-    lasting = max(_CHUNK_SECONDS / (steps * step_seconds(staged, fuses)), fewest)
-    piece = batch.chunk_runs or math.ceil(
-        runs / math.ceil(runs / max(min(lasting, _PIECE_BYTES / size), 1))
-    )
+    lasting = max(_CHUNK_SECONDS / (steps * _step_seconds(staged, fuses)), fewest)
+    pieces = math.ceil(runs / max(min(lasting, _PIECE_BYTES / size), 1))
+    piece = batch.chunk_runs or math.ceil(runs / pieces)
     cut = Cut(
         point=label,
         job=name,
@@ -140,50 +136,7 @@ def _cut(experiment: Experiment, label: str, name: str, job: Job) -> tuple[Cut, 
     return cut, size
 
 
-def step_seconds(staged: Staged, fuses: bool) -> float:
+def _step_seconds(staged: Staged, fuses: bool) -> float:
     """A first guess at the time of one run's step, from the size of its equations."""
     size = sum(var.size for equation in staged.program.step.walk() for var in equation.outputs)
     return (100 + size) * (1e-11 if fuses else 6e-11)
-
-
-def estimate(prepared: Prepared, cuts: list[Cut]) -> dict[str, Any]:
-    """The plan, with times from a short trial of each job on this machine."""
-    key, rows, summary = (
-        _keys.from_seed(prepared.experiment.seed),
-        [],
-        prepared.experiment.batch.summary,
-    )
-    for cut, job, size in zip(cuts, prepared.jobs, prepared.run_bytes):
-        runs, steps = min(cut.piece_runs, cut.runs, 4096 if _layout.on_cpu() else 2**16), 1
-        recorded = _simulate.check_record(job.record, cut.steps)
-        trial = functools.partial(_trial, job, key, runs, cut.backend)
-        cold, fixed = trial(1), trial(1)
-        while (
-            elapsed := trial(steps := min(8 * steps, cut.steps))
-        ) < 0.3 + fixed and steps < cut.steps:
-            pass
-        pieces = math.ceil(cut.runs / cut.piece_runs)
-        stepping = max(elapsed - fixed, elapsed / 10) * cut.steps / steps * cut.runs / runs
-        histograms = len(recorded) * (1 + len(job.envelopes)) * min(cut.chunk_runs, 4000) * 8
-        rows.append(
-            cut.model_dump(include={"point", "job", "runs", "steps", "backend"})
-            | {
-                "chunks": len(cut.chunks),
-                "seconds": max(cold - fixed, 0)
-                + 2 * fixed * pieces
-                + stepping
-                + cut.runs * size * 4e-9,
-                "memory_bytes": 5e8 + 4 * cut.piece_runs * size,
-                "disk_bytes": len(cut.chunks)
-                * (3e4 + (histograms if summary else cut.chunk_runs * size)),
-            }
-        )
-    total = lambda name, combine: combine(row[name] for row in rows)
-    totals = {"seconds": sum, "memory_bytes": max, "disk_bytes": sum, "chunks": sum}
-    return {name: total(name, combine) for name, combine in totals.items()} | {"jobs": rows}
-
-
-def _trial(job: Job, key: jax.Array, runs: int, backend: str, steps: int) -> float:
-    began = time.perf_counter()
-    job.run(key, runs=runs, steps=steps, record=[steps], backend=backend, progress=False)
-    return time.perf_counter() - began

@@ -3,12 +3,14 @@
 import dataclasses
 import os
 import re
+import textwrap
 from pathlib import Path
 from typing import Any
 
 from mcjax.experiments import _tables
 from mcjax.experiments._collect import conclude, manifest_of
 from mcjax.experiments._page import page
+from mcjax.experiments._schema import ONLY_POINT
 from mcjax.experiments._store import Store
 from mcjax.io import _atomic
 from mcjax.studies._report import Report
@@ -25,13 +27,10 @@ def report(out: str | os.PathLike[str]) -> dict[str, Any]:
     reports, pictures, is_finished = {}, {}, True
     title = manifest.experiment.title
     for number, (label, found, is_whole) in enumerate(conclude(store, manifest)):
-        reports[label], is_finished = (
-            dataclasses.replace(found, results={}),
-            is_finished and is_whole,
-        )
-        heading = ": ".join(
-            filter(None, [title, label * (label != "all"), "unfinished" * (not is_whole)])
-        )
+        reports[label] = dataclasses.replace(found, results={})
+        is_finished &= is_whole
+        parts = title, "" if label == ONLY_POINT else label, "" if is_whole else "unfinished"
+        heading = ": ".join(filter(None, parts))
         pictures[label] = [
             (quantity, _picture(found, quantity, heading, folder / "figures", f"{number}-{place}"))
             for place, quantity in enumerate(found.curves)
@@ -46,8 +45,6 @@ def report(out: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def _picture(found: Report, quantity: str, heading: str, folder: Path, prefix: str) -> bytes:
-    import textwrap
-
     from matplotlib.figure import Figure
 
     from mcjax import plot

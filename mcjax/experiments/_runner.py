@@ -14,7 +14,7 @@ from mcjax._errors import InputError, SimulationWarning
 from mcjax.engine import _keys
 from mcjax.engine._result import Result
 from mcjax.engine._simulate import check_record
-from mcjax.experiments import _planning
+from mcjax.experiments import _dry_run, _planning
 from mcjax.experiments._store import Cut, Store, split
 from mcjax.studies._study import Job
 from mcjax.studies._summary import Summary, tally
@@ -57,7 +57,7 @@ def run(
     with jax.enable_x64(manifest.precision == "float64"):
         if dry_run:
             with _quiet():
-                return _planning.estimate(prepared, manifest.cuts)
+                return _dry_run.estimate(prepared, manifest.cuts)
         batch, key = prepared.experiment.batch, _keys.from_seed(prepared.experiment.seed)
         workers = [
             _Worker(store, number, cut, job, key, batch.summary, batch.checkpoint_seconds)

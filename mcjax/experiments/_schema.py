@@ -13,6 +13,7 @@ from mcjax import _checks
 from mcjax._errors import InputError
 
 Table = dict[str, Any]
+ONLY_POINT = "all"  # the label of an experiment without cases or sweep
 _MOST_POINTS = 10_000
 
 
@@ -60,7 +61,7 @@ class Experiment(_Strict):
                 settings = [
                     f"{key.split('.')[-1]}={_spelled(v)}" for (key, _), v in zip(axes, values)
                 ]
-                label = ", ".join(filter(None, [case, *settings])) or "all"
+                label = ", ".join(filter(None, [case, *settings])) or ONLY_POINT
                 if label in labels or len(labels) == _MOST_POINTS:
                     raise InputError(
                         f"sweep: its points must differ and be at most "
@@ -124,10 +125,6 @@ def _spelled(value: Any) -> str:
     if isinstance(value, dict):
         rest = [_spelled(item) for key, item in value.items() if key not in ("use", "function")]
         return f"{value.get('use', value.get('function', ''))}({', '.join(rest)})"
-    return (
-        f"{value:.12g}"
-        if isinstance(value, float)
-        else value
-        if isinstance(value, str)
-        else json.dumps(value, default=str)
-    )
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return value if isinstance(value, str) else json.dumps(value, default=str)

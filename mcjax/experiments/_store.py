@@ -25,7 +25,7 @@ from mcjax.engine._result import Result
 from mcjax.engine._storage import load
 from mcjax.experiments._schema import Experiment, parse
 from mcjax.io import _atomic, _netcdf
-from mcjax.studies._summary import Outcome, Summary, tally
+from mcjax.studies._summary import Outcome, Summary
 
 _OURS = re.compile(r"inputs|lock|manifest\.json|\..*\.partial|.*\.(out|err|log)")
 
@@ -124,21 +124,15 @@ class Store:
         if not summary:
             return self.read_result(path, cut, runs, finished=True)
         found = self._read(path, Summary.load)
-        return (
-            found
-            if found and tally(found)[0] <= len(runs) and found.edges[-1] == cut.steps
-            else None
-        )
+        fits = found and found.count <= len(runs) and found.edges[-1] == cut.steps
+        return found if fits else None
 
     def read_result(self, path: Path, cut: Cut, runs: range, finished: bool) -> Result | None:
         found = self._read(path, load)
         if found is None or found.runs != runs or (found.horizon == cut.steps) != finished:
             return None
-        return (
-            found
-            if found.settings["fingerprint"] == cut.fingerprint or self._is_upgraded(found)
-            else None
-        )
+        fits = found.settings["fingerprint"] == cut.fingerprint or self._is_upgraded(found)
+        return found if fits else None
 
     @contextmanager
     def claim(self, number: int, *, wait: bool) -> Iterator[bool]:

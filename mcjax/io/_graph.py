@@ -150,9 +150,8 @@ def _read(
             )
             graph = networkx.parse_gml(repeats_allowed, label="id")
         labels = dict(graph.nodes(data="label"))
-        are_usable = None not in labels.values() and len(set(map(str, labels.values()))) == len(
-            labels
-        )
+        distinct = {str(label) for label in labels.values() if label is not None}
+        are_usable = len(distinct) == len(labels)
         return _from_networkx(networkx.relabel_nodes(graph, labels) if are_usable else graph)
     if source.kind == "text":  # networkx writes each edge's attributes as a dictionary
         weight = lambda match: next(
@@ -203,9 +202,8 @@ def _from_grid(grid: Grid, weighted: bool, header: bool | None, decimal: str | N
     for row in grid.rows:
         if not all(row.cells[i] for i in ends):
             raise source.error(f"line {row.line} lacks one end of its edge. Complete or remove it.")
-    rest = [i for i in rest if names and "weight" in names[i]] or [
-        i for i in rest if not names or names[i]
-    ]
+    if names:
+        rest = [i for i in rest if "weight" in names[i]] or [i for i in rest if names[i]]
     weights: Any = np.zeros(len(grid.rows)) if rest else None
     if weighted and len(rest) > 1:
         raise source.error(
@@ -244,13 +242,10 @@ def _undirected(name: str, edges: Edges, weighted: bool, notes: list[str]) -> tu
         raise InputError(f"{name} has no edge weights. Leave out --weighted.")
     if weights is not None and not weighted and not all(weight == 1 for weight in weights):
         notes.append("Ignored the edge weights; --weighted uses them.")
-    weights = (
-        _checks.finite_array(f"The weights of {name}", weights)
-        if weighted
-        else np.ones(len(starts))
-    )
+    what = f"The weights of {name}"
+    weights = _checks.finite_array(what, weights) if weighted else np.ones(len(starts))
     if weights.min(initial=1) <= 0:
-        raise InputError(f"The weights of {name} must be positive; the least is {weights.min():g}.")
+        raise InputError(f"{what} must be positive; the least is {weights.min():g}.")
     is_loop = starts == ends
     if is_loop.any():
         notes.append(f"Dropped {len(set(starts[is_loop].tolist())):,} self-loops.")

@@ -123,11 +123,8 @@ def _is_triplets(grid: Grid) -> bool:
 
 def _from_triplets(grid: Grid, header: bool | None, decimal: str | None) -> tuple[Any, list[str]]:
     names, source = grid.header(header), grid.source
-    ends = (
-        (1, 0)
-        if names and names[0].casefold().startswith(("to", "target", "next", "d"))
-        else (0, 1)
-    )
+    is_reversed = names and names[0].casefold().startswith(("to", "target", "next", "d"))
+    ends = (1, 0) if is_reversed else (0, 1)
     labels, (starts, stops) = by_label(*([tidy(row.cells[i]) for row in grid.rows] for i in ends))
     mark = _numbers.decimal_mark(
         source, (row.cells[2] for row in grid.rows), grid.separator, decimal
@@ -150,9 +147,8 @@ def labelled_square(
     if header is None and not grid.above and _are_labels(grid.rows[0].cells[1:]):
         is_tall = len(grid.rows) == grid.width + 1 and _are_labels(grid.rows[0].cells)
         beside = [row.cells[0] for row in grid.rows[1:]]
-        is_bordered = not _numbers.is_number(corner) and sorted(beside) == sorted(
-            grid.rows[0].cells[1:]
-        )
+        across = grid.rows[0].cells[1:]
+        is_bordered = not _numbers.is_number(corner) and sorted(beside) == sorted(across)
         header = is_tall or is_bordered or None
     names, rows = grid.header(header), [row.cells for row in grid.rows]
     if names and is_total(names[-1]):
@@ -178,10 +174,8 @@ def labelled_square(
             )
         source.notes.append(f"Read {np.isnan(values).sum():,} empty cells as 0.")
     values = np.nan_to_num(values)
-    columns, side = (
-        names and [*map(tidy, names[has_side:])],
-        [*map(tidy, side)] if has_side else None,
-    )
+    columns = names and [*map(tidy, names[has_side:])]
+    side = [*map(tidy, side)] if has_side else None
     labels = columns or side or list(map(str, range(len(values))))
     if len(set(labels)) < len(labels) or len(set(side or ())) < len(side or ()):
         raise source.error(f"its labels must differ; got {labels[:8]} and {(side or [])[:8]}.")
@@ -206,11 +200,8 @@ def _aligned(
     place = {label.casefold(): i for i, label in enumerate(columns)}
     place = place | {label: i for i, label in enumerate(columns)}
     order = [place.get(label, place.get(label.casefold())) for label in rows]
-    if (
-        len(rows) == len(columns)
-        and (None in order)
-        and all(i is None or i == j for j, i in enumerate(order))
-    ):
+    is_in_place = all(i is None or i == j for j, i in enumerate(order))
+    if len(rows) == len(columns) and None in order and is_in_place:
         source.notes.append("The rows' and columns' labels differ; matched them by position.")
         return values, rows
     if None in order:

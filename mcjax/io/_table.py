@@ -4,7 +4,6 @@ import dataclasses
 import io
 import os
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -15,13 +14,12 @@ from scipy import sparse
 from mcjax import _checks
 from mcjax._errors import InputError, TooLargeError
 from mcjax.io import _numbers
-from mcjax.io._grid import is_numeric, lines, read_grid
+from mcjax.io._columns import Column, Columns, folded
+from mcjax.io._grid import read_grid
 from mcjax.io._source import Source
 
-Column = str | int
 MOST_COLUMNS = 100_000
 _LIBSVM = re.compile(r"(?m)^[ \t]*[-+.\w]+(?:[ \t]+(?:qid|\d+):[-+.\deE]+)+[ \t]*(#.*)?$")
-_ROW_NAMES = ("", "unnamed: 0", "index", "id", "row", "no", "no.", "nr")
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,155 +84,13 @@ def read_table(
         columns = _from_libsvm(source, zero_based, features)
     else:
         columns = _from_grid(source, header, separator, sheet, target)
-    return columns.table(target, features, decimal)
-
-
-@dataclass
-class _Columns:
-    """Each column is an array of numbers, or a list of cells."""
-
-    source: Source
-    names: list[str]
-    columns: list[Any]
-    lines: Sequence[int]
-    target: int | None = None
-    separator: str = ""
-
-    def table(
-        self, target: Column | None, features: Sequence[Column] | None, decimal: str | None
-    ) -> Table:
-        aim, notes = self.target if target is None else self._find(target), self.source.notes
-        if self.target not in (None, aim):
-            raise self.source.error(
-                f"its target is its {self.names[self.target]!r}. Leave out --target."
-            )
-        chosen = self._automatic(aim) if features is None else list(map(self._find, features))
-        if aim in chosen or len(set(chosen)) < len(chosen):
-            raise self.source.error("--features must name each column once, and not the target.")
-        if not chosen:
-            raise self.source.error(
-                f"it has no numeric column to use as a feature, only {self.names[:8]}. If the "
-                "columns were not told apart, name the separator with --separator."
-            )
-        labels = None if aim is None else self._classes(aim)
-        used = chosen if aim is None or labels is not None else [*chosen, aim]
-        cells = (
-            cell for i in used if isinstance(self.columns[i], list) for cell in self.columns[i]
-        )
-        mark = _numbers.decimal_mark(self.source, cells, self.separator, decimal)
-        values = np.column_stack(
-            [self._numbers(i, mark) for i in used] + ([] if labels is None else [labels])
-        )
-        complete = ~np.isnan(values).any(axis=1)
-        if not complete.all():
-            gappy = [
-                self.names[i]
-                for i, gaps in zip([*chosen, aim or 0], np.isnan(values).sum(axis=0))
-                if gaps
-            ]
-            where = lines(np.array(self.lines)[~complete].tolist())
-            if not complete.any():
-                raise self.source.error(
-                    f"every row misses a cell of {gappy}. Choose others with --features."
-                )
-            notes.append(f"Dropped {where} with a missing cell in {gappy}.")
-        values, name = values[complete], None if aim is None else self.names[aim]
-        notes.append(
-            f"Using {len(values):,} rows and {len(chosen):,} features"
-            + ("." if name is None else f", with the target {name!r}.")
-        )
-        targets = None if aim is None else values[:, -1]
-        return Table(
-            values[:, : len(chosen)], targets, (*(self.names[i] for i in chosen),), name, (*notes,)
-        )
-
-    def _find(self, column: Column) -> int:
-        n = len(self.names)
-        if isinstance(column, str):
-            for same in (str, _folded):
-                matches = [i for i, name in enumerate(self.names) if same(name) == same(column)]
-                if len(matches) == 1:
-                    return matches[0]
-            if matches:
-                raise self.source.error(
-                    f"the columns at {matches} are all called {column!r}. Give a position."
-                )
-            if not re.fullmatch(r"\s*-?\d+\s*", column):
-                raise self.source.error(
-                    f"it has no column {column!r}. {_checks.suggestion(column, self.names)}"
-                )
-        if not -n <= int(column) < n:
-            raise self.source.error(
-                f"it has no column {column}: positions run from 0 to {n - 1}; -1 is the last."
-            )
-        return int(column) % n
-
-    def _automatic(self, aim: int | None) -> list[int]:
-        skipped: dict[str, list[int]] = {"text or empty columns": [], "row numbers in": []}
-        for i, column in enumerate(self.columns):
-            if i == aim or not isinstance(column, list):
-                continue
-            if not is_numeric(column[:: len(column) // 1000 + 1]) and not is_numeric(column):
-                skipped["text or empty columns"].append(i)
-            elif _folded(self.names[i]) in _ROW_NAMES and _counts_rows(column, self.names[i]):
-                skipped["row numbers in"].append(i)
-        for what, columns in skipped.items():
-            if columns:
-                self.source.notes.append(f"Skipped the {what} {[self.names[i] for i in columns]}.")
-        left_out = {aim, *(i for columns in skipped.values() for i in columns)}
-        return [i for i in range(len(self.columns)) if i not in left_out]
-
-    def _classes(self, aim: int) -> np.ndarray | None:
-        """A text target as -1, +1 and NaN."""
-        column = self.columns[aim]
-        if not isinstance(column, list) or is_numeric(column):
-            return None
-        labels = sorted({_folded(cell) for cell in column} - {""})
-        if len(labels) > 2 or set(labels) & {"na", "nan", "n/a", "?", "null"}:
-            labels = [label for label in labels if not _numbers.is_missing(label)]
-        if len(labels) != 2:
-            raise self.source.error(
-                f"the target {self.names[aim]!r} must hold numbers or two classes, but has "
-                f"{len(labels)} labels: {labels[:6]}. Choose another with --target."
-            )
-        labels = labels[::-1] if labels == ["+", "-"] else labels
-        self.source.notes.append(f"Coded the target's {labels[0]!r} as -1 and {labels[1]!r} as +1.")
-        codes = dict(zip(labels, (-1.0, 1.0)))
-        return np.array([codes.get(_folded(cell), np.nan) for cell in column])
-
-    def _numbers(self, i: int, mark: str) -> np.ndarray:
-        column, name = self.columns[i], self.names[i]
-        if not isinstance(column, list):
-            if np.isinf(column).any():
-                raise self.source.error(
-                    f"column {name!r} holds an infinity. Correct it, or make it NaN."
-                )
-            return column
-        if (
-            len(kinds := {cell.endswith("%") for cell in column if not _numbers.is_missing(cell)})
-            == 2
-        ):
-            raise self.source.error(
-                f"only some cells of column {name!r} have a % sign. Write all alike."
-            )
-        if kinds == {True}:
-            self.source.notes.append(f"Read the percentages in {name!r} as hundredths.")
-        place = lambda line: f"line {line}, column {name!r},"
-        return np.array(
-            [_numbers.number(self.source, c, mark, place(n)) for n, c in zip(self.lines, column)]
-        )
-
-
-def _folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
-def _counts_rows(column: list[str], name: str) -> bool:
-    if not all(cell.isdecimal() for cell in column):
-        return False
-    return len(set(column)) == len(column) and (
-        _folded(name) in _ROW_NAMES[:2] or column[0] in "01"
-    )
+    chosen, aim = columns.choose(target, features)
+    values, names = columns.values(chosen, aim, decimal), tuple(columns.names[i] for i in chosen)
+    using = f"Using {len(values):,} rows and {len(chosen):,} features"
+    if aim is None:
+        return Table(values, None, names, None, (*source.notes, f"{using}."))
+    using += f", with the target {columns.names[aim]!r}."
+    return Table(values[:, :-1], values[:, -1], names, columns.names[aim], (*source.notes, using))
 
 
 def _from_grid(
@@ -243,31 +99,25 @@ def _from_grid(
     separator: str | None,
     sheet: str | None,
     target: Column | None,
-) -> _Columns:
+) -> Columns:
     grid = read_grid(source, separator, sheet)
     first = grid.rows[0].cells
     if header is None and isinstance(target, str) and _numbers.is_text(target):
-        header = _folded(target) in map(_folded, first) or None
+        header = folded(target) in map(folded, first) or None
     names = grid.header(header)
     counts = [list(map(str, range(start, start + len(first)))) for start in (0, 1)]
-    if (
-        names is None
-        and header is None
-        and len(first) > 2
-        and (first in counts or first == ["", *counts[0][:-1]])
-    ):
+    counts_columns = len(first) > 2 and first in (*counts, ["", *counts[0][:-1]])
+    if header is None and names is None and counts_columns:
         raise source.error(
             f"line {grid.rows[0].line} may number the columns or be data. "
             "Say --header or --no-header."
         )
     if names is None and all(map(_numbers.is_text, first)) and len(grid.rows) == 1:
         raise source.error("it has a header but no data.")
-    if (
-        header is None
-        and names
-        and 2 * sum(n[-1:].isdigit() and not n.isdecimal() and _numbers.is_number(n) for n in names)
-        >= len(names)
-    ):
+    is_datum = lambda name: (
+        name[-1:].isdigit() and not name.isdecimal() and _numbers.is_number(name)
+    )
+    if header is None and names and 2 * sum(map(is_datum, names)) >= len(names):
         raise source.error(
             f"its first row, {names[:6]}, may be data with a slip. Correct it, or say --header."
         )
@@ -275,14 +125,14 @@ def _from_grid(
         source.notes.append("Found no header; the columns are named by position, from 0.")
     grid.drop_totals()
     columns = [list(column) for column in zip(*(row.cells for row in grid.rows))]
-    return _Columns(
+    return Columns(
         source, names or counts[0], columns, [row.line for row in grid.rows], None, grid.separator
     )
 
 
 def _from_matrix(
     source: Source, matrix: Any, names: Sequence[Any], labels: Any = None, name: str = "y"
-) -> _Columns:
+) -> Columns:
     rows, width = matrix.shape
     _checks.fits_in_memory(
         f"{source.name} as a dense table", 32.0 * rows * width, "Use fewer columns."
@@ -292,7 +142,7 @@ def _from_matrix(
             f"it must have a row, and at most {MOST_COLUMNS:,} columns; got {matrix.shape}."
         )
     columns = list((matrix.toarray() if sparse.issparse(matrix) else matrix).astype(np.float64).T)
-    table = _Columns(source, list(map(str, names)), columns, range(1, rows + 1))
+    table = Columns(source, list(map(str, names)), columns, range(1, rows + 1))
     if labels is not None:
         table.columns.append(_column(labels))
         table.names, table.target = [*table.names, name], width
@@ -303,7 +153,7 @@ def _column(array: np.ndarray) -> Any:
     return array.astype(np.float64) if array.dtype.kind in "biuf" else array.astype(str).tolist()
 
 
-def _from_arrays(source: Source) -> _Columns:
+def _from_arrays(source: Source) -> Columns:
     arrays = source.arrays()
     if len(arrays) == 1 and (fields := (array := next(iter(arrays.values()))).dtype.names):
         arrays = {field: array[field] for field in fields}
@@ -319,7 +169,7 @@ def _from_arrays(source: Source) -> _Columns:
         names = sorted(arrays, key=lambda name: arrays[name].ndim)
         ranks = [arrays[name].ndim for name in names]
         if set(ranks) == {1}:
-            return _Columns(
+            return Columns(
                 source,
                 names,
                 [_column(arrays[n]) for n in names],
@@ -341,7 +191,7 @@ def _is_libsvm(text: str) -> bool:
 
 def _from_libsvm(
     source: Source, zero_based: bool | None, features: Sequence[Column] | None
-) -> _Columns:
+) -> Columns:
     from sklearn.datasets import load_svmlight_file
 
     indices = {int(index[:20]) for index in re.findall(r"\s(\d+):", re.sub("#.*", "", source.text))}

@@ -11,7 +11,7 @@ import optax
 from mcjax import _checks
 from mcjax._errors import InputError
 from mcjax._jax import PyTree, as_float, as_pytree, outline
-from mcjax.methods import _compensated, schedules
+from mcjax.methods import _compensated, _schedules
 
 Average = Literal["step", "uniform"] | None
 
@@ -115,6 +115,7 @@ def sgd(
         average: Output the mean of x_1..x_k in place of x_k: "uniform", or "step" to weight each
             iterate by the step size that produced it.
 
+    >>> from mcjax import schedules
     >>> method = sgd(schedules.harmonic(a=4, k0=20), average="step")
     """
     _checks.one_of("average", average, [None, "step", "uniform"])
@@ -134,7 +135,7 @@ def sgd(
             )
         return Method(None, schedule, as_pytree(project), average)
     check_transform(transform)
-    schedule = schedule if callable(schedule) else schedules.constant(schedule)
+    schedule = schedule if callable(schedule) else _schedules.constant(schedule)
     return Method(as_pytree(schedule), transform, as_pytree(project), average)
 
 

@@ -40,7 +40,7 @@ def fan(
         label = f"{50 - 50 * share:.4g}% to {50 + 50 * share:.4g}%"
         _style.band(ax, steps, low, high, color=colour, alpha=alpha, label=label)
     diverged = int(result.diverged.sum())
-    title = f"{len(result.runs):,} runs" + f", {diverged:,} diverged" * (diverged > 0)
+    title = f"{len(result.runs):,} runs" + (f", {diverged:,} diverged" if diverged else "")
     _style.label(ax, "step k", name, title)
     _style.legend(ax)
     return ax

@@ -1,14 +1,12 @@
-"""Problems: your own, and ready ones that know their constants."""
+"""The catalogue: ready problems, which know their optimum and their constants."""
 
 from mcjax.problems._games import saddle_family, square_auc
 from mcjax.problems._learning import Learning
 from mcjax.problems._linear_models import linear_model, pairwise_auc
 from mcjax.problems._noise import with_noise
 from mcjax.problems._nonconvex import nonconvex_pl
-from mcjax.problems._problem import Problem
 from mcjax.problems._quadratic import quadratic
 from mcjax.problems._ready import ReadyProblem
-from mcjax.problems._saddle import SaddleProblem
 from mcjax.problems._supervised import supervised, supervised_model, wide_network
 from mcjax.problems._system import system_identification
 from mcjax.problems._tight import nearly_tight
@@ -16,9 +14,7 @@ from mcjax.problems._token import token_regression
 
 __all__ = [
     "Learning",
-    "Problem",
     "ReadyProblem",
-    "SaddleProblem",
     "linear_model",
     "nearly_tight",
     "nonconvex_pl",

@@ -9,7 +9,7 @@ import numpy as np
 
 from mcjax import _checks
 from mcjax._errors import InputError
-from mcjax.methods.projections import ball
+from mcjax.methods._projections import ball
 from mcjax.problems._learning import Learning, prepared, signs
 from mcjax.problems._sections import Isotropic, Quadratic, least, on_ball, safe_norm
 from mcjax.problems._solvers import into_ball, saddle_point
@@ -53,10 +53,9 @@ def saddle_family(
 
     def gap(w: np.ndarray, v: np.ndarray) -> float:
         own = of_w.value(np.r_[mean_b, 0], w) + of_v.value(np.r_[mean_c, 0], v)
-        replies = least(of_w, np.r_[mean_A @ v + mean_b, 0]) + least(
-            of_v, np.r_[mean_c - w @ mean_A, 0]
-        )
-        return own - replies
+        w_reply = least(of_w, np.r_[mean_A @ v + mean_b, 0])
+        v_reply = least(of_v, np.r_[mean_c - w @ mean_A, 0])
+        return own - (w_reply + v_reply)
 
     descend = lambda w, size: into_ball(w - size * mean_b, r_w, size * kappa)
     ascend = lambda v, size: into_ball(
@@ -97,11 +96,8 @@ def square_auc(
     The minimising player is (w, a, b): the weights, and the two classes' mean scores.
     """
     features, y = prepared(features, targets, normalize)
-    y, r, X = (
-        signs(y),
-        _checks.real("radius", radius, above=0),
-        np.linalg.norm(features, axis=1).max(),
-    )
+    y, r = signs(y), _checks.real("radius", radius, above=0)
+    X = np.linalg.norm(features, axis=1).max()
     p = float(np.mean(y > 0))
     q, rho, reach = max(p, 1 - p), 2 * p * (1 - p), r * X
 

@@ -10,7 +10,7 @@ import numpy as np
 import optax
 
 from mcjax import _checks
-from mcjax.methods.projections import ball
+from mcjax.methods._projections import ball
 from mcjax.problems._learning import Learning, prepared, signs
 from mcjax.problems._solvers import into_ball, saddle_point, smooth_on_ball
 from mcjax.theory.stability import Constants
@@ -39,10 +39,8 @@ def linear_model(
     _checks.one_of("loss", loss, ["linear", "logistic", "huber", "hinge", "absolute", "sigmoid"])
     features, y = prepared(features, targets, normalize)
     y = y if loss in ("huber", "absolute") else signs(y)
-    r, delta = (
-        _checks.real("radius", radius, above=0),
-        _checks.real("huber_delta", huber_delta, above=0),
-    )
+    r = _checks.real("radius", radius, above=0)
+    delta = _checks.real("huber_delta", huber_delta, above=0)
     X, Y, d = np.linalg.norm(features, axis=1).max(), np.abs(y).max(), features.shape[1]
     huber = lambda error: error**2 / 2 if error <= delta else delta * (error - delta / 2)
     of_score, G, L, f0, B = {

@@ -13,7 +13,7 @@ from mcjax import _checks
 from mcjax._errors import InputError
 from mcjax._jax import PyTree, inner
 from mcjax.problems._ready import ReadyProblem
-from mcjax.theory.pl import Constants, LinearModel
+from mcjax.theory.pl import Constants, LinearRecursion
 
 
 def with_noise(
@@ -46,8 +46,8 @@ def with_noise(
         doubled = lambda name: 2 * (getattr(own, name) + added[name])
         return dataclasses.replace(own, **{n: doubled(n) for n in added if n not in own.unknown})
 
-    def model() -> LinearModel:
-        own = facts.model
+    def recursion() -> LinearRecursion:
+        own = facts.recursion
         form = np.pad(A * own.hessian @ own.hessian + B / 2 * own.hessian, (0, 1))
         form[-1, -1] = C
 
@@ -66,7 +66,7 @@ def with_noise(
         facts,
         find_constants=constants,
         has_bounded_noise=facts.has_bounded_noise and not gaussian,
-        find_model=facts.find_model and model,
+        find_recursion=facts.find_recursion and recursion,
         find_limit=facts.find_limit and limit,
         sure_gap=math.inf,
     )

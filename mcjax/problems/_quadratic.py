@@ -8,9 +8,15 @@ from mcjax import _checks
 from mcjax._errors import InputError
 from mcjax.chains._finite import FiniteChain, check_finite, iid
 from mcjax.problems._least_squares import abc, quadratic_gap, start
-from mcjax.problems._ready import Facts, ReadyProblem, mixing_facts, model_limit, summed_distance
+from mcjax.problems._ready import (
+    Facts,
+    ReadyProblem,
+    mixing_facts,
+    recursion_limit,
+    summed_distance,
+)
 from mcjax.problems._token import affine_field
-from mcjax.theory._linear import LinearModel
+from mcjax.theory._linear import LinearRecursion
 from mcjax.theory.pl import Constants
 
 
@@ -68,8 +74,8 @@ def quadratic(
         cautions=cautions,
         sure_gap=curvatures @ reach**2 / 2 if is_additive else np.inf,
         field=field,
-        find_limit=lambda: model_limit(facts),
-        find_model=lambda: LinearModel(
+        find_limit=lambda: recursion_limit(facts),
+        find_recursion=lambda: LinearRecursion(
             chain.analysis, chain.start, hessians, residuals, hessian, x0 - x_star
         ),
     )

@@ -14,12 +14,12 @@ from jax.flatten_util import ravel_pytree
 from mcjax._errors import InputError, TooLargeError
 from mcjax.chains._contract import Chain
 from mcjax.chains._finite import FiniteChain
-from mcjax.methods import schedules
+from mcjax.methods import _schedules
 from mcjax.methods._sgd import Method, sgd
 from mcjax.problems._problem import Problem
 from mcjax.stats._verdicts import Hypothesis, checked
 from mcjax.theory._limit import LimitLaw, limit_law
-from mcjax.theory._linear import LinearModel
+from mcjax.theory._linear import LinearRecursion
 from mcjax.theory.pl import Constants
 
 
@@ -41,7 +41,7 @@ class Facts:
     sure_gap: float = math.inf  # never exceeded while no step overshoots
     field: Callable[..., Any] | None = None  # g(x, z): the gradient less its martingale noise
     find_poisson: Callable[[], Callable[..., Any]] | None = None  # V(x, z), if in closed form
-    find_model: Callable[[], LinearModel] | None = None
+    find_recursion: Callable[[], LinearRecursion] | None = None
     find_limit: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None  # H and the covariance
 
     @cached_property
@@ -49,10 +49,10 @@ class Facts:
         return self.find_constants()
 
     @cached_property
-    def model(self) -> LinearModel:
-        if self.find_model is None:
+    def recursion(self) -> LinearRecursion:
+        if self.find_recursion is None:
             raise InputError("Exact answers exist only for quadratics on a finite chain.")
-        return self.find_model()
+        return self.find_recursion()
 
 
 class ReadyProblem(Problem):
@@ -79,14 +79,14 @@ class ReadyProblem(Problem):
         return self._facts.f_star
 
     @property
-    def model(self) -> LinearModel:
+    def recursion(self) -> LinearRecursion:
         """The linear recursion behind the exact answers, for a quadratic on a finite chain."""
-        return self._facts.model
+        return self._facts.recursion
 
     def limit_law(self, method: Method | None = None) -> LimitLaw:
         """The limit of (k + k0)^b gap_k under plain SGD with the step size a / (k + k0)^b."""
         method = self.default_method() if method is None else method
-        power_law = schedules._power_law(method.schedule)
+        power_law = _schedules.power_law(method.schedule)
         if self._facts.find_limit is None or power_law is None or not method.is_plain:
             raise InputError(
                 "The limit law is known for quadratics on a finite chain and for system "
@@ -97,7 +97,7 @@ class ReadyProblem(Problem):
     def default_method(self) -> Method:
         """SGD with a / (k + k0): a = 2 / mu, and k0 so that no step overshoots."""
         a = 2 / self._facts.mu
-        return sgd(schedules.harmonic(a, a * self._facts.largest_curvature))
+        return sgd(_schedules.harmonic(a, a * self._facts.largest_curvature))
 
     def exact_mean(self, method: Method | None = None, *, steps: Any) -> np.ndarray:
         """E[gap] after each of `steps`, for a quadratic on a finite chain and plain SGD.
@@ -107,12 +107,12 @@ class ReadyProblem(Problem):
         method = self.default_method() if method is None else method
         if not method.is_plain or method.schedule is None:
             raise InputError("The exact mean is for SGD without transform, projection or average.")
-        return self._facts.model.mean_gap(method.schedule, steps)
+        return self._facts.recursion.mean_gap(method.schedule, steps)
 
     def _cautions(self, method: Method, steps: int) -> list[str]:
         mu, curvature = self._facts.mu, self._facts.largest_curvature
         cautions = list(self._facts.cautions)
-        power_law = schedules._power_law(method.schedule)
+        power_law = _schedules.power_law(method.schedule)
         if power_law is None or method.transform is not None:
             return cautions
         a, k0, b = power_law
@@ -170,8 +170,8 @@ def normal_like(key: jax.Array, tree: Any) -> Any:
     return unflatten(jax.random.normal(key, flat.shape))
 
 
-def model_limit(facts: Facts) -> tuple[np.ndarray, np.ndarray]:
-    return facts.model.hessian, facts.model.long_run_covariance()
+def recursion_limit(facts: Facts) -> tuple[np.ndarray, np.ndarray]:
+    return facts.recursion.hessian, facts.recursion.long_run_covariance()
 
 
 def _round_up(value: float) -> float:

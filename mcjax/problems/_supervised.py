@@ -14,7 +14,7 @@ from mcjax._errors import InputError
 from mcjax._jax import PyTree, look_up
 from mcjax.chains import _subsampling
 from mcjax.chains._subsampling import Batch, MinSep, Subsampler
-from mcjax.methods import projections
+from mcjax.methods._projections import ball
 from mcjax.problems._least_squares import LeastSquares, quadratic_gap, regression_data, start
 from mcjax.problems._problem import checked_start
 from mcjax.problems._ready import Facts, ReadyProblem, normal_like
@@ -31,7 +31,7 @@ def supervised(
     *,
     x0: Any = None,
     clip: float | None = None,
-    noise: float = 0.0,
+    noise_scale: float = 0.0,
 ) -> ReadyProblem:
     """Linear regression on minibatches: Loss(x) = |X x - y|^2 / (2N).
 
@@ -45,11 +45,11 @@ def supervised(
         sampler: `chains.min_sep`, `cyclic_poisson`, `balls_in_bins` or `reshuffling`.
         x0: The start; zero by default.
         clip: Scale each example's gradient down to this norm.
-        noise: Add Gaussian noise of this standard deviation to the batch's summed gradient.
+        noise_scale: Add Gaussian noise of this standard deviation to the batch's summed gradient.
             mcjax does no privacy accounting and makes no claim of privacy.
     """
     features, targets = regression_data(features, targets)
-    batches = _Batches(sampler, len(targets), clip, noise)
+    batches = _Batches(sampler, len(targets), clip, noise_scale)
     fit = LeastSquares(features, targets, batches.kappa)
     rows, curvature = np.c_[fit.features, fit.errors], float(fit.squared_norms.max())
 
@@ -81,7 +81,7 @@ def supervised_model(
     kernel: float | None = None,
     smoothness: float | None = None,
     clip: float | None = None,
-    noise: float = 0.0,
+    noise_scale: float = 0.0,
 ) -> ReadyProblem:
     """`supervised` for any JAX function `model(x, row)` that predicts one number.
 
@@ -93,7 +93,7 @@ def supervised_model(
     The default method takes its curvatures from the tangent kernel at x0.
     """
     features, targets = regression_data(features, targets)
-    batches, n = _Batches(sampler, len(targets), clip, noise), len(targets)
+    batches, n = _Batches(sampler, len(targets), clip, noise_scale), len(targets)
     _checks.function("model", model, "lambda x, row: ...")
     x0, least_loss = checked_start(x0), _checks.real("least_loss", least_loss, least=0)
     kappa, d = batches.kappa, sum(np.size(leaf) for leaf in jax.tree.leaves(x0))
@@ -131,7 +131,7 @@ def wide_network(
     width: int = 64,
     seed: int = 0,
     clip: float | None = None,
-    noise: float = 0.0,
+    noise_scale: float = 0.0,
 ) -> ReadyProblem:
     """`supervised_model` for sum_j s_j tanh(x_j . row) / sqrt(width), with fixed signs s_j.
 
@@ -152,21 +152,21 @@ def wide_network(
         least_loss=0,
         smoothness=np.max(np.sum(features**2, axis=1) * (1 + bend)),
         clip=clip,
-        noise=noise,
+        noise_scale=noise_scale,
     )
 
 
 class _Batches:
     """How a sampler's batches become a gradient, and what that does to the constants."""
 
-    def __init__(self, sampler: Subsampler, n: int, clip: float | None, noise: float) -> None:
+    def __init__(self, sampler: Subsampler, n: int, clip: float | None, noise_scale: float) -> None:
         if not isinstance(sampler, Subsampler) or sampler.n != n:
             raise InputError(
                 f"sampler must draw batches from the {n} examples, as chains.min_sep({n}, b, rho) "
                 f"does; got {type(sampler).__name__} with n = {getattr(sampler, 'n', None)}."
             )
-        self.sampler, self.noise = sampler, _checks.real("noise", noise, least=0)
-        self.clip = None if clip is None else projections.ball(_checks.real("clip", clip, above=0))
+        self.sampler, self.noise_scale = sampler, _checks.real("noise_scale", noise_scale, least=0)
+        self.clip = None if clip is None else ball(_checks.real("clip", clip, above=0))
         self.takes_mean = isinstance(sampler, MinSep)
         self.kappa = (
             -math.expm1(n * math.log1p(-sampler.inclusion_rate)) if self.takes_mean else 1.0
@@ -178,8 +178,10 @@ class _Batches:
         def field(x: PyTree, z: Batch, key: jax.Array | None = None) -> PyTree:
             zero = jax.tree.map(jnp.zeros_like, x)
             total = _subsampling.sum_over(z.mask, lambda example: clip(gradient(x, example)), zero)
-            if self.noise and key is not None:
-                total = jax.tree.map(lambda a, b: a + self.noise * b, total, normal_like(key, x))
+            if self.noise_scale and key is not None:
+                total = jax.tree.map(
+                    lambda a, b: a + self.noise_scale * b, total, normal_like(key, x)
+                )
             size = jnp.maximum(_subsampling.size(z.mask), 1).astype(jnp.int32).astype(float)
             share = 1 / (size if self.takes_mean else sampler.n * sampler.inclusion_rate)
             return jax.tree.map(lambda leaf: share * leaf, total)
@@ -188,7 +190,7 @@ class _Batches:
             own = facts.find_constants()
             if not isinstance(sampler, MinSep):
                 return Constants(mu=own.mu, L=own.L, d=own.d)
-            C = None if own.C is None else own.C + (own.d or 0) * self.noise**2
+            C = None if own.C is None else own.C + (own.d or 0) * self.noise_scale**2
             return dataclasses.replace(own, C=C, t=_subsampling.summed_distance(sampler))
 
         hypotheses = (
@@ -199,7 +201,7 @@ class _Batches:
             facts,
             find_constants=constants,
             hypotheses=facts.hypotheses + hypotheses,
-            has_bounded_noise=self.noise == 0,
+            has_bounded_noise=self.noise_scale == 0,
             is_markov_free=isinstance(sampler, MinSep) and sampler.b == 1,
             corollary="5.6",
             field=field,

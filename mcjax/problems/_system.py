@@ -46,7 +46,7 @@ def system_identification(
     dynamics: Any,
     *,
     noise: Noise = "uniform",
-    scale: float = 1.0,
+    noise_scale: float = 1.0,
     z0: Any = None,
     x0: Any = None,
 ) -> ReadyProblem:
@@ -57,9 +57,9 @@ def system_identification(
 
     Args:
         dynamics: F, with spectral radius below 1. It need not be normal.
-        noise: The law of the independent entries of w: "uniform" on [-scale, scale], "sign" for
-            +-scale, or "gaussian" with that standard deviation, to which no theorem applies.
-        scale: The size of the noise.
+        noise: The law of the independent entries of w: "uniform" on [-1, 1], "sign" for +-1, or
+            standard "gaussian", to which no theorem applies.
+        noise_scale: Multiplies the noise.
         z0: Z_0; zero by default.
         x0: The first estimate; zero by default.
     """
@@ -72,14 +72,14 @@ def system_identification(
             f"got shape {dynamics.shape} and radius {radius:.4g}."
         )
     noise = _checks.one_of("noise", noise, ["uniform", "sign", "gaussian"])
-    scale, z0 = _checks.real("scale", scale, above=0), start(z0, (n,), "z0")
-    variance = scale**2 / (3 if noise == "uniform" else 1)
+    noise_scale, z0 = _checks.real("noise_scale", noise_scale, above=0), start(z0, (n,), "z0")
+    variance = noise_scale**2 / (3 if noise == "uniform" else 1)
     covariance = linalg.solve_discrete_lyapunov(dynamics, variance * np.eye(n))
     mu, L = np.linalg.eigvalsh(covariance)[[0, -1]].tolist()
     factor = np.linalg.cholesky(covariance / 2)
 
     def constants() -> Constants:
-        norms, omega = _power_norms(dynamics), scale * math.sqrt(n)
+        norms, omega = _power_norms(dynamics), noise_scale * math.sqrt(n)
         if noise == "gaussian" or norms is None:
             return Constants(mu=mu, L=L, d=n * n)
         largest, total, squares = norms
@@ -115,7 +115,7 @@ def system_identification(
         find_poisson=poisson,
     )
     return ReadyProblem(
-        transitions(LinearSystem(dynamics, z0, scale, noise)),
+        transitions(LinearSystem(dynamics, z0, noise_scale, noise)),
         facts,
         x0=start(x0, (n, n)),
         grad=lambda x, pair, key: jnp.outer(x @ pair[0] - pair[1], pair[0]),

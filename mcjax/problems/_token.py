@@ -14,9 +14,15 @@ from mcjax._jax import look_up
 from mcjax.chains._finite import FiniteChain, iid
 from mcjax.chains._walks import adjacency, metropolis_walk
 from mcjax.problems._least_squares import LeastSquares, abc, quadratic_gap, start
-from mcjax.problems._ready import Facts, ReadyProblem, mixing_facts, model_limit, summed_distance
+from mcjax.problems._ready import (
+    Facts,
+    ReadyProblem,
+    mixing_facts,
+    recursion_limit,
+    summed_distance,
+)
 from mcjax.stats._verdicts import Hypothesis, checked
-from mcjax.theory._linear import LinearModel
+from mcjax.theory._linear import LinearRecursion
 from mcjax.theory.pl import Constants
 
 _MOST_ENTRIES = 2**22  # of one array of per-node matrices
@@ -76,8 +82,8 @@ def token_regression(
         ),
         hypotheses=(mixes, is_aimed),
         cautions=cautions + aim_cautions,
-        find_model=lambda: holdings.model(chain, x0, batch),
-        find_limit=lambda: model_limit(facts),
+        find_recursion=lambda: holdings.recursion(chain, x0, batch),
+        find_limit=lambda: recursion_limit(facts),
         field=field,
         corollary="5.3",
     )
@@ -149,7 +155,7 @@ class _Holdings:
 
         return field
 
-    def model(self, chain: FiniteChain, x0: np.ndarray, batch: int | None) -> LinearModel:
+    def recursion(self, chain: FiniteChain, x0: np.ndarray, batch: int | None) -> LinearRecursion:
         if len(self.counts) * self.fit.d**2 > _MOST_ENTRIES:
             raise TooLargeError(f"Exact answers need nodes * d^2 <= {_MOST_ENTRIES:,}.")
         fields, blocks = self.affine_fields(), list(self.blocks())
@@ -161,7 +167,7 @@ class _Holdings:
                 covariance[group] += rows.shape[1] * (squares * rows[..., :-1]).mT @ rows[..., :-1]
             return covariance / batch
 
-        return LinearModel(
+        return LinearRecursion(
             chain.analysis,
             chain.start,
             fields[..., :-1],

@@ -61,7 +61,8 @@ class Finding:
             text += f" [{self.low:.4g}, {self.high:.4g}]"
         if self.bound is not None:
             text += f" against {self.bound:.4g}"
-        return f"{f'{self.verdict}: ' if self.verdict else ''}{text}. {self.detail}".strip()
+        text = f"{text}. {self.detail}".strip()
+        return f"{self.verdict}: {text}" if self.verdict else text
 
 
 def measured(estimate: Estimate | float, detail: str) -> Finding:
@@ -108,10 +109,8 @@ def judge(
     elif not undecided.any():
         verdict, why = Verdict.HOLDS, ""
     else:
-        verdict, why = (
-            Verdict.INCONCLUSIVE,
-            _undecided(value[at], low[at], high[at], bound[at], runs),
-        )
+        verdict = Verdict.INCONCLUSIVE
+        why = _undecided(value[at], low[at], high[at], bound[at], runs)
     if named("unknown") and verdict != Verdict.NOT_APPLICABLE:
         why += f" Conditional on: {named('unknown')}."
     if not proved:

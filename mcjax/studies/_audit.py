@@ -109,9 +109,8 @@ class Audit(Process):
             if knows("mu", "L", "Lg", "A", "B", "C", "t"):
                 m, t = c._lemma_terms(), c.t  # the factor sqrt(d) is not needed
                 level, larger = m["S"] * (gap + gap_error) + c.C, jnp.maximum(gap, new_gap)
-                drift = jnp.abs(new_slope @ moved - slope @ ahead) - rounding * jnp.abs(
-                    slope @ ahead
-                )
+                before = slope @ ahead
+                drift = jnp.abs(new_slope @ moved - before) - rounding * jnp.abs(before)
                 checks |= {
                     "Lemma C.1": (inner(here, here), 4 * t**2 * level),
                     "Lemma C.3": (inner(ahead - expected, ahead - expected), 16 * t**2 * level),

@@ -15,7 +15,7 @@ from mcjax._jax import as_float, tracing
 from mcjax.engine._result import Result
 from mcjax.engine._simulate import check_method, check_record
 from mcjax.engine.staging.trace import Envelopes
-from mcjax.methods import schedules
+from mcjax.methods import _schedules
 from mcjax.methods._sgd import Method
 from mcjax.problems._problem import Problem
 from mcjax.problems._ready import ReadyProblem
@@ -65,27 +65,25 @@ def convergence(
         raise InputError("A convergence study needs the gap: give gap=lambda x: f(x) - f_star.")
     runs, steps = _checks.count("runs", runs, least=2), _checks.count("steps", steps, least=10)
     delta, quantile_levels = _checks.share("delta", delta), np.atleast_1d(check_levels(levels))
-    ceiling = (
-        _theorems.sure_gap(problem, method) if trivial is None else _checks.real("trivial", trivial)
-    )
+    ceiling = _theorems.sure_gap(problem, method)
+    ceiling = ceiling if trivial is None else _checks.real("trivial", trivial)
     claims = _theorems.claims(problem, method, constants, delta)
     for own, is_uniform in ((bounds, True), (mean_bounds, False)):
         for name, bound in (own or {}).items():
             if name in (*claims, "mean", "rate", "envelope", "envelope_constant", "limit_law"):
                 raise InputError(f"There is a finding called {name!r} already. Rename your bound.")
-            claims[name] = Claim(
-                _checks.function(f"The bound {name!r}", bound, "lambda k: 1 / k"), is_uniform
-            )
-    _, k0, b = schedules._power_law(method.schedule) or (1, 0, 1)
+            _checks.function(f"The bound {name!r}", bound, "lambda k: 1 / k")
+            claims[name] = Claim(bound, is_uniform)
+    _, k0, b = _schedules.power_law(method.schedule) or (1, 0, 1)
     envelopes = {name: c.bound for name, c in claims.items() if c.is_uniform and c.bound}
-    envelopes[_SHAPE] = lambda k: jnp.log(k / delta) * schedules._decay(k0, b)(k)
+    envelopes[_SHAPE] = lambda k: jnp.log(k / delta) * _schedules.decay(k0, b)(k)
     record = sorted({*check_record(None, steps), steps // 10, steps // 100} - {0})
     levels_of = {name: _evaluate(name, claim.bound, record) for name, claim in claims.items()}
 
     def conclude(results: Mapping[str, Result]) -> Report:
         result, draft = results["gap"], Draft()
         _describe(draft, result, quantile_levels)
-        formula = f"c*log(k/delta)/(k+{k0:g})" + f"^{b:g}" * (b != 1)
+        formula = f"c*log(k/delta)/(k+{k0:g}){_exponent(b)}"
         _calibrate(draft, result, delta, formula)
         if isinstance(problem, ReadyProblem) and method.is_plain:
             _add_exact_mean(draft, problem, method, result.steps)
@@ -98,6 +96,10 @@ def convergence(
 
     job = Job(problem, method, runs=runs, steps=steps, record=record, envelopes=envelopes)
     return Plan({"gap": job}, conclude)
+
+
+def _exponent(b: float) -> str:
+    return "" if b == 1 else f"^{b:g}"
 
 
 def _evaluate(name: str, bound: Any, steps: Sequence[int]) -> np.ndarray | None:
@@ -142,10 +144,10 @@ def _calibrate(draft: Draft, result: Result, delta: float, formula: str) -> None
 
 
 def _add_exact_mean(draft: Draft, problem: ReadyProblem, method: Method, k: np.ndarray) -> None:
-    if problem._facts.find_model is None:
+    if problem._facts.find_recursion is None:
         return
     try:
-        affordable = k[k * problem.model._seconds_per_step <= _EXACT_MEAN_SECONDS]
+        affordable = k[k * problem.recursion._seconds_per_step <= _EXACT_MEAN_SECONDS]
     except InputError as error:
         draft.notes.append(f"The exact mean was skipped. {error}")
         return
@@ -159,7 +161,7 @@ def _add_exact_mean(draft: Draft, problem: ReadyProblem, method: Method, k: np.n
 def _add_limit_law(
     draft: Draft, problem: ReadyProblem, method: Method, result: Result, levels: np.ndarray
 ) -> None:
-    power_law = schedules._power_law(method.schedule)
+    power_law = _schedules.power_law(method.schedule)
     if problem._facts.find_limit is None or power_law is None:
         return
     try:
@@ -176,7 +178,7 @@ def _add_limit_law(
     pairs = zip(levels, stats.quantiles(scaled, levels).value if len(levels) else (), limits)
     draft.findings["limit_law"] = measured(
         stats.mean(scaled),
-        f"The last mean of (k+k0){f'^{b:g}' * (b != 1)}*gap; its limit is {law.mean:.4g}."
+        f"The last mean of (k+k0){_exponent(b)}*gap; its limit is {law.mean:.4g}."
         + "".join(f" At level {q:g}: {seen:.4g}, limit {limit:.4g}." for q, seen, limit in pairs),
     )
 
@@ -192,10 +194,8 @@ def _judge(
         mean = lambda confidence: stats.mean(gaps, confidence=confidence)
         what = f"The mean gap nearest the bound, of {gaps.shape[1]} steps up to {result.horizon:,}"
         what = what if levels is not None else f"The mean gap at step {result.horizon:,}"
-        finding, last = (
-            judge(mean, levels, what=what, runs=len(gaps), **verdict),
-            gaps[:, -1].mean(),
-        )
+        finding = judge(mean, levels, what=what, runs=len(gaps), **verdict)
+        last = gaps[:, -1].mean()
     elif levels is None:
         quantile = lambda confidence: stats.quantiles(gaps[:, -1], 1 - delta, confidence=confidence)
         what = f"The {1 - delta:g} quantile of the gap at step {result.horizon:,}"
@@ -204,7 +204,7 @@ def _judge(
         span = f" it within {result.horizon:,} steps"
         finding = judge_crossing(result.sup(name), delta, span=span, **verdict)
         last = result.quantiles(1 - delta)[-1]
-    detail = f"({claim.source}) " * bool(claim.source) + finding.detail
+    detail = f"({claim.source}) {finding.detail}" if claim.source else finding.detail
     if levels is not None:
         detail += (
             f" At the last step the bound is {looseness(levels[-1], last):.3g} times the truth."

@@ -56,9 +56,8 @@ class Coupled(Process):
         # A twin differs from the first visit on, so the path is read ahead to find its index.
         times = scale_bits(*bits, self.steps)
         scout = lambda k, c: (self._move(path, k, c[0]), jnp.where(times == k, c[0], c[1]))
-        return Draws(
-            examples, path, jax.lax.fori_loop(0, self.steps, scout, (self._first(path), times))[1]
-        )
+        _, indices = jax.lax.fori_loop(0, self.steps, scout, (self._first(path), times))
+        return Draws(examples, path, indices)
 
     def init(self, key: jax.Array, *data: Draws) -> Twins:
         own, count = self.method.init(as_float(self.task.x0)), len(data[0].indices)
@@ -70,14 +69,13 @@ class Coupled(Process):
         rows, others = (
             [self.task._examples(draws.examples, i, new) for i in used] for new in (False, True)
         )
-        update = lambda iterates, rows: self.method.update(
-            k, self.task._field(iterates.x, *rows), iterates
-        )
+
+        def update(iterates: Iterates, rows: list[jax.Array]) -> Iterates:
+            return self.method.update(k, self.task._field(iterates.x, *rows), iterates)
 
         def update_twin(iterates: Iterates, index: jax.Array) -> Iterates:
-            return update(
-                iterates, [jnp.where(i == index, *pair) for i, *pair in zip(used, others, rows)]
-            )
+            seen = [jnp.where(i == index, *pair) for i, *pair in zip(used, others, rows)]
+            return update(iterates, seen)
 
         return Twins(
             update(state.own, rows),
@@ -89,11 +87,8 @@ class Coupled(Process):
     def observe(self, state: Twins, *data: Draws) -> dict[str, jax.Array]:
         (draws,), task, n = data, self.task, self.chain.n
         x, twins = self.method.output(state.own), self.method.output(state.twins)
-        weights = (
-            self.steps / n / jnp.maximum(state.visits, 1).astype(float)
-            if self._follows_visits
-            else 1
-        )
+        visits = jnp.maximum(state.visits, 1).astype(float)
+        weights = self.steps / n / visits if self._follows_visits else 1
         sample = task._examples(draws.examples, jnp.arange(n))
         values = {
             "stability": jnp.mean(weights * jax.vmap(lambda twin: self._distance(x, twin))(twins)),

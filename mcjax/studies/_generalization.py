@@ -1,6 +1,6 @@
 """Stability, generalization and risk, with a fresh data set in every run."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from mcjax import _checks
@@ -13,8 +13,9 @@ from mcjax.problems._learning import Learning
 from mcjax.studies._coupled import Coupled
 from mcjax.studies._estimators import estimators
 from mcjax.studies._report import Draft, Report
+from mcjax.studies._series import SeriesWriter
 from mcjax.studies._study import Job, Plan, Study
-from mcjax.studies._sweep import Chains, Curves, Point, Steps, plan_series
+from mcjax.studies._sweep import Chains, Point, Sizes, Steps, Task, plan_series
 
 Indices = int | Literal["all"]
 
@@ -51,11 +52,11 @@ def stability(
 
 @Study
 def generalization(
-    task: Learning | Callable[..., Learning],
+    task: Task,
     chains: Chains | None = None,
     *,
     runs: int,
-    sizes: Sequence[int] = (64, 256, 1024),
+    n: Sizes = (64, 256, 1024),
     steps: Steps = None,
     schedule: Any = None,
     indices: Indices = 8,
@@ -69,12 +70,12 @@ def generalization(
         task: A `problems.Learning`, or a function that makes one from `steps=` and `step_size=`.
         chains: By name, functions of n such as `chains.lazy_cycle`, or chains of a fixed size.
             By default, independent draws.
-        sizes: The numbers of examples.
+        n: The number of examples, or a list to sweep.
         steps: T: a number, a list to sweep, or a function of n. By default, the paper's.
         schedule: A step size or a function of k. By default, the paper's constant one.
         indices: As in `stability`.
     """
-    series = plan_series(task, chains, sizes, steps, schedule)
+    series = plan_series(task, chains, n, steps, schedule)
     return _plan(series, lambda point: point.task.method(point.schedule), runs, indices)
 
 
@@ -97,9 +98,9 @@ def _plan(
         draft = Draft()
         for name, points in series.items():
             found = [estimators(p.task, p.chain.n, results[f"{name}, {p.label}"]) for p in points]
-            curves = Curves(draft, name, points, len(series) == 1, runs)
-            curves.add_estimates(found)
-            curves.add_verdicts(bounds[name], found)
+            writer = SeriesWriter(draft, name, points, len(series) == 1, runs)
+            writer.add_estimates(found)
+            writer.add_verdicts(bounds[name], found)
         return draft.report(*results.values())
 
     return Plan(

@@ -1,7 +1,7 @@
 """The optimization error on one fixed data set, when only the index path varies."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -12,14 +12,14 @@ from mcjax._errors import InputError
 from mcjax._jax import inner, look_up
 from mcjax.engine._result import Result
 from mcjax.methods._sgd import sgd
-from mcjax.problems._learning import Learning
 from mcjax.stats._crossings import clopper_pearson
 from mcjax.stats._estimates import Estimate
 from mcjax.stats._verdicts import judge, looseness
 from mcjax.studies._estimators import Estimator, mean_of
 from mcjax.studies._report import Draft, Report, measured_curve
+from mcjax.studies._series import SeriesWriter
 from mcjax.studies._study import Job, Plan, Study
-from mcjax.studies._sweep import Chains, Curves, Point, Steps, plan_series
+from mcjax.studies._sweep import Chains, Point, Sizes, Steps, Task, plan_series
 from mcjax.theory.stability import Bound
 
 _MOST_GRADIENTS = 256
@@ -27,45 +27,40 @@ _MOST_GRADIENTS = 256
 
 @Study
 def optimization(
-    task: Learning | Callable[..., Learning],
+    task: Task,
     chains: Chains | None = None,
     *,
     runs: int,
-    n: int = 256,
+    n: Sizes = 256,
     steps: Steps = (256, 1024, 4096),
     schedule: Any = None,
-    gamma: float = 0.05,
+    delta: float = 0.05,
     seed: int = 0,
 ) -> Plan:
     """Theorems B.1 and B.2 for a convex loss, B.3 for a non-convex one, C.3 and C.4 for a saddle.
 
-    The data set is n rows drawn from `seed`, and is the same in every run. `gamma` is
+    The data set is n rows drawn from `seed`, and is the same in every run. `delta` is
     the share of paths that may exceed a high-probability bound. The other arguments and the names
     of the findings are those of `generalization`.
     """
-    series, runs = (
-        plan_series(task, chains, [n], steps, schedule),
-        _checks.count("runs", runs, least=2),
-    )
-    gamma, seed = _checks.share("gamma", gamma), _checks.count("seed", seed, least=0)
-    bounds = {name: [point.bounds(gamma) for point in points] for name, points in series.items()}
+    series = plan_series(task, chains, n, steps, schedule)
+    runs = _checks.count("runs", runs, least=2)
+    delta, seed = _checks.share("delta", delta), _checks.count("seed", seed, least=0)
+    bounds = {name: [point.bounds(delta) for point in points] for name, points in series.items()}
 
     def conclude(results: Mapping[str, Result]) -> Report:
         draft = Draft()
         for name, points in series.items():
             along = [results[f"{name}, {point.label}"] for point in points]
-            curves, found = (
-                Curves(draft, name, points, len(series) == 1, runs),
-                list(map(_estimators, points, along)),
-            )
-            curves.add_estimates(found)
-            curves.add_verdicts(bounds[name], found)
+            found = list(map(_estimators, points, along))
+            writer = SeriesWriter(draft, name, points, len(series) == 1, runs)
+            writer.add_estimates(found)
+            writer.add_verdicts(bounds[name], found)
             for theorem, first in bounds[name][0].items():
                 if first.quantity.endswith("_tail") and "gap" in along[0]:
                     gaps = np.stack([result["gap"][:, -1] for result in along], axis=1)
-                    _add_tail(
-                        curves, theorem, [each[theorem] for each in bounds[name]], gaps, gamma
-                    )
+                    tails = [each[theorem] for each in bounds[name]]
+                    _add_tail(writer, theorem, tails, gaps, delta)
         return draft.report(*results.values())
 
     jobs = {
@@ -112,23 +107,22 @@ def _estimators(point: Point, result: Result) -> dict[str, Estimator]:
 
 
 def _add_tail(
-    curves: Curves, theorem: str, along: Sequence[Bound], gaps: np.ndarray, gamma: float
+    writer: SeriesWriter, theorem: str, along: Sequence[Bound], gaps: np.ndarray, delta: float
 ) -> None:
-    quantity, levels = f"{1 - gamma:g} quantile", curves.levels(along)
-    quantiles = stats.quantiles(gaps, 1 - gamma)
-    curves.draft.curves[quantity][curves.name] = measured_curve(*curves.axis, quantiles)
-    curves.add_bound(quantity, theorem, levels)
-    status = {"runs": len(gaps), **curves.status(along, levels)}
+    quantity, levels = f"{1 - delta:g} quantile", writer.levels(along)
+    quantiles = stats.quantiles(gaps, 1 - delta)
+    writer.draft.curves[quantity][writer.name] = measured_curve(*writer.axis, quantiles)
+    writer.add_bound(quantity, theorem, levels)
+    status = {"runs": len(gaps), **writer.status(along, levels)}
     if levels is None:
-        finding = judge(lambda _: quantiles, None, what=f"The {quantity} ({curves.span})", **status)
+        finding = judge(lambda _: quantiles, None, what=f"The {quantity} ({writer.span})", **status)
     else:
-        shares = lambda confidence: clopper_pearson(
-            (gaps > levels).sum(axis=0), len(gaps), confidence
-        )
+        counts = (gaps > levels).sum(axis=0)
+        shares = lambda confidence: clopper_pearson(counts, len(gaps), confidence)
         finding = judge(
-            shares, gamma, what=f"The share of paths above the bound ({curves.span})", **status
+            shares, delta, what=f"The share of paths above the bound ({writer.span})", **status
         )
         finding = dataclasses.replace(
             finding, looseness=min(map(looseness, levels, quantiles.value))
         )
-    curves.draft.findings[theorem + curves.suffix] = finding
+    writer.draft.findings[theorem + writer.suffix] = finding

@@ -14,7 +14,7 @@ from mcjax.chains._finite import FiniteChain
 from mcjax.engine._descent import Descent
 from mcjax.engine._result import Result
 from mcjax.engine._simulate import check_method
-from mcjax.methods import schedules
+from mcjax.methods import _schedules
 from mcjax.methods._sgd import Method
 from mcjax.problems._problem import Problem
 from mcjax.problems._ready import ReadyProblem, summed_distance
@@ -69,16 +69,8 @@ def pathwise(
         for name in sorted(result.final.worst, key=lambda name: (name.startswith("Lemma"), name)):
             hypotheses = _hypotheses(name, problem, method, constants, given is not None)
             draft.findings[name] = _worst(result, name, tolerance, hypotheses)
-        t = summed_distance(problem.chain) if isinstance(problem.chain, FiniteChain) else None
-        if t is not None and constants.t is not None:
-            is_exact = (
-                isinstance(problem.chain, FiniteChain)
-                and problem.chain.analysis.summed_distance_is_exact
-            )
-            if is_exact or t <= constants.t:
-                draft.findings["t"] = judge_surely(
-                    t, constants.t * (1 + 1e-9), what="The chain's summed distance"
-                )
+        if isinstance(problem.chain, FiniteChain) and constants.t is not None:
+            _add_summed_distance(draft, problem.chain, constants.t)
         for name in ("gap", *(name for name in result.names if name.endswith("_term"))):
             curve = measured_curve("step", result.steps, stats.mean(np.abs(result[name])))
             draft.curves["mean absolute value"][name] = curve
@@ -86,6 +78,14 @@ def pathwise(
 
     audit = Audit(Descent(problem, method), constants, field, poisson)
     return Plan({"paths": Job(audit, runs=runs, steps=steps)}, conclude)
+
+
+def _add_summed_distance(draft: Draft, chain: FiniteChain, declared: float) -> None:
+    """An upper bound on t can confirm the declared value, but not refute it."""
+    t = summed_distance(chain)
+    if t is not None and (chain.analysis.summed_distance_is_exact or t <= declared):
+        what = "The chain's summed distance"
+        draft.findings["t"] = judge_surely(t, declared * (1 + 1e-9), what=what)
 
 
 def _field(problem: Problem) -> Field | None:
@@ -103,9 +103,8 @@ def _poisson(problem: Problem, field: Field) -> Field | None:
     solution = chain.analysis.poisson(np.eye(chain.n))
 
     def poisson(x: Any, z: jax.Array, *data: Any) -> Any:
-        fields = jax.vmap(lambda state: field(x, state, *data))(
-            jnp.arange(chain.n, dtype=jnp.int32)
-        )
+        states = jnp.arange(chain.n, dtype=jnp.int32)
+        fields = jax.vmap(lambda state: field(x, state, *data))(states)
         return jax.tree.map(lambda leaf: jnp.tensordot(look_up(solution, z), leaf, 1), fields)
 
     return poisson
@@ -115,13 +114,13 @@ def _hypotheses(
     name: str, problem: Problem, method: Method, constants: Constants, declared: bool
 ) -> list[Hypothesis]:
     needs_bounded = name in ("A, B, C", "Lemma 4.2", "Lemma C.9")
-    hypotheses = [_theorems.bounded_noise(problem)] * needs_bounded
+    hypotheses = [_theorems.bounded_noise(problem)] if needs_bounded else []
     if name.startswith("Lemma C"):
         hypotheses += _theorems.problem_hypotheses(problem, declared)
     if name == "Lemma 4.2":
         largest = 1 / max(constants._step_threshold(1.0), *constants._require("mu"))
         statement = f"step sizes of at most {largest:.4g}"
-        if schedules._power_law(method.schedule) is None:
+        if _schedules.power_law(method.schedule) is None:
             return [*hypotheses, Hypothesis(statement, "unknown")]
         first = float(method.step_size(0))
         hypotheses.append(

@@ -64,7 +64,7 @@ class Report(Mapping[str, Finding]):
 
     def __repr__(self) -> str:
         width = max(map(len, self), default=0) + 2
-        lines = [*((name, _with_looseness(f)) for name, f in self.items())]
+        lines = [(name, _with_looseness(finding)) for name, finding in self.items()]
         lines += [("note", note) for note in self.notes]
         wrap = lambda name, text: textwrap.fill(
             text, 100, initial_indent=name.ljust(width), subsequent_indent=" " * width
@@ -82,9 +82,12 @@ class Draft:
 
     def report(self, *results: Any) -> Report:
         runs, diverged = np.sum(list(map(_summary.tally, results)), axis=0)
-        notes = [f"{diverged:,} of {runs:,} runs diverged and count as +inf."] * bool(diverged)
-        notes += [_summary.NOTE] * isinstance(results[0], _summary.Summary)
-        return Report(self.findings, dict(self.curves), (*self.notes, *notes))
+        notes = list(self.notes)
+        if diverged:
+            notes.append(f"{diverged:,} of {runs:,} runs diverged and count as +inf.")
+        if isinstance(results[0], _summary.Summary):
+            notes.append(_summary.NOTE)
+        return Report(self.findings, dict(self.curves), (*notes,))
 
 
 def _with_looseness(finding: Finding) -> str:

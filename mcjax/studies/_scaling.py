@@ -10,7 +10,7 @@ from mcjax._errors import InputError
 from mcjax.chains._finite import FiniteChain, iid, sticky
 from mcjax.engine._result import Result
 from mcjax.engine._simulate import check_method
-from mcjax.methods import schedules
+from mcjax.methods import _schedules
 from mcjax.methods._sgd import Method, sgd
 from mcjax.problems._problem import Problem
 from mcjax.stats._estimates import CONFIDENCE, Estimate
@@ -44,7 +44,7 @@ def tail_growth(
     shares = np.unique([_checks.share("A delta", delta) for delta in deltas])[::-1]
     if len(shares) < 2:
         raise InputError(f"deltas must hold at least two values; got {deltas}.")
-    _, k0, b = schedules._power_law(method.schedule) or (1, 0, 1)
+    _, k0, b = _schedules.power_law(method.schedule) or (1, 0, 1)
 
     def conclude(results: Mapping[str, _summary.Outcome]) -> Report:
         result, draft, logs = results["gap"], Draft(), -np.log(shares)
@@ -64,7 +64,7 @@ def tail_growth(
         }
         return draft.report(result)
 
-    envelopes = {_RATE: schedules._decay(k0, b)}
+    envelopes = {_RATE: _schedules.decay(k0, b)}
     job = Job(problem, method, runs=runs, steps=steps, record=[after, steps], envelopes=envelopes)
     return Plan({"gap": job}, conclude, takes_summaries=True)
 
@@ -77,15 +77,15 @@ def mixing_scaling(
     runs: int,
     a: float,
     times: Sequence[float] = (8, 32, 128),
-    c: float = 20.0,
-    horizon: float = 50.0,
+    k0_per_t: float = 20.0,
+    steps_per_k0: float = 50.0,
     delta: float = 0.01,
 ) -> Plan:
     """The exponent of the mixing time t in the mean gap and in its uniform-in-time quantile.
 
     Theorem 3.3 has t in the mean and Theorem 3.1 has t^2 in the quantile; the paper leaves open
-    whether the square is real. For each t this runs a/(k+k0) with k0 = c t for horizon * k0 steps,
-    on the sticky chain with the stationary law `law` whose summed distance is t.
+    whether the square is real. For each t this runs a/(k+k0) on the sticky chain with the
+    stationary law `law` whose summed distance is t. k0 and the steps grow in proportion to t.
 
     The findings are "mean_exponent" and "quantile_exponent", fitted over all times, and the same
     with "_last", between the last two.
@@ -99,16 +99,16 @@ def mixing_scaling(
     ts = np.unique([_checks.real("A time", t, least=1 - law.min()) for t in times])
     if len(ts) < 2:
         raise InputError(f"times must hold at least two values; got {times}.")
-    k0s, jobs = _checks.real("c", c, above=0) * ts, {}
+    k0s, jobs = _checks.real("k0_per_t", k0_per_t, above=0) * ts, {}
     for t, k0 in zip(ts, k0s):
-        steps = round(_checks.real("horizon", horizon, above=0) * k0)
+        steps = round(_checks.real("steps_per_k0", steps_per_k0, above=0) * k0)
         jobs[f"t={t:g}"] = Job(
             problem(sticky(law, 1 - (1 - law.min()) / t)),
-            sgd(schedules.harmonic(a, k0)),
+            sgd(_schedules.harmonic(a, k0)),
             runs=runs,
             steps=steps,
             record=[steps],
-            envelopes={_RATE: schedules._decay(k0, 1)},
+            envelopes={_RATE: _schedules.decay(k0, 1)},
         )
 
     def conclude(results: Mapping[str, Result]) -> Report:

@@ -49,9 +49,7 @@ class Summary:
         )
 
     def __add__(self, other: "Summary") -> "Summary":
-        merged = lambda these, those: [
-            one + another for one, another in zip(these, those, strict=True)
-        ]
+        merged = lambda these, those: [a + b for a, b in zip(these, those, strict=True)]
         return Summary(
             self.count + other.count,
             self.failures + other.failures,
@@ -82,14 +80,9 @@ class Summary:
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Summary":
         data = _netcdf.read(path, _KIND)
-        names, steps, edges = (
-            json.loads(data.attrs["envelopes"]),
-            data["step"].values,
-            data["edge"].values,
-        )
-        pieces = lambda name: np.split(
-            data[name].values.astype(np.int64), data["lengths"].values.cumsum()[:-1]
-        )
+        names = json.loads(data.attrs["envelopes"])
+        steps, edges, lengths = (data[name].values for name in ("step", "edge", "lengths"))
+        pieces = lambda name: np.split(data[name].values.astype(np.int64), lengths.cumsum()[:-1])
         every = map(Histogram, pieces("buckets"), pieces("counts"))
         gaps = [next(every) for _ in steps]
         sups = {name: [next(every) for _ in edges] for name in names}

@@ -38,10 +38,8 @@ def tails(
     this study can run in summary mode.
     """
     steps, delta = _checks.count("steps", steps), _checks.share("delta", delta)
-    after, shares = (
-        _checks.count("after", after, least=0, most=steps - 1),
-        np.atleast_1d(check_levels(levels)),
-    )
+    after = _checks.count("after", after, least=0, most=steps - 1)
+    shares = np.atleast_1d(check_levels(levels))
     recorded = sorted({*check_record(record, steps), after or steps, steps})
 
     def conclude(results: Mapping[str, _summary.Outcome]) -> Report:

@@ -9,7 +9,7 @@ from typing import Any
 from mcjax._errors import InputError
 from mcjax._jax import as_float
 from mcjax.chains._finite import is_independent
-from mcjax.methods import schedules
+from mcjax.methods import _schedules
 from mcjax.methods._sgd import Method
 from mcjax.problems._problem import Problem, is_sampler
 from mcjax.problems._ready import ReadyProblem
@@ -52,7 +52,7 @@ def first_gap(problem: Problem) -> float | None:
 
 def sure_gap(problem: Problem, method: Method) -> float:
     """A level that the gap never exceeds, where one is known."""
-    power_law = schedules._power_law(method.schedule)
+    power_law = _schedules.power_law(method.schedule)
     if not (isinstance(problem, ReadyProblem) and method.is_plain and power_law):
         return math.inf
     a, k0, b = power_law
@@ -67,7 +67,7 @@ def claims(
     constants = given or problem.constants
     if constants is None:
         return {}
-    power_law, gap0 = schedules._power_law(method.schedule), first_gap(problem)
+    power_law, gap0 = _schedules.power_law(method.schedule), first_gap(problem)
     a, k0, b = power_law or (1.0, 1.0, 0.0)
     shared = [
         *problem_hypotheses(problem, given is not None),

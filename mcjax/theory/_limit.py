@@ -55,11 +55,12 @@ class LimitLaw:
         from scipy import optimize
 
         def quantile(level: float) -> Any:
-            excess = lambda x: self.survival(x) - (1 - _checks.share("A level", level))
-            top = self.mean * (2 + 4 * math.log(1 / (1 - _checks.share("A level", level))))
-            return (
-                optimize.brentq(excess, 0, top, xtol=1e-300, rtol=np.float64(1e-13)) if top else 0.0
-            )
+            beyond = 1 - _checks.share("A level", level)
+            if self.mean == 0:
+                return 0.0
+            excess = lambda x: self.survival(x) - beyond
+            top = self.mean * (2 + 4 * math.log(1 / beyond))
+            return optimize.brentq(excess, 0, top, xtol=1e-300, rtol=np.float64(1e-13))
 
         return np.vectorize(quantile, otypes=[float])(levels)
 
@@ -74,11 +75,7 @@ def limit_law(hessian: np.ndarray, covariance: np.ndarray, a: float, b: float = 
             "The limit law needs 1/2 < b <= 1, and a*mu > 1/2 if b = 1; "
             f"got b = {b:g} and a*mu = {a * curvatures[0]:.3g}."
         )
-    spread = (
-        a**2
-        * (basis.T @ covariance @ basis)
-        / (a * np.add.outer(curvatures, curvatures) - (b == 1))
-    )
-    return LimitLaw(
-        np.linalg.eigvalsh(np.sqrt(np.outer(curvatures, curvatures)) * spread / 2).clip(0)
-    )
+    damping = a * np.add.outer(curvatures, curvatures) - (b == 1)
+    spread = a**2 * (basis.T @ covariance @ basis) / damping
+    weights = np.linalg.eigvalsh(np.sqrt(np.outer(curvatures, curvatures)) * spread / 2)
+    return LimitLaw(weights.clip(0))

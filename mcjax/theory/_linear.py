@@ -16,7 +16,7 @@ from mcjax.theory.markov import Analysis
 
 
 @dataclass(frozen=True, eq=False)
-class LinearModel:
+class LinearRecursion:
     """The recursion y <- y - size * (H_z y + r_z + M), with martingale noise M.
 
     Attributes:
@@ -41,9 +41,8 @@ class LinearModel:
         """E[gap] after each of `steps`, by the recursion of the second moments in each state."""
         steps = np.array([_checks.count("A step", k, least=0) for k in np.ravel(steps)])
         v0 = np.r_[self.y0, 1]
-        start, update = (
-            (np.ones(1), self._pooled()) if self._pools else (self.start, self._update())
-        )
+        start = np.ones(1) if self._pools else self.start
+        update = self._pooled() if self._pools else self._update()
         moments, means, k = start[:, None, None] * np.outer(v0, v0), {}, 0
         with np.errstate(over="ignore", invalid="ignore"):
             for stop in np.unique(steps):

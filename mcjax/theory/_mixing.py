@@ -28,7 +28,7 @@ class Mixing:
 
 
 def mixing(chain: Any, *, least: bool = False) -> Mixing:
-    """lambda(P) and C_P of a doubly stochastic matrix, or of a chain's `analysis`.
+    """lambda(P) and C_P of a doubly stochastic matrix, or of a finite chain.
 
     lam = (1 + s) / 2, where s is the second largest modulus of an eigenvalue. A symmetric matrix
     gets the paper's C_P = n^1.5 unless `least`; any other gets the least valid constant, which
@@ -37,7 +37,8 @@ def mixing(chain: Any, *, least: bool = False) -> Mixing:
     >>> mixing([[0.75, 0.25], [0.25, 0.75]], least=True)
     Mixing(lam=0.75, C_P=0.5, states=2)
     """
-    analysis = chain if isinstance(chain, Analysis) else analyze(chain)
+    analysis = getattr(chain, "analysis", chain)
+    analysis = analysis if isinstance(analysis, Analysis) else analyze(analysis)
     n = analysis.n
     if not analysis.mixes or analysis.spectral_gap < 1e-12:
         raise InputError("The chain is periodic or reducible, or mixes too slowly for float64.")

@@ -13,13 +13,13 @@ import numpy as np
 from mcjax import _checks
 from mcjax._errors import InputError
 from mcjax.theory._limit import LimitLaw
-from mcjax.theory._linear import LinearModel
+from mcjax.theory._linear import LinearRecursion
 
 __all__ = [
     "Bound",
     "Constants",
     "LimitLaw",
-    "LinearModel",
+    "LinearRecursion",
     "martingale_bound",
     "mean_bound",
     "uniform_bound",

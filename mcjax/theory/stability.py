@@ -99,10 +99,10 @@ def sgd_bounds(
     constants: Constants,
     step_sizes: Any,
     n: int,
-    chain: Mixing | None = None,
+    mixing: Mixing | None = None,
     *,
     uniform_start: bool = True,
-    gamma: float = 0.05,
+    delta: float = 0.05,
     pairwise: bool = False,
 ) -> dict[str, Bound]:
     """Theorems 1 to 4, B.1, B.2 and Lemma A.4 by name; for a non-convex loss, Theorem B.3.
@@ -110,14 +110,14 @@ def sgd_bounds(
     Args:
         step_sizes: The T step sizes.
         n: The number of examples.
-        chain: None if the chain is not doubly stochastic and mixing. Stability needs neither.
-        gamma: The failure probability of Theorem B.2.
+        mixing: None if the chain is not doubly stochastic and mixing. Stability needs neither.
+        delta: The failure probability of Theorem B.2.
         pairwise: Whether each step uses two examples, which doubles the terms in 1/n.
 
     >>> sgd_bounds(Constants(G=1, L=1), [0.1] * 50, n=100)["Theorem 1"].value
     0.1
     """
-    s, G, L = _Steps(step_sizes, n, chain, uniform_start), constants.G, constants.L
+    s, G, L = _Steps(step_sizes, n, mixing, uniform_start), constants.G, constants.L
     touched = 2 if pairwise else 1
     bounds = {"Lemma A.4": Bound("absolute_generalization_gap", touched * G, per_stability=True)}
     if not constants.convex:
@@ -142,14 +142,14 @@ def sgd_bounds(
     statement = "a known minimiser, and a bounded domain or a non-negative loss with steps <= 1"
     converges = (s.mixes, checked(D0 is not None and reaches, statement))
     error = tail = risk = None
-    if D0 is not None and reaches and chain is not None:
+    if D0 is not None and reaches and mixing is not None:
         lags, cold = s.lags(min(reaches), 1)
         drift = s.eta @ s.trailing(s.eta, lags)
         error = (D0**2 + G * s.eta @ (1 / s.j) + G**2 * (4 * drift + s.Q)) / (2 * s.H)
         error = float(error + 2 * G * D0 * (s.eta @ cold) / s.H)
         risk = touched * G * stability + error * (n / (n - 1) if pairwise else 1)
         if constants.B is not None:
-            spread = 2 * lags[-1] * s.Q * math.log(1 / _checks.share("gamma", gamma))
+            spread = 2 * lags[-1] * s.Q * math.log(1 / _checks.share("delta", delta))
             tail = error + 2 * constants.B * math.sqrt(spread) / s.H
     return bounds | {
         "Theorem B.1": Bound("optimization_error", error, converges),
@@ -162,18 +162,14 @@ def sgda_bounds(
     constants: Constants,
     step_sizes: Any,
     n: int,
-    chain: Mixing | None = None,
+    mixing: Mixing | None = None,
     *,
     uniform_start: bool = True,
-    gamma: float = 0.05,
+    delta: float = 0.05,
 ) -> dict[str, Bound]:
     """Theorems 5 to 10, C.3 and C.4 by name. The arguments are those of `sgd_bounds`."""
-    s, G, L, D = (
-        _Steps(step_sizes, n, chain, uniform_start),
-        constants.G,
-        constants.L,
-        constants.diameter,
-    )
+    s = _Steps(step_sizes, n, mixing, uniform_start)
+    G, L, D = constants.G, constants.L, constants.diameter
     convex, T = checked(constants.convex, "a convex-concave loss"), len(s.eta)
     is_constant = bool(np.ptp(s.eta) == 0)
     if L is None:
@@ -210,7 +206,7 @@ def sgda_bounds(
         checked(is_constant and D is not None, "a constant step size on a bounded domain"),
     )
     error = tail = weak = excess = None
-    if D is not None and chain is not None:
+    if D is not None and mixing is not None:
         (lags, cold), eta = s.lags(D, 2), s.eta[0]
         error = G**2 * eta + D**2 / (2 * T * eta)
         error += (
@@ -218,7 +214,7 @@ def sgda_bounds(
         ) / T
         weak, excess = G * stability + error, primal and 2 * primal * stability + error
         if constants.B is not None:
-            spread = 2 * lags[-1] * math.log(2 / _checks.share("gamma", gamma)) / T
+            spread = 2 * lags[-1] * math.log(2 / _checks.share("delta", delta)) / T
             tail = error + 4 * constants.B * math.sqrt(spread)
     smooth = checked(L is not None, "a smooth loss")
     return bounds | {
@@ -237,21 +233,25 @@ def sgda_bounds(
 class _Steps:
     """The sums of the step sizes that the bounds use."""
 
-    def __init__(self, step_sizes: Any, n: int, chain: Mixing | None, uniform_start: bool) -> None:
+    def __init__(self, step_sizes: Any, n: int, mixing: Mixing | None, uniform_start: bool) -> None:
         self.eta = eta = _checks.finite_array("step_sizes", step_sizes, 1)
         if eta.min() <= 0:
             raise InputError(f"Step sizes must be positive; the least is {eta.min():g}.")
         _checks.count("n", n)
-        self.chain, self.uniform_start, self.j = chain, uniform_start, np.arange(1.0, len(eta) + 1)
-        self.mixes = checked(chain is not None, "a doubly stochastic chain that mixes")
+        self.mixing, self.uniform_start, self.j = (
+            mixing,
+            uniform_start,
+            np.arange(1.0, len(eta) + 1),
+        )
+        self.mixes = checked(mixing is not None, "a doubly stochastic chain that mixes")
         self.H, self.Q = math.fsum(eta), math.fsum(eta**2)
         self.H_bar = float(eta @ np.cumsum(eta)) / self.H
         self.Q_bar = float(eta[1:] @ np.sqrt(np.cumsum(eta[1:] ** 2))) / self.H
 
     def lags(self, D: float, power: int) -> tuple[np.ndarray, np.ndarray]:
         """k_j, and whether it reaches back to a start that is not uniform."""
-        assert self.chain is not None
-        lags = self.chain.lags(len(self.eta), D, power)
+        assert self.mixing is not None
+        lags = self.mixing.lags(len(self.eta), D, power)
         return lags, (lags == self.j) & (not self.uniform_start)
 
     def trailing(self, values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -271,7 +271,7 @@ def _gradient_bound(constants: Constants, s: _Steps) -> Bound:
         checked(L is not None and f0 is not None, "a smooth, non-negative loss"),
         checked(constants.diameter is None, "no projection"),
     )
-    if L is None or f0 is None or s.chain is None:
+    if L is None or f0 is None or s.mixing is None:
         return Bound("least_squared_gradient", None, needs)
     lags, cold = s.lags(G**2, 1)
     drift = s.Q + L * lags @ s.trailing(eta**2, lags + 1) + 6 * eta @ s.trailing(eta, lags + 1)

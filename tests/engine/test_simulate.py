@@ -246,3 +246,27 @@ def test_bad_input_is_named(options, message):
     }
     with pytest.raises(mcjax.InputError, match=message):
         mcjax.simulate(**(arguments | options))
+
+
+@pytest.mark.parametrize(
+    "look_up",
+    [
+        lambda table, z: table[z].sum(),
+        lambda table, z: table[z, 0],
+        lambda table, z: table.T[1, z],
+        lambda table, z: jnp.take(table, z, axis=0).sum(),
+    ],
+)
+def test_a_table_with_too_few_rows_is_noticed(look_up):
+    def plan(rows, chain, state=lambda z: z):
+        loss = lambda x, z: (x - look_up(jnp.ones((rows, 2)), state(z))) ** 2
+        problem = mcjax.Problem(chain, x0=1.0, loss=loss, gap=abs)
+        jax.eval_shape(lambda: mcjax.simulate(problem, mcjax.sgd(0.1), key=KEY, runs=1, steps=1))
+
+    chain = mcjax.chains.lazy_cycle(4)
+    with pytest.warns(mcjax.SimulationWarning, match="length 3 .* 4 states"):
+        plan(3, chain)
+    with pytest.warns(mcjax.SimulationWarning, match="length 3 .* 4 states"):
+        plan(3, mcjax.chains.transitions(chain), lambda pair: pair[0])
+    plan(4, chain)
+    plan(2, chain, lambda z: z % 2)

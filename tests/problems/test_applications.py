@@ -78,7 +78,7 @@ def test_the_nonconvex_functions_mu_holds_everywhere():
 
 @pytest.mark.parametrize("noise", ["uniform", "sign", "gaussian"])
 def test_system_identification_follows_equation_18(noise, backend):
-    problem = problems.system_identification(SHEAR, noise=noise, scale=0.5, z0=[1, -2])
+    problem = problems.system_identification(SHEAR, noise=noise, noise_scale=0.5, z0=[1, -2])
     result = mcjax.simulate(
         problem, harmonic(40, 800), key=KEY, runs=20_000, steps=30, backend=backend
     )
@@ -112,7 +112,7 @@ def test_supervised_learning_follows_a_numpy_loop(sampler, clip, backend):
 
 def test_added_noise_has_the_stated_size():
     problem = problems.supervised(
-        FEATURES, FEATURES[:, 0], chains.reshuffling(12, 4), x0=[1, 0, 0], noise=2
+        FEATURES, FEATURES[:, 0], chains.reshuffling(12, 4), x0=[1, 0, 0], noise_scale=2
     )
     x = mcjax.simulate(problem, mcjax.sgd(0.1), key=KEY, runs=20_000, steps=1).final.x
     assert means_agree((x - [1, 0, 0]) ** 2, (0.1 * 2 / 4) ** 2)

@@ -107,7 +107,7 @@ def ratio(finding):
 
 def test_the_linear_instance_is_tight_on_any_chain():
     n, walks = 32, {"cycle": chains.lazy_cycle, "cold": lambda n: chains.sticky(n, 0.9, start=3)}
-    report = studies.generalization(tight("linear"), walks, key=KEY, runs=20_000, sizes=[n])
+    report = studies.generalization(tight("linear"), walks, key=KEY, runs=20_000, n=n)
     for chain in walks:
         sharp = report[f"Theorem 1 sharp [{chain}]"]
         assert near(sharp, sharp.bound / 2)
@@ -121,12 +121,12 @@ def test_the_linear_instance_is_tight_on_any_chain():
 
 def test_opposite_data_sets_attain_the_sharp_form():
     task = dataclasses.replace(tight("linear")(steps=9, step_size=0.1), _fixed_rows=(0, 1))
-    report = studies.generalization(task, key=KEY, runs=5, sizes=[4], steps=9, indices="all")
+    report = studies.generalization(task, key=KEY, runs=5, n=4, steps=9, indices="all")
     assert ratio(report["Theorem 1 sharp"]) == pytest.approx(1, rel=1e-12)
 
 
 def test_the_linear_saddle_adds_both_players_distances():
-    report = studies.generalization(tight("linear saddle"), key=KEY, runs=20_000, sizes=[64])
+    report = studies.generalization(tight("linear saddle"), key=KEY, runs=20_000, n=64)
     sharp = report["Theorem 6 sharp"]
     assert near(sharp, sharp.bound / 2)
     assert near(report["weak_generalization_gap"], sharp.bound / 2)
@@ -137,9 +137,7 @@ def test_the_linear_saddle_adds_both_players_distances():
     ("name", "printed", "sharp"), [("bassily", 0.17, 0.33), ("staircase", 0.20, 0.38)]
 )
 def test_the_non_smooth_instances_reach_their_ratios(name, printed, sharp):
-    report = studies.generalization(
-        tight(name), key=KEY, runs=12, sizes=[256], steps=4096, indices=1
-    )
+    report = studies.generalization(tight(name), key=KEY, runs=12, n=256, steps=4096, indices=1)
     for theorem, expected in (("Theorem 1", printed), ("Theorem 1 sharp", sharp)):
         assert report[theorem].verdict == "holds"
         assert near(report[theorem], expected * report[theorem].bound)
@@ -175,7 +173,7 @@ def test_the_lazy_cycles_risk_bounds_are_vacuous():
         "cycle": chains.lazy_cycle,
         "karate": chains.simple_walk(networkx.karate_club_graph()),
     }
-    report = studies.generalization(cancer(), walks, key=KEY, runs=100, sizes=[64, 256], indices=2)
+    report = studies.generalization(cancer(), walks, key=KEY, runs=100, n=[64, 256], indices=2)
     verdicts = lambda theorem: [report[f"Theorem {theorem} [{name}]"].verdict for name in walks]
     assert verdicts("1") == ["holds"] * 3
     assert verdicts("3") == verdicts("B.1") == ["holds", "vacuous", "not applicable"]
@@ -220,9 +218,7 @@ def test_a_negative_weak_empirical_risk_is_not_clipped():
     task = problems.saddle_family(
         np.ones((4, 1, 1)), [[1], [1], [-1], [-1]], [[1], [-1], [1], [-1]]
     )
-    report = studies.generalization(
-        task, key=KEY, runs=100_000, sizes=[64], indices=1, schedule=0.0613
-    )
+    report = studies.generalization(task, key=KEY, runs=100_000, n=64, indices=1, schedule=0.0613)
     assert report["weak_empirical_risk"].high < 0 < report["weak_risk"].value
     assert near(report["weak_empirical_risk"], -0.015)
     assert near(report["weak_risk"], 0)

@@ -40,7 +40,7 @@ def test_every_reference_limit(case):
     (problem, method), expected = oracle_problem(case), case["outputs"]
     law = problem.limit_law(method)
     np.testing.assert_allclose(
-        problem.model.long_run_covariance(), expected["long_run_cov"], rtol=1e-10
+        problem.recursion.long_run_covariance(), expected["long_run_cov"], rtol=1e-10
     )
     np.testing.assert_allclose(law.weights, expected["weights"], rtol=1e-10)
     assert law.mean == pytest.approx(expected["limit_mean"], rel=1e-10)

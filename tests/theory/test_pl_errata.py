@@ -54,7 +54,9 @@ def test_lemma_5_4_forgets_the_empty_batch():
 def test_proposition_5_8_1_needs_a_normal_matrix():
     dynamics, omega = np.array([[0.0, 2], [0, 0]]), 1.0
     reached = np.linalg.norm(dynamics @ [0, 1] + [1, 0])
-    ours = problems.system_identification(dynamics, noise="sign", scale=omega / 2**0.5).constants
+    ours = problems.system_identification(
+        dynamics, noise="sign", noise_scale=omega / 2**0.5
+    ).constants
     assert omega / (1 - 0) < reached <= math.sqrt(ours.Lg) * (1 + 1e-12)
 
 

@@ -186,13 +186,11 @@ class _Flattener:
         elif name == "cond" and params.get("branches_platforms") is None:
             blocks = [self.block(branch, inputs[1:]) for branch in params["branches"]]
             inputs, params = inputs[:1], {}
-        elif (
-            name == "cond"
-        ):  # a choice by platform: JAX keeps making it, and the block is the CPU's
+        elif name == "cond":
+            # A choice by platform: JAX keeps making it, and the block is the CPU's.
             offered = zip(params["branches"], params["branches_platforms"])
-            blocks = [self.block(b, inputs[1:]) for b, on in offered if on is None or "cpu" in on][
-                :1
-            ]
+            for_cpu = [branch for branch, on in offered if on is None or "cpu" in on]
+            blocks = [self.block(branch, inputs[1:]) for branch in for_cpu[:1]]
         elif name == "scan":
             # JAX's versions spell the counts differently; the stacked values show in their rank.
             body = _open(params["jaxpr"])

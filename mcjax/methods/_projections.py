@@ -1,4 +1,4 @@
-"""Euclidean projections, for `project=`. Any function of the iterate will do as well."""
+"""Projections on a ball and on a box."""
 
 from typing import Any
 
@@ -11,8 +11,6 @@ import optax
 from mcjax import _checks
 from mcjax._errors import InputError
 from mcjax._jax import PyTree, inner
-
-__all__ = ["ball", "box"]
 
 
 class _Ball(eqx.Module):

@@ -1,12 +1,10 @@
-"""Step sizes, as functions of the step k = 0, 1, ..."""
+"""The schedules, and what can be read off them."""
 
 from typing import Any
 
 import equinox as eqx
 
 from mcjax import _checks
-
-__all__ = ["constant", "harmonic", "power"]
 
 
 class _Harmonic(eqx.Module):
@@ -53,12 +51,12 @@ def constant(size: Any) -> _Constant:
     return _Constant(_checks.real("The step size", size, above=0))
 
 
-def _decay(k0: float, b: float) -> _Harmonic | _Power:
+def decay(k0: float, b: float) -> _Harmonic | _Power:
     """1 / (k + k0)^b, the rate of the gap under such a schedule."""
     return _Harmonic(1.0, k0) if b == 1 else _Power(1.0, k0, b)
 
 
-def _power_law(schedule: Any) -> tuple[float, float, float] | None:
+def power_law(schedule: Any) -> tuple[float, float, float] | None:
     """(a, k0, b) if the schedule is known to be a / (k + k0)^b."""
     match schedule:
         case _Harmonic():
