@@ -44,6 +44,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         except BrokenPipeError:  # the reader, such as `head`, has all that it wants
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(141)
+        except OSError as error:
+            note(f"error: {error}. Check the path and its permissions.")
+            sys.exit(2)
         except KeyboardInterrupt:
             note("Interrupted.")
             sys.exit(130)

@@ -41,8 +41,12 @@ def read_table(path: Path, reading: Reading, standardize: bool, intercept: bool)
 def read_chain(graph: str | None, matrix: Path | None, start: str | None, reading: Reading) -> Any:
     if graph is not None and matrix is not None:
         raise InputError("Give --graph or --matrix, not both.")
-    if start is not None and matrix is None:
-        raise InputError("--start names a state of --matrix; give that too.")
+    for_graph = {"--weighted": reading.weighted, "--largest-component": reading.largest_component}
+    for_matrix = {"--start": start, "--orientation": reading.orientation}
+    for_matrix |= {"--counts": reading.counts, "--absorbing": reading.absorbing}
+    for name, given, flags in (("--graph", graph, for_graph), ("--matrix", matrix, for_matrix)):
+        if given is None and (flag := next(filter(flags.get, flags), None)):
+            raise InputError(f"{flag} is about {name}; give that too.")
     if matrix is None:
         return None if graph is None else _files.read_graph(graph, _files.for_the_chain(reading))
     read = _files.read_matrix(matrix, _files.for_the_chain(reading))

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mcjax._errors import InputError
+from mcjax._errors import InputError, warn
 from mcjax.engine._host import is_key
 from mcjax.engine._result import Result, namespace
 from mcjax.engine.staging.trace import Staged
@@ -101,9 +101,17 @@ def _backends(results: Iterable[Result]) -> str:
 
 
 def _check_same_call(one: dict[str, Any], other: dict[str, Any], who: str) -> None:
-    aspects = {"key": "key", "precision": "precision"}
-    if one["versions"] == other["versions"]:  # fingerprints compare only then
-        aspects["fingerprint"] = "problem, method or envelopes"
-    for aspect, words in aspects.items():
-        if aspect in one and aspect in other and one[aspect] != other[aspect]:
-            raise InputError(f"{who} differ in their {words}. Only parts of one simulation join.")
+    differ = lambda aspect: aspect in one and aspect in other and one[aspect] != other[aspect]
+    refusal = lambda words: f"{who} differ in their {words}. Only parts of one simulation join."
+    if "renumbered" in one or "renumbered" in other:
+        raise InputError("A result of an unfinished batch has renumbered runs. Finish the batch.")
+    for aspect in ("key", "precision"):
+        if differ(aspect):
+            raise InputError(refusal(aspect))
+    if differ("fingerprint") and not differ("versions"):
+        raise InputError(refusal("problem, method or envelopes"))
+    if differ("fingerprint"):
+        warn(
+            f"{who} have different fingerprints. That may come from their different libraries or "
+            "processors, or from another problem or method: make sure that they belong together."
+        )

@@ -18,14 +18,17 @@ from mcjax import _checks
 from mcjax._version import __version__
 from mcjax.engine._host import to_host
 from mcjax.engine._layout import cores
-from mcjax.engine.staging.graph import Block, Constant
+from mcjax.engine.staging.graph import Block, Equation
 from mcjax.engine.staging.trace import Staged
 
 
 @functools.cache
 def versions() -> dict[str, str]:
     """What fingerprints depend on: libraries trace differently, and processors round so."""
-    found = {"mcjax": __version__}
+    source = hashlib.sha256()
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        source.update(path.read_bytes())
+    found = {"mcjax": f"{__version__}+{source.hexdigest()[:8]}"}
     for name in ("jax", "jaxlib", "numpy", "scipy", "optax", "equinox", "llvmlite"):
         try:
             found[name] = metadata.version(name)
@@ -48,7 +51,7 @@ def settings(process: Any, key: jax.Array, staged: Staged) -> str:
     if not staged.is_traced:
         known |= {
             "key": to_host(key).tolist(),
-            "process": describe(process),
+            "process": _describe(process),
             "fingerprint": fingerprint(staged),
         }
     return json.dumps(known | {"versions": versions()})
@@ -61,34 +64,37 @@ def fingerprint(staged: Staged) -> str:
         digest.update(np.ascontiguousarray(to_host(value)).data)
     program = staged.program
     for block in (program.prepare, program.begin, program.step, program.observe):
-        digest.update(_text(block).encode())
+        digest.update(repr(_spelled(block)).encode())
     return digest.hexdigest()
 
 
-def _text(block: Block) -> str:
-    spell = lambda atom: atom.bits.hex() if isinstance(atom, Constant) else atom.number
-    lines = []
-    for equation in block.walk():
-        plain = {n: v for n, v in equation.params.items() if isinstance(v, int | tuple)}
-        plain = {n: v for n, v in plain.items() if " at 0x" not in repr(v)}
-        lines.append((equation.name, [*map(spell, equation.inputs)], plain))
-    return repr((lines, [*map(spell, block.outputs)]))
+def _spelled(part: Any) -> Any:
+    """A block or a parameter in words that are the same in every process."""
+    match part:
+        case Block():
+            return _spelled((part.inputs, part.equations, part.outputs))
+        case Equation():
+            return _spelled((part.name, part.inputs, part.outputs, part.blocks, part.frozen_params))
+        case tuple():
+            return [*map(_spelled, part)]
+    function = getattr(part, "callback_func", part)
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(function))
 
 
-def describe(value: Any) -> Any:
+def _describe(value: Any) -> Any:
     """A readable, JSON-ready outline of a process: its classes, numbers and functions' names."""
     if value is None or isinstance(value, bool | int | str):
         return value
     if isinstance(value, functools.partial):
-        return describe(value.func)
+        return _describe(value.func)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         names = [field.name for field in dataclasses.fields(value) if field.name[0] != "_"]
-        fields = {name: describe(getattr(value, name)) for name in names}
+        fields = {name: _describe(getattr(value, name)) for name in names}
         return {"class": type(value).__name__.lstrip("_"), **fields}
     if isinstance(value, Mapping):
-        return {str(name): describe(item) for name, item in value.items()}
+        return {str(name): _describe(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [describe(item) for item in value]
+        return [_describe(item) for item in value]
     if isinstance(value, float | np.ndarray | np.generic | jax.Array):
         array = np.asarray(value) if isinstance(value, float) else value
         if _checks.is_traced(array) or array.size > 16 or to_host(array).dtype.kind not in "biuf":

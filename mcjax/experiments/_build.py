@@ -5,54 +5,23 @@ keys. One with `function = "name"` stands for the function itself, with those ke
 """
 
 import functools
-import importlib
 import inspect
-import sys
-import types
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import optax
 
 from mcjax import _checks, chains, io, problems, projections, schedules, studies
 from mcjax._errors import InputError
+from mcjax.experiments._inputs import Inputs
 from mcjax.experiments._schema import Table
 from mcjax.io._bundled import bundled
+from mcjax.io._graph import is_graph_name
 from mcjax.methods._sgd import sgd
 from mcjax.methods._sgda import sgda
 from mcjax.problems._problem import Problem
 from mcjax.problems._saddle import SaddleProblem
 from mcjax.theory import pl, stability
-
-
-class Inputs:
-    """The files that an experiment names. `copies` stands in for them once it is stored."""
-
-    def __init__(self, folder: Path, copies: Mapping[str, Path] | None = None) -> None:
-        self.folder, self.copies, self.used = folder, copies, dict[str, Path]()
-        self.notes: dict[str, None] = {}
-        self._modules: dict[str, Any] = {}
-
-    def find(self, name: str) -> Path | None:
-        path = self.folder / name if self.copies is None else self.copies.get(name)
-        if path is None or not path.is_file():
-            return None
-        self.used[name] = path
-        return path
-
-    def module(self, name: str) -> Any:
-        """A module beside the experiment file, or else an installed one."""
-        if name not in self._modules:
-            path = self.find(name.replace(".", "/") + ".py")
-            sys.path.insert(0, str(self.folder))
-            try:
-                self._modules[name] = (
-                    importlib.import_module(name) if path is None else _executed(name, path)
-                )
-            finally:
-                sys.path.remove(str(self.folder))
-        return self._modules[name]
 
 
 class Builder:
@@ -95,6 +64,11 @@ class Builder:
             data = given.pop("table")
             if data.targets is None:
                 raise InputError(f"{key}.table.target must name the target column.")
+            if clash := sorted({"features", "targets"} & set(given)):
+                raise InputError(
+                    f"{key}.{clash[0]} cannot stand beside `table`, which supplies it. "
+                    "Choose the columns inside the table."
+                )
             given |= {"features": data.features, "targets": data.targets}
         takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
         for name in given:
@@ -103,6 +77,8 @@ class Builder:
                     f"{key}.{name} is no setting of {table[how]}. "
                     f"{_checks.suggestion(name, parameters)}"
                 )
+            if type(getattr(parameters.get(name), "default", None)) is bool:
+                _checks.one_of(f"{key}.{name}", given[name], [True, False])
         if how == "function":
             return functools.partial(function, **given)
         for name, p in parameters.items():
@@ -144,10 +120,10 @@ class Builder:
         def read(
             path: str, *, standardize: bool = False, intercept: bool = False, **options: Any
         ) -> Any:
-            is_named_graph = reader is io.read_graph and "." not in path and "/" not in path
+            file = self.inputs.find(path)
+            is_named_graph = reader is io.read_graph and is_graph_name(path)
             found: Any = reader(
-                self.inputs.find(path) or (path if is_named_graph else self.inputs.folder / path),
-                **options,
+                file or (path if is_named_graph else self.inputs.folder / path), **options
             )
             found = _prepared(found, standardize, intercept) if reader is io.read_table else found
             self.inputs.notes |= dict.fromkeys(f"{path}: {note}" for note in found.notes)
@@ -155,9 +131,8 @@ class Builder:
 
         parameters = list(inspect.signature(reader).parameters.values())
         if reader is io.read_table:
-            parameters += [
-                inspect.signature(read).parameters[n] for n in ("standardize", "intercept")
-            ]
+            own = inspect.signature(read).parameters
+            parameters += [own["standardize"], own["intercept"]]
         signature = inspect.Signature(parameters)
         read.__signature__ = signature  # pyright: ignore[reportFunctionMemberAccess]
         return read
@@ -188,12 +163,3 @@ def _dataset(
 def _prepared(table: io.Table, standardize: bool, intercept: bool) -> io.Table:
     table = table.standardized() if standardize else table
     return table.with_intercept() if intercept else table
-
-
-def _executed(name: str, path: Path) -> types.ModuleType:
-    """Run a file afresh, so that neither Python's caches nor a namesake can stand in for it."""
-    module = types.ModuleType(f"_mcjax_experiment_{name}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
-    return module

@@ -2,29 +2,41 @@
 
 import dataclasses
 import functools
+import json
 import operator
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
-from mcjax._errors import InputError
+from mcjax._errors import InputError, warn
+from mcjax.engine import _provenance
 from mcjax.engine._joins import join
 from mcjax.engine._result import Result
-from mcjax.experiments._build import Inputs
-from mcjax.experiments._planning import plans
-from mcjax.experiments._store import Manifest, Store
+from mcjax.experiments._inputs import Inputs
+from mcjax.experiments._planning import plans, stage_job
+from mcjax.experiments._store import Cut, Manifest, Store
 from mcjax.studies._report import Report
-from mcjax.studies._summary import tally
+from mcjax.studies._study import Plan
+from mcjax.studies._summary import Outcome, Summary, tally
+
+Chunks = Mapping[str, Sequence[Any]]  # each job's results, or its summaries
+
+_CHANGED = (
+    "Code or data that the experiment uses has changed since these runs were made, so its bounds "
+    "and exact values may not describe them. Restore it, or run into a new directory."
+)
 
 
 def load(out: str | os.PathLike[str]) -> dict[str, Report]:
     """The report of each point of a batch, by its label, with the joined results.
 
-    Of an unfinished batch it uses the chunks that are there, and says so in the notes. The study is
-    rebuilt from the directory's own copies of its inputs, which runs any Python files among them.
+    Of an unfinished batch it uses the runs that all of a point's jobs have, and says so in the
+    notes. The study is rebuilt from the directory's own copies of its inputs, which runs any Python
+    files among them.
     """
     store = Store(out)
     return {label: report for label, report, _ in conclude(store, manifest_of(store))}
@@ -41,43 +53,75 @@ def manifest_of(store: Store) -> Manifest:
 def conclude(store: Store, manifest: Manifest) -> Iterator[tuple[str, Report, bool]]:
     """Each point's label, its report and whether it is finished."""
     experiment, inputs = manifest.experiment, Inputs(Path(manifest.folder), store.copies(manifest))
-    summary = experiment.batch.summary
     precision = lambda: jax.enable_x64(manifest.precision == "float64")
-    with precision():
+    with precision(), inputs.importing():
         built = plans(experiment, inputs)
     for label, plan in built.items():
-        results, wanted = {}, 0
-        for number, cut in enumerate(manifest.cuts):
-            if cut.point == label:
-                read = (store.read_chunk(number, i, cut, summary) for i in range(len(cut.chunks)))
-                results[cut.job] = _joined([chunk for chunk in read if chunk])
-                wanted += cut.runs
-        counts = [tally(result)[0] if result else 0 for result in results.values()]
-        notes = (*inputs.notes,)
-        if sum(counts) < wanted:
-            notes = (f"Unfinished: {sum(counts):,} of {wanted:,} runs are stored.", *notes)
-            if min(counts) < 2:
-                yield label, Report({}, notes=notes), False
-                continue
-            results = {name: _first(result, min(counts)) for name, result in results.items()}
-        with precision():
-            report = plan.conclude(results)
-        report = dataclasses.replace(report, notes=notes + report.notes, results=results)
-        yield label, report, sum(counts) == wanted
+        cuts = {number: cut for number, cut in enumerate(manifest.cuts) if cut.point == label}
+        chunks = {
+            cut.job: _stored(store, number, cut, experiment.batch.summary)
+            for number, cut in cuts.items()
+        }
+        stored = sum(tally(chunk)[0] for found in chunks.values() for chunk in found)
+        wanted = sum(cut.runs for cut in cuts.values())
+        notes = (
+            [f"Unfinished: {stored:,} of {wanted:,} runs are stored."] if stored < wanted else []
+        )
+        results = _joined(chunks, stored == wanted)
+        with precision(), inputs.importing():
+            notes += [*_doubts(manifest, plan, cuts.values(), chunks), *inputs.notes]
+            report = plan.conclude(results) if results else Report({})
+        report = dataclasses.replace(report, notes=(*notes, *report.notes), results=results)
+        yield label, report, stored == wanted
 
 
-def _joined(chunks: Sequence[Any]) -> Any:
-    if not chunks or not isinstance(chunks[0], Result):
-        return functools.reduce(operator.add, chunks) if chunks else None
-    renumbered, first = [], 0  # closes the holes of an unfinished batch
+def _stored(store: Store, number: int, cut: Cut, summary: bool) -> list[Outcome]:
+    read = (store.read_chunk(number, i, cut, summary) for i in range(len(cut.chunks)))
+    return [chunk for chunk in read if chunk]
+
+
+def _doubts(manifest: Manifest, plan: Plan, cuts: Collection[Cut], chunks: Chunks) -> list[str]:
+    """What could not be confirmed. It is said and not refused: stored work always opens."""
+    doubts, seed = [], manifest.experiment.seed
+    if any(c.settings["fingerprint"] != cut.fingerprint for cut in cuts for c in chunks[cut.job]):
+        doubts.append("Some runs were made with other libraries or another processor.")
+    if manifest.versions == _provenance.versions():
+        now = {name: _provenance.fingerprint(stage_job(j, seed)) for name, j in plan.jobs.items()}
+        if now != {cut.job: cut.fingerprint for cut in cuts}:
+            doubts.append(_CHANGED)
+            warn(_CHANGED)
+    return doubts
+
+
+def _joined(chunks: Chunks, is_finished: bool) -> dict[str, Outcome]:
+    """Each job's runs; nothing if an unfinished batch has too few."""
+    if not all(chunks.values()):
+        return {}
+    if isinstance(next(iter(chunks.values()))[0], Summary):
+        return {job: functools.reduce(operator.add, found) for job, found in chunks.items()}
+    numbers = {job: np.concatenate([c.runs for c in found]) for job, found in chunks.items()}
+    results = {job: _end_to_end(found) for job, found in chunks.items()}
+    if is_finished:
+        return dict(results)
+    common = functools.reduce(np.intersect1d, numbers.values())  # studies may pair jobs run by run
+    if len(common) < 2:
+        return {}
+    return {job: _only(result, numbers[job], common) for job, result in results.items()}
+
+
+def _end_to_end(chunks: Sequence[Result]) -> Result:
+    """One result, without the holes of an unfinished batch. The store has vetted the chunks."""
+    parts, first, settings = [], 0, chunks[0]._settings
     for chunk in chunks:
-        renumbered.append(dataclasses.replace(chunk, runs=range(first, first + len(chunk.runs))))
-        first += len(chunk.runs)
-    return join(renumbered)
+        runs = range(first, first + len(chunk.runs))
+        parts.append(dataclasses.replace(chunk, runs=runs, _settings=settings))
+        first = runs.stop
+    return join(parts)
 
 
-def _first(result: Any, runs: int) -> Any:
-    """Studies may pair their jobs run by run."""
-    if not isinstance(result, Result):
-        return result
-    return dataclasses.replace(jax.tree.map(lambda array: array[:runs], result), runs=range(runs))
+def _only(result: Result, numbers: np.ndarray, kept: np.ndarray) -> Result:
+    rows, settings = np.searchsorted(numbers, kept), result.settings
+    if kept[-1] >= len(kept):
+        settings["renumbered"] = True
+    result = jax.tree.map(lambda array: array[rows], result)
+    return dataclasses.replace(result, runs=range(len(kept)), _settings=json.dumps(settings))

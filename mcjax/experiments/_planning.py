@@ -12,7 +12,8 @@ from mcjax._errors import InputError, warn
 from mcjax.engine import _backends, _keys, _layout, _provenance, _simulate
 from mcjax.engine._cautions import cautions
 from mcjax.engine.staging.trace import Staged, stage
-from mcjax.experiments._build import Builder, Inputs
+from mcjax.experiments._build import Builder
+from mcjax.experiments._inputs import Inputs
 from mcjax.experiments._schema import ONLY_POINT, Experiment, parse
 from mcjax.experiments._store import Cut, Manifest, digest
 from mcjax.studies._study import Job, Plan
@@ -56,13 +57,14 @@ def prepare(path: str | os.PathLike[str], stored: Manifest | None) -> Prepared:
     default = "float32" if _layout.devices()[0].platform == "tpu" else "float64"
     precision = experiment.batch.precision or (stored.precision if stored else default)
     cuts, jobs, run_bytes = [], [], []
-    with jax.enable_x64(precision == "float64"):
+    with jax.enable_x64(precision == "float64"), inputs.importing():
         for label, plan in plans(experiment, inputs).items():
             for name, job in plan.jobs.items():
                 try:
                     cut, size = _cut(experiment, label, name, job)
-                except InputError as error:
-                    raise InputError(f"study: {error}{_at(label)}") from error
+                except Exception as error:  # a value of the wrong kind may show only when traced
+                    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+                    raise InputError(f"study: {kind}{error}{_at(label)}") from error
                 cuts.append(cut)
                 jobs.append(job)
                 run_bytes.append(size)
@@ -80,6 +82,7 @@ def prepare(path: str | os.PathLike[str], stored: Manifest | None) -> Prepared:
 def check_same(new: Manifest, stored: Manifest, folder: Path) -> None:
     ours, theirs = new.experiment.identity(), stored.experiment.identity()
     changed = [f"its {key}" for key in ours if ours[key] != theirs[key]]
+    changed += ["its precision"] if new.precision != stored.precision else []
     changed += [
         f"the file {name}" for name in stored.inputs if new.inputs.get(name) != stored.inputs[name]
     ]
@@ -93,24 +96,32 @@ def check_same(new: Manifest, stored: Manifest, folder: Path) -> None:
             f"{folder} holds a different experiment: it differs in {changed[0]}. "
             "Nothing was touched; give --out a new directory."
         )
-    if not same_versions:
+    if [cut.fingerprint for cut in new.cuts] != [cut.fingerprint for cut in stored.cuts]:
         warn(
             f"{folder} was begun with other libraries or another processor. Floats may differ by "
-            "rounding, and changes in modules that the experiment does not name go unnoticed."
+            "rounding, and changes in installed modules that it imports go unnoticed."
         )
+    for key in ("backend", "chunk_runs"):
+        if getattr(new.experiment.batch, key) != getattr(stored.experiment.batch, key):
+            warn(f"batch.{key} was fixed when {folder} was begun, so the new value is ignored.")
 
 
 def _at(label: str) -> str:
     return "" if label == ONLY_POINT else f" (At the point {label}.)"
 
 
-def _cut(experiment: Experiment, label: str, name: str, job: Job) -> tuple[Cut, int]:
-    runs, batch = len(_simulate.check_runs(job.runs)), experiment.batch
-    steps = _checks.count("steps", job.steps, most=_keys.MOST_STEPS)
+def stage_job(job: Job, seed: int) -> Staged:
     process = _simulate.as_process(job.problem, job.method)
     with job._precision():
         envelopes = _simulate.check_envelopes(job.envelopes)
-        staged = stage(process, _keys.from_seed(experiment.seed), envelopes, differentiable=False)
+        return stage(process, _keys.from_seed(seed), envelopes, differentiable=False)
+
+
+def _cut(experiment: Experiment, label: str, name: str, job: Job) -> tuple[Cut, int]:
+    runs, batch = job.runs, experiment.batch
+    steps = _checks.count("steps", job.steps, most=_keys.MOST_STEPS)
+    process = _simulate.as_process(job.problem, job.method)
+    staged = stage_job(job, experiment.seed)
     for caution in cautions(process, staged, steps):
         warn(f"{caution}{_at(label)}")
     fuses = _backends.choose(batch.backend, staged, runs, steps)[0]

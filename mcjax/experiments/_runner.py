@@ -54,7 +54,10 @@ def run(
     if stored is not None:
         _planning.check_same(prepared.manifest, stored, store.folder)
     manifest = stored or prepared.manifest
-    with jax.enable_x64(manifest.precision == "float64"):
+    old, new = manifest.experiment, prepared.experiment
+    if not dry_run and (old.title, old.caption) != (new.title, new.caption):
+        store.write_manifest(manifest.model_copy(update={"text": prepared.manifest.text}))
+    with jax.enable_x64(manifest.precision == "float64"), prepared.inputs.importing():
         if dry_run:
             with _quiet():
                 return _dry_run.estimate(prepared, manifest.cuts)

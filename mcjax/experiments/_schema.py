@@ -3,6 +3,7 @@
 import copy
 import itertools
 import json
+import re
 import tomllib
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -41,18 +42,13 @@ class Experiment(_Strict):
     def identity(self) -> Table:
         """All that decides the numbers, in the order that decides the names."""
         ordered = {"cases": list(self.cases), "sweep": [key for key, _ in _axes(self.sweep)]}
-        kept = {
-            "seed": True,
-            "study": True,
-            "cases": True,
-            "sweep": True,
-            "batch": {"summary", "precision"},
-        }
-        return self.model_dump(include=kept) | {"order": ordered}
+        kept = self.model_dump(include={"seed", "study", "cases", "sweep"})
+        return kept | {"order": ordered, "batch.summary": self.batch.summary}
 
     def points(self) -> Iterator[tuple[str, Table]]:
         """Each point's label and study: every case, with every combination of the swept values."""
         axes, labels = list(_axes(self.sweep)), set()
+        self._check_nothing_is_overwritten([key for key, _ in axes])
         for case, changes in (self.cases or {"": {}}).items():
             for values in itertools.product(*(values for _, values in axes)):
                 study = _merged(self.study, changes)
@@ -70,8 +66,20 @@ class Experiment(_Strict):
                 labels.add(label)
                 yield label, study
 
+    def _check_nothing_is_overwritten(self, keys: list[str]) -> None:
+        """A point must run the values that its label names."""
+        paths = [key.removeprefix("study.").split(".") for key in keys]
+        for (key, path), (later, prefix) in itertools.combinations(zip(keys, paths), 2):
+            if path[: len(prefix)] == prefix:
+                raise InputError(f"sweep.{later} would overwrite sweep.{key}. Put it first.")
+        for (key, path), (case, changes) in itertools.product(zip(keys, paths), self.cases.items()):
+            if _sets(changes, path):
+                raise InputError(f"sweep.{key} would overwrite what cases.{case} sets. Drop one.")
+
 
 def parse(text: str, name: str) -> Experiment:
+    if re.search(r"\\(u|U0000)0000", text):
+        raise InputError(f"{name} holds the character NUL, which no report can store. Remove it.")
     try:
         return Experiment.model_validate(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
@@ -100,9 +108,21 @@ def _axes(sweep: Table, prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
             )
 
 
+def _is_call(table: Table) -> bool:
+    return "use" in table or "function" in table
+
+
+def _sets(changes: Any, path: list[str]) -> bool:
+    """Whether a case is about this very key, and does not just fill it in as part of a call."""
+    if not path:
+        return True
+    is_patch = isinstance(changes, dict) and not _is_call(changes)
+    return is_patch and path[0] in changes and _sets(changes[path[0]], path[1:])
+
+
 def _merged(base: Table, changes: Table) -> Table:
     """A table that names what to use replaces the old one; any other changes only its own keys."""
-    merged = copy.deepcopy({} if {"use", "function"} & set(changes) else base)
+    merged = copy.deepcopy({} if _is_call(changes) else base)
     for key, value in changes.items():
         is_nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = _merged(merged[key], value) if is_nested else copy.deepcopy(value)
@@ -123,7 +143,7 @@ def _assign(study: Table, key: str, value: Any) -> None:
 
 def _spelled(value: Any) -> str:
     if isinstance(value, dict):
-        rest = [_spelled(item) for key, item in value.items() if key not in ("use", "function")]
+        rest = [f"{k}={_spelled(v)}" for k, v in value.items() if k not in ("use", "function")]
         return f"{value.get('use', value.get('function', ''))}({', '.join(rest)})"
     if isinstance(value, float):
         return f"{value:.12g}"

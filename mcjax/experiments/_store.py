@@ -50,7 +50,7 @@ class Cut(pydantic.BaseModel):
 class Manifest(pydantic.BaseModel):
     format_version: int = _netcdf.FORMAT_VERSION
     text: str
-    folder: str  # where the experiment file lay, for the modules that its own modules import
+    folder: str  # where the experiment file lay, for what its modules find beside themselves
     inputs: dict[str, str]  # each file's SHA-256, by the name that the experiment gives it
     precision: Literal["float32", "float64"]
     versions: dict[str, str]
@@ -99,10 +99,11 @@ class Store:
                 return stored
             for name, path in inputs.items():
                 _atomic.write(self.folder / "inputs" / manifest.inputs[name], path.read_bytes())
-            _atomic.write(
-                self.folder / "manifest.json", manifest.model_dump_json(indent=1).encode()
-            )
+            self.write_manifest(manifest)
             return manifest
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        _atomic.write(self.folder / "manifest.json", manifest.model_dump_json(indent=1).encode())
 
     def copies(self, manifest: Manifest) -> dict[str, Path]:
         paths = {
@@ -123,15 +124,13 @@ class Store:
         runs, path = cut.chunks[chunk], self.path(job, chunk)
         if not summary:
             return self.read_result(path, cut, runs, finished=True)
-        found = self._read(path, Summary.load)
-        fits = found and found.count <= len(runs) and found.edges[-1] == cut.steps
-        return found if fits else None
+        found = self._read(path, Summary.load, cut)
+        fits = found and found.first == runs.start and found.count <= len(runs)
+        return found if fits and found.edges[-1] == cut.steps else None
 
     def read_result(self, path: Path, cut: Cut, runs: range, finished: bool) -> Result | None:
-        found = self._read(path, load)
-        if found is None or found.runs != runs or (found.horizon == cut.steps) != finished:
-            return None
-        fits = found.settings["fingerprint"] == cut.fingerprint or self._is_upgraded(found)
+        found = self._read(path, load, cut)
+        fits = found and found.runs == runs and (found.horizon == cut.steps) == finished
         return found if fits else None
 
     @contextmanager
@@ -152,14 +151,22 @@ class Store:
                 is_mine = getattr(error, "errno", None) not in (errno.EACCES, errno.EAGAIN)
             yield is_mine
 
-    def _is_upgraded(self, result: Result) -> bool:
-        """Fingerprints can be compared only under the same libraries and processor."""
-        manifest = self.manifest()
-        return manifest is not None and result.settings["versions"] != manifest.versions
-
-    def _read(self, path: Path, loader: Any) -> Any:
+    def _read(self, path: Path, loader: Any, cut: Cut) -> Any:
         try:
-            return loader(path) if path.exists() else None
+            found = loader(path) if path.exists() else None
         except _netcdf.DamagedError:
             warn(f"{path} is damaged and does not count; `mcjax run` does it again.")
             return None
+        if found is None or self._belongs(found.settings, cut):
+            return found
+        warn(f"{path} is another experiment's and does not count; `mcjax run` replaces it.")
+        return None
+
+    def _belongs(self, settings: Mapping[str, Any], cut: Cut) -> bool:
+        """Under other libraries or another processor, the same job may have another fingerprint."""
+        if settings["fingerprint"] == cut.fingerprint:
+            return True
+        manifest = self.manifest()
+        assert manifest is not None
+        has_seed = settings["key"] == [0, manifest.experiment.seed]
+        return has_seed and settings["versions"] != manifest.versions

@@ -38,14 +38,13 @@ def curve_rows(reports: Mapping[str, Report]) -> Rows:
     ]
 
 
-def write_csv(path: Path, columns: Sequence[str], rows: Rows, digits: int = 17) -> None:
+def write_csv(path: Path, columns: Sequence[str], rows: Rows) -> None:
     def cell(value: Any) -> Any:
-        if isinstance(value, str):  # a spreadsheet would run it as a formula
-            return f"'{value}" if value.lstrip()[:1] in tuple("=+-@") else value
-        return repr(float(f"{value:.{digits}g}")) if isinstance(value, float) else value
+        is_formula = isinstance(value, str) and value.lstrip()[:1] in tuple("=+-@")
+        return f"'{value}" if is_formula else value  # or a spreadsheet would run it
 
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
+    writer = csv.writer(text)
     writer.writerows([columns, *([cell(row[column]) for column in columns] for row in rows)])
     _atomic.write(path, text.getvalue().encode())
 

@@ -59,7 +59,7 @@ class Columns:
         values = np.column_stack(columns if labels is None else [*columns, labels])
 
         missing = np.isnan(values)
-        gappy = [self.names[i] for i, has_gaps in zip(used, missing.any(axis=0)) if has_gaps]
+        gappy = [self.names[used[i]] for i in np.flatnonzero(missing.any(axis=0))]
         dropped = missing.any(axis=1)
         if dropped.all():
             raise self.source.error(

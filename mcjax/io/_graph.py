@@ -79,7 +79,7 @@ def read_graph(
     (5, 5)
     """
     name = os.fspath(path)
-    if not os.path.exists(name) and (name in _FAMILIES or re.fullmatch(r"[a-z]{2,}:[^/\\]*", name)):
+    if not os.path.exists(name) and is_graph_name(name):
         notes, edges = [], _from_networkx(_named(name))
     else:
         source = Source(path)
@@ -103,6 +103,10 @@ def read_graph(
         f"and {adjacency.nnz // 2:,} edges."
     )
     return Graph(adjacency, (*labels,), components, (*notes,))
+
+
+def is_graph_name(name: str) -> bool:
+    return name in _FAMILIES or bool(re.fullmatch(r"[a-z]{2,}:[^/\\]*", name))
 
 
 def _named(name: str) -> Any:

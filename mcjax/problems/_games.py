@@ -10,7 +10,7 @@ import numpy as np
 from mcjax import _checks
 from mcjax._errors import InputError
 from mcjax.methods._projections import ball
-from mcjax.problems._learning import Learning, prepared, signs
+from mcjax.problems._learning import Learning, certified, prepared, signs
 from mcjax.problems._sections import Isotropic, Quadratic, least, on_ball, safe_norm
 from mcjax.problems._solvers import into_ball, saddle_point
 from mcjax.theory.stability import Constants
@@ -74,7 +74,7 @@ def saddle_family(
         + kappa * (r_w + r_v),
         diameter=2 * (r_w + r_v),
     )
-    return Learning(
+    task = Learning(
         loss,
         np.c_[A.reshape(members, -1), b, c],
         x0=(np.zeros(p), np.zeros(q)),
@@ -84,8 +84,8 @@ def saddle_family(
         x_star=(*x_star,),
         tolerance=tolerance,
         _sections=(of_w, of_v),
-        _is_certified=True,
     )
+    return certified(task)
 
 
 def square_auc(
@@ -128,7 +128,7 @@ def square_auc(
         diameter=2 * r * math.sqrt(1 + 2 * X**2) + 4 * reach,
     )
     project = lambda u: jnp.concatenate([ball(r)(u[:-2]), u[-2:].clip(-reach, reach)])
-    return Learning(
+    task = Learning(
         loss,
         np.c_[features, y],
         x0=(np.zeros(len(w) + 2), np.zeros(1)),
@@ -138,5 +138,5 @@ def square_auc(
         x_star=(np.r_[w, means @ w], np.array([-shift @ w])),
         tolerance=max(float(slope @ w + r * np.linalg.norm(slope)), 0.0),
         _sections=(Quadratic(r), Isotropic(2 * reach, rho)),
-        _is_certified=True,
     )
+    return certified(task)

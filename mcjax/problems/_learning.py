@@ -11,7 +11,7 @@ import numpy as np
 
 from mcjax import _checks
 from mcjax._bits import bits64, scale_bits
-from mcjax._errors import InputError
+from mcjax._errors import InputError, warn
 from mcjax._jax import PyTree, as_float, look_up
 from mcjax.chains._contract import Chain, transitions
 from mcjax.chains._finite import FiniteChain, check_finite
@@ -22,6 +22,8 @@ from mcjax.problems._problem import Problem, call_checked, check_scalar, checked
 from mcjax.problems._saddle import SaddleProblem, descent_field
 from mcjax.problems._sections import Section, least
 from mcjax.theory.stability import Constants
+
+_NEGLIGIBLE_RISK = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,8 @@ class Learning:
     _sections: tuple[Section, Section] | None = None
     _pair_risk: Callable[..., Any] | None = None  # of a loss of two rows: the mean over all pairs
     _fixed_rows: tuple[int, int] | None = None  # every example, and every replacement
-    _is_certified: bool = False
+    # Not an argument, so that a copy with another start or loss is no longer certified.
+    _is_certified: bool = dataclasses.field(default=False, init=False)
 
     def __post_init__(self) -> None:
         _checks.function("loss", self.loss, "lambda x, row: ...")
@@ -67,6 +70,8 @@ class Learning:
         object.__setattr__(self, "x0", checked_start(self.x0))
         if self.saddle and not (isinstance(self.x0, tuple) and len(self.x0) == 2):
             raise InputError("For a saddle problem, x0 must be the tuple of both players' starts.")
+        if self.project is None and self.constants and self.constants.diameter is not None:
+            raise InputError("The constants give a diameter, but nothing projects. Give project=.")
         rows = lambda: [jnp.asarray(population[0])] * (2 if self._pair_risk else 1)
         call = lambda: call_checked("loss", self.loss, "x, row", (as_float(self.x0), *rows()), ())
         jax.eval_shape(lambda: check_scalar("loss", call()))
@@ -159,6 +164,17 @@ class Learning:
             metrics={name: apart(metric) for name, metric in metrics.items()},
             data=data,
         )
+
+
+def certified(task: Learning) -> Learning:
+    """Mark a task of the catalogue, whose constants are derived and not declared."""
+    if task.tolerance > _NEGLIGIBLE_RISK:
+        warn(
+            f"The optimum was found only to within {task.tolerance:.2g} in risk, so excess risks "
+            "and gaps can be that much too low. A smaller radius or normalize=True helps."
+        )
+    object.__setattr__(task, "_is_certified", True)
+    return task
 
 
 def prepared(features: Any, targets: Any, normalize: bool) -> tuple[np.ndarray, np.ndarray]:

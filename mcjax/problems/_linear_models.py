@@ -11,7 +11,7 @@ import optax
 
 from mcjax import _checks
 from mcjax.methods._projections import ball
-from mcjax.problems._learning import Learning, prepared, signs
+from mcjax.problems._learning import Learning, certified, prepared, signs
 from mcjax.problems._solvers import into_ball, saddle_point, smooth_on_ball
 from mcjax.theory.stability import Constants
 
@@ -68,10 +68,9 @@ def linear_model(
         np.c_[features, y],
         x0=np.zeros(d),
         constants=Constants(G=G, L=L, f0=f0, B=B, convex=loss != "sigmoid"),
-        _is_certified=True,
     )
     if loss == "sigmoid":
-        return task
+        return certified(task)
     if loss == "hinge":
         return _solved(task, r, *_piecewise(features * y[:, None], np.ones(len(y)), 0, r))
     if loss == "absolute":
@@ -104,7 +103,6 @@ def pairwise_auc(
         x0=np.zeros(features.shape[1]),
         constants=Constants(G=2 * X, L=X**2, f0=math.log(2), B=np.logaddexp(0, 2 * r * X)),
         _pair_risk=risk,
-        _is_certified=True,
     )
     return _solved(task, r, *smooth_on_ball(task.risk, features.shape[1], r))
 
@@ -121,8 +119,9 @@ logistic.defjvps(lambda tangent, _, margin: -tangent * jax.nn.sigmoid(-margin))
 def _solved(task: Learning, radius: float, x_star: np.ndarray, tolerance: float) -> Learning:
     assert task.constants is not None
     constants = dataclasses.replace(task.constants, D0=np.linalg.norm(x_star), diameter=2 * radius)
-    return dataclasses.replace(
-        task, project=ball(radius), constants=constants, x_star=x_star, tolerance=tolerance
+    solution = {"x_star": x_star, "tolerance": tolerance}
+    return certified(
+        dataclasses.replace(task, project=ball(radius), constants=constants, **solution)
     )
 
 

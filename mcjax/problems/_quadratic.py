@@ -41,8 +41,8 @@ def quadratic(
     norms = np.linalg.norm(hessians, 2, (1, 2))
     kept = curvatures > 1e-13 * d * (law @ norms)
     flat = basis[:, ~kept]
-    leak = max(np.abs(hessians @ flat).max(initial=0), np.abs(offset @ flat).max(initial=0))
-    if not kept.any() or leak > 1e-10 * max(norms.max(), np.abs(offsets).max()):
+    touches = lambda array, scale: np.abs(array @ flat).max(initial=0) > 1e-10 * scale
+    if not kept.any() or touches(hessians, norms.max()) or touches(offset, np.abs(offsets).max()):
         raise InputError(
             f"The mean of the hessians has the eigenvalue {curvatures[0]:.3g}. It must be "
             "positive, or zero along directions that no hessian and no mean offset touches."

@@ -92,7 +92,8 @@ class ReadyProblem(Problem):
                 "The limit law is known for quadratics on a finite chain and for system "
                 "identification, under plain SGD with a harmonic or power schedule."
             )
-        return limit_law(*self._facts.find_limit(), a=power_law[0], b=power_law[2])
+        a, _, b = power_law
+        return limit_law(*self._facts.find_limit(), mu=self._facts.mu, a=a, b=b)
 
     def default_method(self) -> Method:
         """SGD with a / (k + k0): a = 2 / mu, and k0 so that no step overshoots."""

@@ -109,6 +109,7 @@ def system_identification(
         largest_curvature=max(3 * np.trace(covariance), z0 @ z0),  # a large |Z|^2, not the largest
         find_constants=constants,
         hypotheses=(checked(noise != "gaussian", bounded),),
+        has_bounded_noise=noise != "gaussian",
         corollary="5.9",
         find_limit=lambda: (hessian(), variance * hessian()),
         field=lambda x, pair: jnp.outer((x - dynamics) @ pair[0], pair[0]),

@@ -10,7 +10,7 @@ import numpy as np
 from mcjax import _checks
 from mcjax.methods._projections import box
 from mcjax.problems._games import saddle_family
-from mcjax.problems._learning import Learning
+from mcjax.problems._learning import Learning, certified
 from mcjax.theory.stability import Constants
 
 Name = Literal["linear", "linear saddle", "staircase", "bassily", "absolute", "absolute saddle"]
@@ -47,8 +47,7 @@ def nearly_tight(name: Name, *, steps: int, step_size: float) -> Learning:
         ),
         "absolute saddle": lambda: _absolute_saddle(reach),
     }
-    task = instances[_checks.one_of("name", name, instances)]()
-    return dataclasses.replace(task, _is_certified=True)
+    return certified(instances[_checks.one_of("name", name, instances)]())
 
 
 def _peak(w: jax.Array) -> jax.Array:

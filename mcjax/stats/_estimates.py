@@ -32,10 +32,10 @@ def tail(confidence: float, intervals: int = 1) -> float:
     return (1 - _checks.share("confidence", confidence)) / (2 * intervals)
 
 
-def student(value: Any, error: Any, freedom: int, side: float) -> Estimate:
+def student(value: Any, error: Any, freedom: Any, side: float) -> Estimate:
     """The interval of a nearly normal estimate; unbounded where its error is unknown."""
     with np.errstate(invalid="ignore"):
-        half = -special.stdtrit(max(freedom, 1), side) * error
+        half = -special.stdtrit(np.maximum(freedom, 1), side) * error
         known = np.isfinite(half) & np.isfinite(value)
         low = np.where(known, value - half, np.where(value == np.inf, np.inf, -np.inf))
         return Estimate(value, low[()], np.where(known, value + half, np.inf)[()])
@@ -53,8 +53,17 @@ def standard_error(samples: Any) -> Any:
 def mean(samples: Any, *, confidence: float = CONFIDENCE) -> Estimate:
     """The mean over runs, with Student intervals that hold for all columns at once.
 
-    They rest on the central limit theorem, so they are too narrow when a few runs carry the mean.
+    They widen when a few runs carry the variance, but know nothing of an event that no run met.
     """
     samples = as_samples(samples)
     side = tail(confidence, samples[0].size)
-    return student(samples.mean(axis=0), standard_error(samples), len(samples) - 1, side)
+    return student(samples.mean(axis=0), standard_error(samples), _freedom(samples), side)
+
+
+def _freedom(samples: np.ndarray) -> Any:
+    """Satterthwaite's: those of the chi-square that varies as much as the sample variance does."""
+    with np.errstate(all="ignore"):
+        centred = samples - samples.mean(axis=0)
+        squares = (centred / np.abs(centred).max(axis=0)) ** 2
+        kurtosis = np.mean(squares**2, axis=0) / np.mean(squares, axis=0) ** 2
+        return np.fmin(2 * len(samples) / np.maximum(kurtosis - 1, 0), len(samples) - 1)

@@ -113,6 +113,8 @@ def judge(
         why = _undecided(value[at], low[at], high[at], bound[at], runs)
     if named("unknown") and verdict != Verdict.NOT_APPLICABLE:
         why += f" Conditional on: {named('unknown')}."
+    if named("declared") and verdict == Verdict.VIOLATED:
+        why += f" Check what was declared: {named('declared')}."
     if not proved:
         why += " The proof of this bound has a gap."
     has_bound = not np.isnan(bound[at])
@@ -141,7 +143,7 @@ def looseness(bound: float, value: float) -> float:
 def _undecided(value: float, low: float, high: float, bound: float, runs: int) -> str:
     margin, half = abs(bound - value), max(high - value, value - low)
     if not math.isfinite(half):
-        return "There are too few runs for an interval."
+        return "The runs are too few, or too alike, for an interval."
     if margin < half / 10:
         return f"The bound is tight to within {margin + half:.2g}."
     # A violation must clear an interval about twice as wide as that of a confirmation.

@@ -21,7 +21,7 @@ class Audited(NamedTuple):
     descent: State
     noise: dict[str, jax.Array]  # the parts of the last step's noise
     terms: dict[str, jax.Array]  # the sums of equation (13)
-    worst: dict[str, dict[str, Any]]  # each inequality's largest ratio, with its step and iterate
+    worst: dict[str, dict[str, Any]]  # the largest ratio, its step and iterate, and the NaN steps
 
 
 def _flat(tree: PyTree) -> jax.Array:
@@ -50,7 +50,7 @@ class Audit(Process):
         gap = self._objective(state.x, data)[0]
         shapes = jax.eval_shape(lambda: self._measure(key, 0, state, {"start": gap}, data)[1:])
         noise, terms, inequalities = jax.tree.map(jnp.zeros_like, shapes)
-        unseen = {"ratio": 0.0, "step": jnp.int32(0), "x": _flat(state.x)}
+        unseen = {"ratio": 0.0, "step": jnp.int32(0), "x": _flat(state.x), "skipped": jnp.int32(0)}
         return Audited(state, noise, terms | {"start": gap}, dict.fromkeys(inequalities, unseen))
 
     def step(self, key: jax.Array, k: jax.Array, state: Audited, *data: Any) -> Audited:
@@ -61,6 +61,7 @@ class Audit(Process):
             now = {"ratio": ratio, "step": k.astype(jnp.int32), "x": _flat(state.descent.x)}
             is_worse = ratio > state.worst[name]["ratio"]
             worst[name] = {n: jnp.where(is_worse, now[n], state.worst[name][n]) for n in now}
+            worst[name]["skipped"] = state.worst[name]["skipped"] + jnp.isnan(smaller - larger)
         return Audited(moved, noise, terms, worst)
 
     def observe(self, state: Audited, *data: Any) -> dict[str, jax.Array]:
@@ -82,7 +83,7 @@ class Audit(Process):
         (gap, slope), (new_gap, new_slope) = (self._objective(s.x, data) for s in (old, new))
         gradient = _flat(self.descent.gradient(key, old, *data))
         # Differences of nearby values carry rounding in proportion to the values themselves.
-        rounding = 256 * jnp.finfo(float).eps
+        rounding = 256 * jnp.finfo(gap.dtype).eps
         move = _norm(_flat(new.x) - _flat(old.x)) + rounding * (1 + _norm(_flat(old.x)))
         gap_error = rounding * (gap + terms["start"] + jnp.sqrt(jnp.abs(gap)) * _norm(_flat(old.x)))
 
@@ -113,7 +114,7 @@ class Audit(Process):
                 drift = jnp.abs(new_slope @ moved - before) - rounding * jnp.abs(before)
                 checks |= {
                     "Lemma C.1": (inner(here, here), 4 * t**2 * level),
-                    "Lemma C.3": (inner(ahead - expected, ahead - expected), 16 * t**2 * level),
+                    "Corollary C.3": (inner(ahead - expected, ahead - expected), 16 * t**2 * level),
                     "Lemma C.5": (
                         _norm(moved - ahead) - rounding * _norm(ahead),
                         2 * t * c.Lg * move,

@@ -1,7 +1,5 @@
 """How fast the gap falls, and whether a bound describes it."""
 
-import dataclasses
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,8 +19,9 @@ from mcjax.problems._problem import Problem
 from mcjax.problems._ready import ReadyProblem
 from mcjax.stats._crossings import judge_crossing, runs_to_calibrate
 from mcjax.stats._quantiles import check_levels
-from mcjax.stats._verdicts import Finding, judge, looseness, measured
+from mcjax.stats._verdicts import Finding, measured
 from mcjax.studies import _theorems
+from mcjax.studies._jury import Jury
 from mcjax.studies._report import Draft, Report, known_curve, measured_curve
 from mcjax.studies._study import Job, Plan, Study
 from mcjax.studies._theorems import Claim
@@ -82,14 +81,16 @@ def convergence(
 
     def conclude(results: Mapping[str, Result]) -> Report:
         result, draft = results["gap"], Draft()
-        _describe(draft, result, quantile_levels)
+        _describe(draft, result, quantile_levels, k0 if b else 0)
         formula = f"c*log(k/delta)/(k+{k0:g}){_exponent(b)}"
         _calibrate(draft, result, delta, formula)
         if isinstance(problem, ReadyProblem) and method.is_plain:
             _add_exact_mean(draft, problem, method, result.steps)
             _add_limit_law(draft, problem, method, result, quantile_levels)
+        jury = Jury(result, draft.curves["gap"].get("exact mean"), delta, ceiling)
+        draft.notes += jury.notes()
         for name, claim in claims.items():
-            draft.findings[name] = _judge(result, name, claim, levels_of[name], delta, ceiling)
+            draft.findings[name] = jury.judge(name, claim, levels_of[name])
             if levels_of[name] is not None and draft.findings[name].verdict != "not applicable":
                 draft.curves["gap"][name] = known_curve("step", record, levels_of[name], "bound")
         return draft.report(result)
@@ -112,12 +113,15 @@ def _evaluate(name: str, bound: Any, steps: Sequence[int]) -> np.ndarray | None:
     return values
 
 
-def _describe(draft: Draft, result: Result, levels: np.ndarray) -> None:
+def _describe(draft: Draft, result: Result, levels: np.ndarray, k0: float) -> None:
     k, gaps = result.steps, result["gap"]
     mean, rate = stats.mean(gaps), stats.decay(k, gaps)
     draft.findings["mean"] = measured(mean, f"The mean gap at step {k[-1]:,}.")
     detail = "The exponent of the mean, from step {:,} to {:,}. ".format(*rate.decades[-1])
-    draft.findings["rate"] = Finding(rate.slope, rate.low, rate.high, (detail + rate.note).strip())
+    note = rate.note
+    if not note and rate.decades[-1][0] < 10 * k0:
+        note = f"Not yet asymptotic: the window must start well after k0 = {k0:.4g}."
+    draft.findings["rate"] = Finding(rate.slope, rate.low, rate.high, (detail + note).strip())
     draft.curves["gap"]["mean"] = measured_curve("step", k, mean)
     for level, *estimate in zip(levels, *stats.quantiles(gaps, levels)):
         draft.curves["gap"][f"quantile {level:g}"] = measured_curve("step", k, estimate)
@@ -181,32 +185,3 @@ def _add_limit_law(
         f"The last mean of (k+k0){_exponent(b)}*gap; its limit is {law.mean:.4g}."
         + "".join(f" At level {q:g}: {seen:.4g}, limit {limit:.4g}." for q, seen, limit in pairs),
     )
-
-
-def _judge(
-    result: Result, name: str, claim: Claim, levels: np.ndarray | None, delta: float, ceiling: float
-) -> Finding:
-    gaps, vacuous = result["gap"], ""
-    if levels is not None and ceiling < math.inf and levels.min() >= ceiling:
-        vacuous = f"The bound stays above {ceiling:.4g}, which the gap cannot exceed anyway."
-    verdict = {"hypotheses": claim.hypotheses, "vacuous": vacuous}
-    if not claim.is_uniform:
-        mean = lambda confidence: stats.mean(gaps, confidence=confidence)
-        what = f"The mean gap nearest the bound, of {gaps.shape[1]} steps up to {result.horizon:,}"
-        what = what if levels is not None else f"The mean gap at step {result.horizon:,}"
-        finding = judge(mean, levels, what=what, runs=len(gaps), **verdict)
-        last = gaps[:, -1].mean()
-    elif levels is None:
-        quantile = lambda confidence: stats.quantiles(gaps[:, -1], 1 - delta, confidence=confidence)
-        what = f"The {1 - delta:g} quantile of the gap at step {result.horizon:,}"
-        finding, last = judge(quantile, None, what=what, runs=len(gaps), **verdict), 0
-    else:
-        span = f" it within {result.horizon:,} steps"
-        finding = judge_crossing(result.sup(name), delta, span=span, **verdict)
-        last = result.quantiles(1 - delta)[-1]
-    detail = f"({claim.source}) {finding.detail}" if claim.source else finding.detail
-    if levels is not None:
-        detail += (
-            f" At the last step the bound is {looseness(levels[-1], last):.3g} times the truth."
-        )
-    return dataclasses.replace(finding, detail=detail)

@@ -17,7 +17,7 @@ from mcjax.stats._resampling import resample
 
 Estimator = Callable[[float], Estimate]
 
-MEANINGS = {
+RISKS = {
     "stability": "The on-average argument stability",
     "generalization_gap": "The generalization gap",
     "direct_generalization_gap": "The generalization gap, as risk less empirical risk",
@@ -32,41 +32,63 @@ MEANINGS = {
     "primal_risk": "The primal risk",
     "primal_generalization_gap": "The primal risk less its empirical value",
     "excess_primal_risk": "The primal risk above its least value",
+}
+MEANINGS = RISKS | {
     "least_squared_gradient": "The least mean squared gradient over the steps",
     "mean_squared_gradient": "The mean squared gradient, averaged over the steps by their sizes",
 }
 
 
-def mean_of(samples: Any, slack: float = 0.0) -> Estimator:
-    """`slack` is how much an inexact optimum can hide."""
+_ROUNDING = 1e-13  # of a difference of risks, relative to the risks
 
-    def estimate(confidence: float) -> Estimate:
-        value, low, high = stats.mean(samples, confidence=confidence)
-        return Estimate(value, low, high + slack)
 
-    return estimate
+def mean_of(samples: Any) -> Estimator:
+    return lambda confidence: stats.mean(samples, confidence=confidence)
 
 
 def estimators(task: Learning, n: int, result: Result) -> dict[str, Estimator]:
     last = {name: np.asarray(result[name][:, -1], np.float64) for name in result.names}
+    found = {"stability": mean_of(last["stability"])}
+    if task._fixed_rows is not None:  # risks are about data sets that are drawn at random
+        return found
+    with np.errstate(all="ignore"):
+        risks = _risks(task, n, last)
+    rounding = _ROUNDING * np.abs(last["risk"]).mean()
+    for name, estimator in risks.items():
+        hidden = task.tolerance if name.startswith("excess") else 0  # by an inexact optimum
+        widened = _widened(estimator, rounding, rounding + hidden)
+        found[name] = mean_of([np.inf] * 2) if result.diverged.any() else widened
+    return found
+
+
+def _risks(task: Learning, n: int, last: dict[str, Any]) -> dict[str, Estimator]:
     # Pairs of one example with itself have no loss, so the empirical risk is short by 1/n.
     unbiased = n / max(n - 1, 1) if task._pair_risk else 1
-    with np.errstate(invalid="ignore"):
-        direct = last["risk"] - unbiased * last["empirical_risk"]
-        found = {"stability": mean_of(last["stability"])}
-        if task.x_star is not None:
-            direct -= last["least_risk"] - unbiased * last["optimum_empirical_risk"]  # has mean 0
-        found["generalization_gap"] = mean_of(last.get("coupled_gap", direct))
-        found["direct_generalization_gap"] = mean_of(direct)
-        found["absolute_generalization_gap"] = _size(mean_of(direct))
-        if task._sections is not None and not result.diverged.any():
-            found |= _saddle(task, task._sections, last)
-        elif task.x_star is not None and not task.saddle:
-            found["optimization_error"] = mean_of(
-                last["empirical_risk"] - last["optimum_empirical_risk"]
-            )
-            found["excess_risk"] = mean_of(last["risk"] - last["least_risk"], task.tolerance)
+    direct = last["risk"] - unbiased * last["empirical_risk"]
+    if task.x_star is not None:
+        direct -= last["least_risk"] - unbiased * last["optimum_empirical_risk"]  # has mean 0
+    found = {
+        "generalization_gap": mean_of(last.get("coupled_gap", direct)),
+        "direct_generalization_gap": mean_of(direct),
+        "absolute_generalization_gap": _size(mean_of(direct)),
+    }
+    if task._sections is not None:
+        finite = {name: np.where(np.isfinite(array), array, 0) for name, array in last.items()}
+        found |= _saddle(task, task._sections, finite)
+    elif task.x_star is not None and not task.saddle:
+        found["optimization_error"] = mean_of(
+            last["empirical_risk"] - last["optimum_empirical_risk"]
+        )
+        found["excess_risk"] = mean_of(last["risk"] - last["least_risk"])
     return found
+
+
+def _widened(estimator: Estimator, below: float, above: float) -> Estimator:
+    def estimate(confidence: float) -> Estimate:
+        value, low, high = estimator(confidence)
+        return Estimate(value, low - below, high + above)
+
+    return estimate
 
 
 def _size(estimator: Estimator) -> Estimator:
@@ -118,5 +140,5 @@ def _saddle(
         "primal_generalization_gap": mean_of(own_upper - upper),
     }
     if task.x_star is not None:
-        found["excess_primal_risk"] = mean_of(-upper - last["least_risk"], task.tolerance)
+        found["excess_primal_risk"] = mean_of(-upper - last["least_risk"])
     return found

@@ -11,7 +11,7 @@ from mcjax.engine._result import Result
 from mcjax.methods._sgd import Method
 from mcjax.problems._learning import Learning
 from mcjax.studies._coupled import Coupled
-from mcjax.studies._estimators import estimators
+from mcjax.studies._estimators import RISKS, estimators
 from mcjax.studies._report import Draft, Report
 from mcjax.studies._series import SeriesWriter
 from mcjax.studies._study import Job, Plan, Study
@@ -100,7 +100,7 @@ def _plan(
             found = [estimators(p.task, p.chain.n, results[f"{name}, {p.label}"]) for p in points]
             writer = SeriesWriter(draft, name, points, len(series) == 1, runs)
             writer.add_estimates(found)
-            writer.add_verdicts(bounds[name], found)
+            writer.add_verdicts(bounds[name], found, RISKS)
         return draft.report(*results.values())
 
     return Plan(

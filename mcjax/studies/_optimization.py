@@ -10,6 +10,7 @@ import numpy as np
 from mcjax import _checks, stats
 from mcjax._errors import InputError
 from mcjax._jax import inner, look_up
+from mcjax.engine._descent import Descent
 from mcjax.engine._result import Result
 from mcjax.methods._sgd import sgd
 from mcjax.stats._crossings import clopper_pearson
@@ -18,11 +19,12 @@ from mcjax.stats._verdicts import judge, looseness
 from mcjax.studies._estimators import Estimator, mean_of
 from mcjax.studies._report import Draft, Report, measured_curve
 from mcjax.studies._series import SeriesWriter
+from mcjax.studies._strata import Stratified, strata
 from mcjax.studies._study import Job, Plan, Study
 from mcjax.studies._sweep import Chains, Point, Sizes, Steps, Task, plan_series
 from mcjax.theory.stability import Bound
 
-_MOST_GRADIENTS = 256
+_IN_MEAN = ("optimization_error", "strong_empirical_gap")
 
 
 @Study
@@ -55,9 +57,11 @@ def optimization(
             found = list(map(_estimators, points, along))
             writer = SeriesWriter(draft, name, points, len(series) == 1, runs)
             writer.add_estimates(found)
-            writer.add_verdicts(bounds[name], found)
+            writer.add_verdicts(bounds[name], found, _IN_MEAN)
             for theorem, first in bounds[name][0].items():
-                if first.quantity.endswith("_tail") and "gap" in along[0]:
+                if first.quantity.endswith("_tail") and "gap" not in along[0]:
+                    writer.skip(theorem)
+                elif first.quantity.endswith("_tail"):
                     gaps = np.stack([result["gap"][:, -1] for result in along], axis=1)
                     tails = [each[theorem] for each in bounds[name]]
                     _add_tail(writer, theorem, tails, gaps, delta)
@@ -73,7 +77,8 @@ def _job(point: Point, runs: int, seed: int) -> Job:
     task, T = point.task, point.steps
     rows = np.random.default_rng(seed).choice(task.population, point.chain.n)
     example = lambda index: look_up(rows, index)
-    if task._has_gap:
+    is_convex = task.constants is None or task.constants.convex
+    if task._has_gap and (is_convex or task.saddle):
         problem = task._problem(point.chain, example, lambda x: task._gap(x, rows), {})
         return Job(
             problem, task.method(point.schedule), runs=runs, steps=T, record=[T], float64=True
@@ -86,9 +91,9 @@ def _job(point: Point, runs: int, seed: int) -> Job:
         return inner(gradient, gradient)
 
     problem = task._problem(point.chain, example, None, {"squared_gradient": squared_gradient})
-    record = np.unique(np.linspace(1, T, _MOST_GRADIENTS).round().astype(int)).tolist()
-    method = sgd(point.schedule, project=task.project)
-    return Job(problem, method, runs=runs, steps=T, record=record, float64=True)
+    descent = Descent(problem, sgd(point.schedule, project=task.project))
+    process = Stratified.of(descent, point.step_sizes)
+    return Job(process, runs=runs, steps=T, record=strata(T), float64=True)
 
 
 def _estimators(point: Point, result: Result) -> dict[str, Estimator]:
@@ -102,7 +107,8 @@ def _estimators(point: Point, result: Result) -> dict[str, Estimator]:
         value, low, high = (part.min() for part in stats.mean(squares, confidence=confidence))
         return Estimate(value, low if len(result.steps) == point.steps else 0.0, high)
 
-    weighted = np.average(squares, axis=1, weights=point.step_sizes[result.steps - 1])
+    masses = np.add.reduceat(point.step_sizes, np.r_[0, result.steps[:-1]])
+    weighted = np.average(result["drawn_squared_gradient"], axis=1, weights=masses)
     return {"least_squared_gradient": least, "mean_squared_gradient": mean_of(weighted)}
 
 

@@ -1,5 +1,6 @@
 """The constants and the lemmas of the PL paper, checked along every path."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,7 +19,7 @@ from mcjax.methods import _schedules
 from mcjax.methods._sgd import Method
 from mcjax.problems._problem import Problem
 from mcjax.problems._ready import ReadyProblem, summed_distance
-from mcjax.stats._verdicts import Finding, Hypothesis, checked, judge_surely
+from mcjax.stats._verdicts import Finding, Hypothesis, Verdict, checked, judge_surely
 from mcjax.studies import _theorems
 from mcjax.studies._audit import Audit, Field
 from mcjax.studies._report import Draft, Report, measured_curve
@@ -39,8 +40,8 @@ def pathwise(
     """Hunt along simulated paths for a point that contradicts the constants or the lemmas.
 
     Each finding is the largest ratio of an inequality's two sides over all runs and steps, and
-    names the point: "mu", "L", "Lg", "A, B, C" and "t", then "Lemma 4.2" and "Lemma C.1" to
-    "Lemma C.9". `holds` speaks only of the points visited.
+    names the point: "mu", "L", "Lg", "A, B, C" and "t", then "Lemma 4.2", "Lemma C.1" to
+    "Lemma C.9" and "Corollary C.3". `holds` speaks only of the points visited. All is in float64.
 
     `report.results["paths"]` records the decomposition of Section 4: the vectors "martingale",
     "poisson_martingale" and "remainder", with G - grad f = the first two less the third, and the
@@ -66,8 +67,12 @@ def pathwise(
     def conclude(results: Mapping[str, Result]) -> Report:
         result, draft = results["paths"], Draft(notes=list(notes))
         tolerance = np.finfo(result["gap"].dtype).eps ** 0.5
-        for name in sorted(result.final.worst, key=lambda name: (name.startswith("Lemma"), name)):
-            hypotheses = _hypotheses(name, problem, method, constants, given is not None)
+        if result["gap"].dtype != np.float64:
+            draft.notes.append("This device has no float64, so rounding can hide a contradiction.")
+        for name in sorted(
+            result.final.worst, key=lambda name: (name[-1].isdigit(), name.split()[-1])
+        ):
+            hypotheses = _hypotheses(name, problem, method, constants, given)
             draft.findings[name] = _worst(result, name, tolerance, hypotheses)
         if isinstance(problem.chain, FiniteChain) and constants.t is not None:
             _add_summed_distance(draft, problem.chain, constants.t)
@@ -77,7 +82,7 @@ def pathwise(
         return draft.report(result)
 
     audit = Audit(Descent(problem, method), constants, field, poisson)
-    return Plan({"paths": Job(audit, runs=runs, steps=steps)}, conclude)
+    return Plan({"paths": Job(audit, runs=runs, steps=steps, float64=True)}, conclude)
 
 
 def _add_summed_distance(draft: Draft, chain: FiniteChain, declared: float) -> None:
@@ -111,12 +116,12 @@ def _poisson(problem: Problem, field: Field) -> Field | None:
 
 
 def _hypotheses(
-    name: str, problem: Problem, method: Method, constants: Constants, declared: bool
+    name: str, problem: Problem, method: Method, constants: Constants, given: Constants | None
 ) -> list[Hypothesis]:
     needs_bounded = name in ("A, B, C", "Lemma 4.2", "Lemma C.9")
     hypotheses = [_theorems.bounded_noise(problem)] if needs_bounded else []
-    if name.startswith("Lemma C"):
-        hypotheses += _theorems.problem_hypotheses(problem, declared)
+    if " C." in name:
+        hypotheses += _theorems.problem_hypotheses(problem, given)
     if name == "Lemma 4.2":
         largest = 1 / max(constants._step_threshold(1.0), *constants._require("mu"))
         statement = f"step sizes of at most {largest:.4g}"
@@ -137,4 +142,8 @@ def _worst(result: Result, name: str, tolerance: float, hypotheses: list[Hypothe
         f"The largest ratio of the two sides in {len(result.runs):,} runs: at step "
         f"{worst['step'][run]:,} of run {result.runs[run]}, where x = {point}"
     )
-    return judge_surely(worst["ratio"][run], 1 + tolerance, what=what, hypotheses=hypotheses)
+    finding = judge_surely(worst["ratio"][run], 1 + tolerance, what=what, hypotheses=hypotheses)
+    if finding.verdict != Verdict.HOLDS or not worst["skipped"].any():
+        return finding
+    detail = f"{finding.detail} But a side is NaN at {worst['skipped'].sum():,} of the steps."
+    return dataclasses.replace(finding, verdict=Verdict.INCONCLUSIVE, detail=detail)

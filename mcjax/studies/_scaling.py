@@ -14,6 +14,7 @@ from mcjax.methods import _schedules
 from mcjax.methods._sgd import Method, sgd
 from mcjax.problems._problem import Problem
 from mcjax.stats._estimates import CONFIDENCE, Estimate
+from mcjax.stats._quantiles import interpolate
 from mcjax.stats._resampling import resample, slope
 from mcjax.stats._verdicts import measured
 from mcjax.studies import _summary
@@ -44,7 +45,12 @@ def tail_growth(
     shares = np.unique([_checks.share("A delta", delta) for delta in deltas])[::-1]
     if len(shares) < 2:
         raise InputError(f"deltas must hold at least two values; got {deltas}.")
-    _, k0, b = _schedules.power_law(method.schedule) or (1, 0, 1)
+    if (power_law := _schedules.power_law(method.schedule)) is None:
+        raise InputError(
+            "tail_growth scales the gap by (k+k0)^b, so the schedule must come from "
+            "mcjax.schedules. For another, use `tails` with your own scale as a bound."
+        )
+    _, k0, b = power_law
 
     def conclude(results: Mapping[str, _summary.Outcome]) -> Report:
         result, draft, logs = results["gap"], Draft(), -np.log(shares)
@@ -76,8 +82,9 @@ def mixing_scaling(
     *,
     runs: int,
     a: float,
-    times: Sequence[float] = (8, 32, 128),
-    k0_per_t: float = 20.0,
+    times: Sequence[float] = (4, 16, 64),
+    k0_scale: float = 10.0,
+    k0_power: float = 2.0,
     steps_per_k0: float = 50.0,
     delta: float = 0.01,
 ) -> Plan:
@@ -85,7 +92,7 @@ def mixing_scaling(
 
     Theorem 3.3 has t in the mean and Theorem 3.1 has t^2 in the quantile; the paper leaves open
     whether the square is real. For each t this runs a/(k+k0) on the sticky chain with the
-    stationary law `law` whose summed distance is t. k0 and the steps grow in proportion to t.
+    stationary law `law` whose summed distance is t.
 
     The findings are "mean_exponent" and "quantile_exponent", fitted over all times, and the same
     with "_last", between the last two.
@@ -93,13 +100,18 @@ def mixing_scaling(
     Args:
         problem: Makes the problem from a chain. Start it at its optimum, or the start sets the
             quantile.
+        k0_scale, k0_power: k0 = k0_scale * t^k0_power. Theorem 3.1 needs the power 2. With the
+            power 1, measuring time in units of t removes t, so that both exponents tend to 1 on
+            any problem and say nothing of the question.
+        steps_per_k0: The horizon.
     """
     _checks.function("problem", problem, "lambda chain: mcjax.problems.quadratic(chain, ...)")
     law, delta = iid(law).start, _checks.share("delta", delta)
     ts = np.unique([_checks.real("A time", t, least=1 - law.min()) for t in times])
     if len(ts) < 2:
         raise InputError(f"times must hold at least two values; got {times}.")
-    k0s, jobs = _checks.real("k0_per_t", k0_per_t, above=0) * ts, {}
+    k0s = _checks.real("k0_scale", k0_scale, above=0) * ts ** _checks.real("k0_power", k0_power)
+    jobs = {}
     for t, k0 in zip(ts, k0s):
         steps = round(_checks.real("steps_per_k0", steps_per_k0, above=0) * k0)
         jobs[f"t={t:g}"] = Job(
@@ -107,7 +119,7 @@ def mixing_scaling(
             sgd(_schedules.harmonic(a, k0)),
             runs=runs,
             steps=steps,
-            record=[steps],
+            record=[0, steps],
             envelopes={_RATE: _schedules.decay(k0, 1)},
         )
 
@@ -117,20 +129,26 @@ def mixing_scaling(
         sups = np.stack([result.sup(_RATE) for result in ordered], 1)
         curves = draft.curves["(k+k0) gap"]
         curves["mean"] = measured_curve("t", ts, stats.mean(last))
-        curves["uniform quantile"] = measured_curve("t", ts, stats.quantiles(sups, 1 - delta))
+        quantiles = stats.quantiles(sups, 1 - delta)
+        curves["uniform quantile"] = measured_curve("t", ts, quantiles)
+        starts = [k0 * result["gap"][:, 0].mean() for result, k0 in zip(ordered, k0s)]
+        if np.any(2 * np.array(starts) > quantiles.value):
+            draft.notes.append("The start sets the quantile. Start the problem at its optimum.")
 
         def exponents(rows: np.ndarray) -> list[Any]:
-            ys = last[rows].mean(axis=0), np.quantile(sups[rows], 1 - delta, axis=0)
+            ys = last[rows].mean(axis=0), interpolate(np.sort(sups[rows], 0), np.array(1 - delta))
             return [slope(np.log(ts[first:]), np.log(y[first:])) for y in ys for first in (0, -2)]
 
-        fits = iter(zip(*resample(exponents, len(last))(CONFIDENCE)))
-        for name, what in (
-            ("mean", "last mean gap"),
-            ("quantile", f"uniform {1 - delta:g} quantile"),
-        ):
+        value, low, high = resample(exponents, len(last))(CONFIDENCE)
+        if np.isinf(quantiles.high).any():  # resampling cannot see beyond the largest run
+            low[2:], high[2:] = -np.inf, np.inf
+            draft.notes.append(f"The quantile needs more runs: take about {40 / delta:,.0f}.")
+        fits = map(Estimate, value, low, high)
+        meanings = {"mean": "last mean gap", "quantile": f"uniform {1 - delta:g} quantile"}
+        for name, what in meanings.items():
             for suffix, first in (("", ts[0]), ("_last", ts[-2])):
                 detail = f"The exponent of t in the {what}, from t = {first:g} to {ts[-1]:g}."
-                draft.findings[f"{name}_exponent{suffix}"] = measured(Estimate(*next(fits)), detail)
+                draft.findings[f"{name}_exponent{suffix}"] = measured(next(fits), detail)
         return draft.report(*ordered)
 
     return Plan(jobs, conclude)

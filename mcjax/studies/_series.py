@@ -1,6 +1,6 @@
 """The estimates, bounds and verdicts of the stability paper along one series of a sweep."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,9 +36,13 @@ class SeriesWriter:
         self,
         bounds: Sequence[Mapping[str, theory.Bound]],
         estimators: Sequence[Mapping[str, Estimator]],
+        expected: Container[str],
     ) -> None:
+        """A theorem on an `expected` quantity gets a note if that could not be estimated."""
         for theorem, first in bounds[0].items():
             if not all(first.quantity in found for found in estimators):
+                if first.quantity in expected:
+                    self.skip(theorem)
                 continue
             along = [each[theorem] for each in bounds]
             levels, measure = self.levels(along), [found[first.quantity] for found in estimators]
@@ -55,6 +59,13 @@ class SeriesWriter:
                 **self.status(along, levels),
             )
 
+    def skip(self, theorem: str) -> None:
+        task = self.points[0].task
+        need = "the inner optima of a catalogue's saddle problem" if task.saddle else "x_star"
+        need = need if task._fixed_rows is None else "a data set that is drawn at random"
+        if (note := f"{theorem} was not tested: it needs {need}.") not in self.draft.notes:
+            self.draft.notes.append(note)
+
     def levels(self, along: Sequence[theory.Bound]) -> np.ndarray | None:
         values = [bound.value for bound in along]
         return None if None in values else np.array(values, float)
@@ -69,12 +80,13 @@ class SeriesWriter:
         """The arguments of `judge` that do not depend on the measurement."""
         status = "certified" if self.points[0].task._is_certified else "declared"
         failed = [h for bound in along for h in bound.hypotheses if h.status == "failed"]
+        listed = [Hypothesis("the constants", "declared"), *along[-1].hypotheses, *failed[:1]]
         hypotheses = dict.fromkeys(
-            [Hypothesis("the constants", status), *along[-1].hypotheses, *failed[:1]]
+            Hypothesis(h.statement, status) if h.status == "declared" else h for h in listed
         )
         trivial = np.array([point.trivial(along[0].quantity) for point in self.points])
         vacuous = ""
-        if levels is not None and (levels >= trivial).all():
+        if levels is not None and np.all((levels >= trivial) & np.isfinite(levels)):
             vacuous = f"The trivial bound, {trivial[-1]:.4g}, is better at every point."
         return {
             "hypotheses": list(hypotheses),
@@ -98,6 +110,9 @@ def _against_stability(estimator: Estimator, stability: Estimator, factor: float
 
     def estimate(confidence: float) -> Estimate:
         own, other = (each((1 + confidence) / 2) for each in (estimator, stability))
+        # If no twin moved, nothing says how far a rarely replaced example would move it.
+        if not 0 < other.value < np.inf:
+            return Estimate(own.value, -np.inf, np.inf)
         margin = factor * (other.high - other.value)
         return Estimate(own.value, own.low - margin, own.high + margin)
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import jax
 
+from mcjax import _checks
+from mcjax.engine._keys import MOST_RUNS
 from mcjax.engine._layout import devices
 from mcjax.engine._process import Process
 from mcjax.engine._result import Result
@@ -34,6 +36,9 @@ class Job:
     record: Sequence[int] | None = None
     envelopes: Envelopes = field(default_factory=dict)
     float64: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "runs", _checks.count("runs", self.runs, most=MOST_RUNS))
 
     def run(self, key: jax.Array, **options: Any) -> Result:
         """Simulate. `options` go to `simulate`, and may replace `runs`, `steps` or `record`."""

@@ -22,6 +22,8 @@ NOTE = f"Quantiles come from histograms, right to {RELATIVE_ERROR:.1%}; crossing
 class Summary:
     """The gap at each recorded step; and each envelope's supremum from each edge to the horizon."""
 
+    first: int  # the number of the first run
+    settings: dict[str, Any]
     count: int
     failures: int
     steps: np.ndarray
@@ -39,6 +41,8 @@ class Summary:
             n: np.maximum.accumulate(p[:, ::-1], axis=1)[:, ::-1] for n, p in result._peaks.items()
         }
         return Summary(
+            result.runs.start,
+            result.settings,
             len(result.runs),
             int(result.diverged.sum()),
             result.steps,
@@ -51,6 +55,8 @@ class Summary:
     def __add__(self, other: "Summary") -> "Summary":
         merged = lambda these, those: [a + b for a, b in zip(these, those, strict=True)]
         return Summary(
+            self.first,
+            self.settings,
             self.count + other.count,
             self.failures + other.failures,
             self.steps,
@@ -67,15 +73,14 @@ class Summary:
         variables = {
             "step": self.steps,
             "edge": np.array(self.edges),
-            "totals": ("total", [self.count, self.failures]),
+            "totals": ("total", [self.first, self.count, self.failures]),
             "crossings": ("crossing", np.concatenate([[0], *self.crossings.values()])),
             "lengths": ("histogram", [len(histogram.counts) for histogram in every]),
             "buckets": ("entry", np.concatenate([h.buckets for h in every]).astype(np.int32)),
             "counts": ("entry", np.concatenate([h.counts for h in every]).astype(np.uint32)),
         }
-        _netcdf.write(
-            xarray.Dataset(variables, attrs={"envelopes": json.dumps([*self.sups])}), path, _KIND
-        )
+        attributes = {"envelopes": json.dumps([*self.sups]), "settings": json.dumps(self.settings)}
+        _netcdf.write(xarray.Dataset(variables, attrs=attributes), path, _KIND)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Summary":
@@ -87,8 +92,9 @@ class Summary:
         gaps = [next(every) for _ in steps]
         sups = {name: [next(every) for _ in edges] for name in names}
         crossings = dict(zip(names, data["crossings"].values[1:].reshape(-1, len(edges))))
-        count, failures = data["totals"].values.tolist()
-        return Summary(count, failures, steps, (*edges.tolist(),), gaps, sups, crossings)
+        first, count, failures = data["totals"].values.tolist()
+        settings, edges = json.loads(data.attrs["settings"]), (*edges.tolist(),)
+        return Summary(first, settings, count, failures, steps, edges, gaps, sups, crossings)
 
 
 Outcome = Result | Summary

@@ -47,16 +47,14 @@ class Point:
             return theory.sgda_bounds(
                 task.constants, self.step_sizes, chain.n, self._mixing, **options
             )
-        pairwise = task._pair_risk is not None
-        return theory.sgd_bounds(
-            task.constants, self.step_sizes, chain.n, self._mixing, pairwise=pairwise, **options
-        )
+        options |= {"pairwise": task._pair_risk is not None, "projected": task.project is not None}
+        return theory.sgd_bounds(task.constants, self.step_sizes, chain.n, self._mixing, **options)
 
     def trivial(self, quantity: str) -> float:
         """What the quantity cannot exceed, whatever the method does."""
         constants = self.task.constants
         assert constants is not None
-        if quantity == "least_squared_gradient":
+        if quantity.endswith("squared_gradient"):
             return constants.G**2
         diameter = math.inf if constants.diameter is None else constants.diameter
         return diameter if quantity == "stability" else constants.G * diameter

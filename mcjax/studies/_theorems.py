@@ -8,11 +8,11 @@ from typing import Any
 
 from mcjax._errors import InputError
 from mcjax._jax import as_float
-from mcjax.chains._finite import is_independent
+from mcjax.chains._finite import FiniteChain, is_independent
 from mcjax.methods import _schedules
 from mcjax.methods._sgd import Method
 from mcjax.problems._problem import Problem, is_sampler
-from mcjax.problems._ready import ReadyProblem
+from mcjax.problems._ready import ReadyProblem, mixing_facts, summed_distance
 from mcjax.stats._verdicts import Hypothesis, checked
 from mcjax.theory import pl
 
@@ -27,14 +27,27 @@ class Claim:
     source: str = ""
 
 
-def problem_hypotheses(problem: Problem, declared: bool) -> list[Hypothesis]:
+def problem_hypotheses(problem: Problem, given: pl.Constants | None) -> list[Hypothesis]:
     """What the theorems and lemmas ask of the problem, short of bounded noise."""
-    if not isinstance(problem, ReadyProblem):
-        return [
-            Hypothesis("the constants, and gradients that are unbiased in the long run", "declared")
-        ]
-    own = Hypothesis("the constants", "declared" if declared else "certified")
-    return [own, *problem._facts.hypotheses]
+    if isinstance(problem, ReadyProblem):
+        own = Hypothesis("the constants", "certified" if given is None else "declared")
+        return [own, *problem._facts.hypotheses]
+    own = Hypothesis("the constants, and gradients that are unbiased in the long run", "declared")
+    chain = problem.chain
+    return [own, mixing_facts(chain)[0]] if isinstance(chain, FiniteChain) else [own]
+
+
+def _declared_distance(problem: Problem, constants: pl.Constants) -> list[Hypothesis]:
+    """A declared t that the chain's own refutes."""
+    chain = problem.chain
+    if constants.t is None or not isinstance(chain, FiniteChain) or is_independent(chain):
+        return []
+    t = summed_distance(chain)
+    if t is None or t <= constants.t * (1 + 1e-9) or not chain.analysis.summed_distance_is_exact:
+        return []
+    return [
+        Hypothesis(f"t >= {t:.4g}, the chain's (it is declared as {constants.t:.4g})", "failed")
+    ]
 
 
 def bounded_noise(problem: Problem) -> Hypothesis:
@@ -70,8 +83,9 @@ def claims(
     power_law, gap0 = _schedules.power_law(method.schedule), first_gap(problem)
     a, k0, b = power_law or (1.0, 1.0, 0.0)
     shared = [
-        *problem_hypotheses(problem, given is not None),
-        checked(method.is_plain and b == 1, "plain SGD with the step size a/(k+k0)"),
+        *problem_hypotheses(problem, given),
+        *_declared_distance(problem, constants),
+        checked(method.is_plain and b == 1, "plain SGD with the step size a/(k+k0), as `harmonic`"),
         checked(gap0 is not None, "a fixed start and objective"),
     ]
     if constants.mu is not None and b == 1:
@@ -91,7 +105,7 @@ def claims(
                 statement = f"k0 >= {bound.k0_min:.4g} (it is {k0:.4g}"
                 printed = f"; the paper prints {bound.k0_printed:.3g})" if extra else ")"
                 hypotheses.append(checked(k0 >= bound.k0_min, statement + printed))
-        except InputError:  # a*mu, which is listed already, or a constant that is not known
+        except (InputError, OverflowError):  # a*mu is listed already; a constant may be unknown
             if constants.unknown:
                 hypotheses.append(
                     Hypothesis(f"values of {', '.join(constants.unknown)}", "unknown")
@@ -102,8 +116,10 @@ def claims(
     corollary = lambda part: (
         f" and Corollary {facts.corollary}({part})" if facts and facts.corollary else ""
     )
-    is_free = is_independent(problem.chain) or constants.t == 0 or (facts and facts.is_markov_free)
+    is_free = is_independent(problem.chain) or (facts and facts.is_markov_free)
     markov_free = checked(is_free, "independent samples, so that there is no Markov noise")
+    if not is_free and constants.t == 0:
+        markov_free = Hypothesis(markov_free.statement, "declared")
     bounded = bounded_noise(problem)
     return {
         "Theorem A.4": claim(pl.uniform_bound, f"Theorem 3.1{corollary(1)}", bounded, delta=delta),

@@ -65,16 +65,23 @@ class LimitLaw:
         return np.vectorize(quantile, otypes=[float])(levels)
 
 
-def limit_law(hessian: np.ndarray, covariance: np.ndarray, a: float, b: float = 1) -> LimitLaw:
-    """The limit for a gap y'Hy / 2 and noise of the given long-run covariance at the optimum."""
-    curvatures, basis = np.linalg.eigh(hessian)
-    kept = curvatures > 1e-13 * len(curvatures) * curvatures[-1]
-    curvatures, basis = curvatures[kept], basis[:, kept]
-    if not 0.5 < b <= 1 or (b == 1 and 2 * a * curvatures[0] <= 1):
+def limit_law(
+    hessian: np.ndarray, covariance: np.ndarray, *, mu: float, a: float, b: float
+) -> LimitLaw:
+    """The limit for a gap y'Hy / 2 and noise of the given long-run covariance at the optimum.
+
+    `mu` is the least eigenvalue of H that is not zero.
+    """
+    if not 0.5 < b <= 1 or (b == 1 and 2 * a * mu <= 1):
         raise InputError(
             "The limit law needs 1/2 < b <= 1, and a*mu > 1/2 if b = 1; "
-            f"got b = {b:g} and a*mu = {a * curvatures[0]:.3g}."
+            f"got b = {b:g} and a*mu = {a * mu:.3g}."
         )
+    curvatures, basis = np.linalg.eigh(hessian)
+    if mu < 1e-13 * len(curvatures) * curvatures[-1]:
+        raise InputError("The limit law is lost to rounding at this conditioning. Standardize.")
+    kept = curvatures > mu / 2
+    curvatures, basis = curvatures[kept], basis[:, kept]
     damping = a * np.add.outer(curvatures, curvatures) - (b == 1)
     spread = a**2 * (basis.T @ covariance @ basis) / damping
     weights = np.linalg.eigvalsh(np.sqrt(np.outer(curvatures, curvatures)) * spread / 2)

@@ -104,6 +104,7 @@ def sgd_bounds(
     uniform_start: bool = True,
     delta: float = 0.05,
     pairwise: bool = False,
+    projected: bool = False,
 ) -> dict[str, Bound]:
     """Theorems 1 to 4, B.1, B.2 and Lemma A.4 by name; for a non-convex loss, Theorem B.3.
 
@@ -113,6 +114,7 @@ def sgd_bounds(
         mixing: None if the chain is not doubly stochastic and mixing. Stability needs neither.
         delta: The failure probability of Theorem B.2.
         pairwise: Whether each step uses two examples, which doubles the terms in 1/n.
+        projected: Whether the method projects, as it does if there is a diameter.
 
     >>> sgd_bounds(Constants(G=1, L=1), [0.1] * 50, n=100)["Theorem 1"].value
     0.1
@@ -121,7 +123,9 @@ def sgd_bounds(
     touched = 2 if pairwise else 1
     bounds = {"Lemma A.4": Bound("absolute_generalization_gap", touched * G, per_stability=True)}
     if not constants.convex:
-        return bounds | {"Theorem B.3": _gradient_bound(constants, s)}
+        least = _gradient_bound(constants, s, projected or constants.diameter is not None)
+        mean = dataclasses.replace(least, quantity="mean_squared_gradient")  # as the proof shows
+        return bounds | {"Theorem B.3": least, "Theorem B.3 mean": mean}
     if L is None:
         needs = ()
         stability = 2 * G * (math.sqrt(s.Q) + 2 * touched * s.H / n)
@@ -170,7 +174,8 @@ def sgda_bounds(
     """Theorems 5 to 10, C.3 and C.4 by name. The arguments are those of `sgd_bounds`."""
     s = _Steps(step_sizes, n, mixing, uniform_start)
     G, L, D = constants.G, constants.L, constants.diameter
-    convex, T = checked(constants.convex, "a convex-concave loss"), len(s.eta)
+    convex = Hypothesis("a convex-concave loss", "declared" if constants.convex else "failed")
+    T = len(s.eta)
     is_constant = bool(np.ptp(s.eta) == 0)
     if L is None:
         needs, proved = (convex,), is_constant
@@ -264,12 +269,12 @@ def _bounded(constants: Constants) -> Hypothesis:
     return checked(constants.B is not None, "a bounded loss")
 
 
-def _gradient_bound(constants: Constants, s: _Steps) -> Bound:
+def _gradient_bound(constants: Constants, s: _Steps, projected: bool) -> Bound:
     G, L, f0, eta = constants.G, constants.L, constants.f0, s.eta
     needs = (
         s.mixes,
         checked(L is not None and f0 is not None, "a smooth, non-negative loss"),
-        checked(constants.diameter is None, "no projection"),
+        checked(not projected, "no projection"),
     )
     if L is None or f0 is None or s.mixing is None:
         return Bound("least_squared_gradient", None, needs)

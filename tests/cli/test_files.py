@@ -88,6 +88,7 @@ def test_inspect(cli, table, tmp_path):
         (["t.csv"], "--target"),
         (["t.csv", "--target", "y", "--graph", "ring:999"], "Every node needs a row"),
         (["t.csv", "--target", "y", "--graph", "karate", "--matrix", "p"], "not both"),
+        (["t.csv", "--target", "y", "--weighted"], "is about --graph"),
         (["t.csv", "--target", "y", "--runs", "4e9"], "GB of memory"),
     ],
 )

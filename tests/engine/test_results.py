@@ -7,6 +7,9 @@ import pytest
 from support import KEY, harmonic, sign_problem
 
 import mcjax
+from mcjax.engine import _provenance
+from mcjax.engine._descent import Descent
+from mcjax.engine.staging.trace import stage
 
 NAME = "=a/b <i>$x"
 
@@ -57,6 +60,32 @@ def test_only_parts_of_one_simulation_join():
         mcjax.join([early, early])
     with pytest.raises(mcjax.InputError, match="differ in their problem, method"):
         mcjax.join([run(), run(3.0, runs=range(10, 20))])
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        lambda x, z, n: x - jax.lax.cond(z > 0, lambda: 1, lambda: n),
+        lambda x, z, n: x - jnp.ones(2).at[2 * z].get(mode="fill", fill_value=float(n)),
+        lambda x, z, n: x.astype([jnp.float16, jnp.bfloat16][n]),
+        lambda x, z, n: jax.pure_callback([np.sin, np.cos][n], x, x, vmap_method="expand_dims"),
+    ],
+)
+def test_every_part_of_a_step_is_in_its_fingerprint(field):
+    def fingerprint(n):
+        problem = sign_problem(loss=None, grad=lambda x, z, key: field(x, z, n))
+        staged = stage(Descent(problem, harmonic()), KEY, {}, differentiable=False)
+        return _provenance.fingerprint(staged)
+
+    assert fingerprint(0) == fingerprint(0) != fingerprint(1)
+
+
+def test_parts_from_another_machine_join_with_a_warning_unless_they_match(monkeypatch):
+    here = run()
+    monkeypatch.setattr(_provenance, "versions", lambda: {"processor": "another"})
+    mcjax.join([here, run(runs=range(10, 20))])
+    with pytest.warns(mcjax.SimulationWarning, match="different fingerprints"):
+        mcjax.join([here, run(3.0, runs=range(10, 20))])
 
 
 def test_a_file_holds_the_whole_result(tmp_path):

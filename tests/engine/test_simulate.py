@@ -270,3 +270,16 @@ def test_a_table_with_too_few_rows_is_noticed(look_up):
         plan(3, mcjax.chains.transitions(chain), lambda pair: pair[0])
     plan(4, chain)
     plan(2, chain, lambda z: z % 2)
+
+
+def test_a_product_of_booleans_is_their_overlap():
+    rows = jnp.array([[True, False], [False, True]])
+    problem = sign_problem(loss=None, grad=lambda x, z, key: 1.0 * (rows[z] @ rows[z]))
+    result = mcjax.simulate(problem, mcjax.sgd(0.25), key=KEY, runs=2, steps=2, backend="scan")
+    assert result.final.x.tolist() == [0.5, 0.5]
+
+
+def test_noise_from_outside_is_refused():
+    outside = lambda x, z, key: jax.experimental.io_callback(np.random.default_rng().normal, x)
+    with pytest.raises(mcjax.InputError, match="pure function"):
+        mcjax.simulate(sign_problem(loss=None, grad=outside), harmonic(), key=KEY, runs=2, steps=2)

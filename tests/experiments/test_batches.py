@@ -1,89 +1,17 @@
 import csv
 import errno
 import json
-import random
 import shutil
-import signal
-import socket
-import subprocess
 import sys
-import time
 
-import jax
 import numpy as np
 import pytest
 import xarray
+from batches import OWN, numbers, snapshot, write
 from support import KEY, TESTS, compilations
 
 import mcjax
 from mcjax import experiments
-
-EXPERIMENT = """
-title = '<b>$x_{1$'
-[study]
-use = "tails"
-runs = 400
-steps = 1000
-levels = [0.5, 0.99]
-after = 10
-bounds."=1+1" = { use = "harmonic", a = 40, k0 = 10 }
-method = { use = "sgd", schedule = { use = "harmonic", a = 2, k0 = 10 } }
-problem = { use = "own:sign", chain = { use = "finite", matrix = { use = "read_matrix", path = "p.csv" } } }
-[sweep]
-method.schedule.a = [2, 3]
-[batch]
-chunk_runs = 100
-"""
-OWN = "import mcjax\n\ndef sign(chain):\n    return mcjax.problems.quadratic(chain, [1, 1], [1, -1], x0=1)\n"
-LONG = {
-    "steps = 1000": "steps = 6e5",
-    "chunk_runs = 100": "chunk_runs = 100\ncheckpoint_seconds = 0.05",
-}
-
-
-def write(folder, changes={}):  # noqa: B006
-    text = EXPERIMENT
-    for old, new in changes.items():
-        assert old in text
-        text = text.replace(old, new)
-    for name, content in {"e.toml": text, "own.py": OWN, "p.csv": "0.9,0.1\n0.1,0.9\n"}.items():
-        (folder / name).write_text(content)
-    return folder / "e.toml"
-
-
-def numbers(out):
-    reports = experiments.load(out).values()
-    assert not any("Unfinished" in note for report in reports for note in report.notes)
-    return [(dict(r), [a.tolist() for a in jax.tree.leaves(r.results["gap"])]) for r in reports]
-
-
-def snapshot(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def start(path, out, *flags):
-    command = [sys.executable, "-m", "mcjax", "run", path, "--out", out, *flags]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-
-
-def wait_for(condition, process):
-    while not condition():
-        assert process.poll() is None, process.communicate()
-        time.sleep(0.01)
-
-
-def finish(*processes):
-    for process in processes:
-        errors = process.communicate(timeout=300)[1]
-        assert process.returncode == 0, errors
-
-
-@pytest.fixture(scope="module")
-def unbroken(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("long")
-    path = write(folder, LONG | {"checkpoint_seconds = 0.05": ""})
-    experiments.run(path, folder / "out")
-    return write(folder, LONG), numbers(folder / "out")
 
 
 def test_a_batch_gives_the_studys_own_numbers_and_compiles_once(tmp_path):
@@ -107,66 +35,6 @@ def test_a_batch_gives_the_studys_own_numbers_and_compiles_once(tmp_path):
         stored.results["gap"]["gap"], direct.results["gap"]["gap"], rtol=1e-9
     )
     assert stored["=1+1"].value == direct["=1+1"].value > 0
-
-
-def test_kills_and_damage_change_no_number(unbroken, tmp_path):
-    (path, expected), out, rng = unbroken, tmp_path / "out", random.Random(0)
-    stamps = lambda pattern: {p.stat().st_ino for p in out.glob(pattern) if p.exists()}
-    for stop, pattern in [
-        (signal.SIGKILL, "*.begun.nc"),
-        (signal.SIGKILL, "?.nc"),
-        (signal.SIGKILL, "?.nc"),
-        (signal.SIGTERM, "?.nc"),
-    ]:
-        before, process = set(out.glob(f"chunks/*/{pattern}")), start(path, out)
-        wait_for(lambda: set(out.glob(f"chunks/*/{pattern}")) - before, process)
-        time.sleep(rng.uniform(0, 0.2))
-        process.send_signal(stop)
-        errors = process.communicate(timeout=60)[1]
-    assert (process.returncode, "Traceback" in errors) == (143, False)
-    chunk = out / "chunks/0/0.nc"
-    chunk.write_bytes(chunk.read_bytes()[:5000])
-    with pytest.warns(mcjax.SimulationWarning, match="damaged"):
-        experiments.run(path, out)
-    assert numbers(out) == expected
-    assert len(stamps("chunks/*/*")) == 8
-
-
-def test_shards_give_the_same_numbers(unbroken, tmp_path):
-    path, expected = unbroken
-    assert [experiments.run(path, tmp_path, shard=(i, 3))["computed"] for i in (2, 0, 1)] == [
-        2,
-        3,
-        3,
-    ]
-    assert numbers(tmp_path) == expected
-
-
-def test_two_commands_share_one_directory(unbroken, tmp_path):
-    path, expected = unbroken
-    finish(start(path, tmp_path), start(path, tmp_path))
-    assert numbers(tmp_path) == expected
-
-
-@pytest.mark.parametrize("one_dies", [False, True])
-def test_two_distributed_processes_give_the_same_numbers(unbroken, tmp_path, one_dies):
-    path, expected = unbroken
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        flags = [
-            "--coordinator",
-            f"127.0.0.1:{free.getsockname()[1]}",
-            "--processes",
-            "2",
-            "--process-id",
-        ]
-    first, second = (start(path, tmp_path, *flags, i) for i in "01")
-    if one_dies:
-        wait_for((tmp_path / "chunks/0/0.nc").exists, first)
-        first.kill()
-        first.communicate()
-    finish(*[first] * (not one_dies), second)
-    assert (experiments.run(path, tmp_path)["computed"] > 0) == one_dies
-    assert numbers(tmp_path) == expected
 
 
 def test_a_full_disk_loses_no_chunk(tmp_path, monkeypatch):
@@ -215,6 +83,73 @@ def test_another_machine_may_round_the_problems_numbers_differently(tmp_path, mo
     with pytest.warns(mcjax.SimulationWarning, match="another processor"):
         assert experiments.run(path, out)["computed"] == 5
     assert len(numbers(out)) == 2
+    assert "another processor" in experiments.load(out)["a=2"].notes[0]
+
+
+def test_a_title_can_be_corrected(tmp_path):
+    experiments.run(write(tmp_path), tmp_path / "out")
+    changes = {"<b>$x_{1$": "Better", "chunk_runs = 100": 'chunk_runs = 7\nprecision = "float64"'}
+    with pytest.warns(mcjax.SimulationWarning, match="chunk_runs was fixed"):
+        assert experiments.run(write(tmp_path, changes), tmp_path / "out")["computed"] == 0
+    assert "Better" in (tmp_path / "out/manifest.json").read_text()
+
+
+def with_helper(folder, x0):
+    """The start comes from a module that the experiment does not name, and a file beside it."""
+    folder.mkdir(exist_ok=True)
+    path = write(folder, {"[2, 3]": "[2]"})
+    (folder / "own.py").write_text("import helper\n" + OWN.replace("x0=1", "x0=helper.X0"))
+    reading = "float(open(__file__[:-9] + 'sign.txt').read())"
+    (folder / "helper.py").write_text(f"X0 = {x0} * {reading}")
+    (folder / "sign.txt").write_text("1")
+    return path
+
+
+def test_each_experiment_has_its_own_helper_and_keeps_a_copy(tmp_path):
+    for name, x0 in (("near", 1), ("far", 100)):
+        experiments.run(with_helper(tmp_path / name, x0), tmp_path / f"{name}-out")
+    first = lambda name: experiments.load(tmp_path / f"{name}-out")["a=2"].results["gap"]["gap"]
+    assert first("near").max() < 1 < 3000 < first("far")[:, 0].min()
+    assert "helper" not in sys.modules
+
+    with pytest.raises(mcjax.InputError, match="differs in the file helper.py"):
+        experiments.run(with_helper(tmp_path / "near", 2), tmp_path / "near-out")
+    assert first("near").max() < 1  # from the copy, and so with no warning
+    (tmp_path / "near/sign.txt").write_text("-1")
+    with pytest.warns(mcjax.SimulationWarning, match="has changed since"):
+        assert "has changed since" in experiments.load(tmp_path / "near-out")["a=2"].notes[0]
+
+
+@pytest.mark.parametrize("mode", ["", "summary = true"])
+def test_another_jobs_chunk_is_replaced(mode, tmp_path):
+    path, out = write(tmp_path, {"[batch]": f"[batch]\n{mode}"}), tmp_path / "out"
+    experiments.run(path, out)
+    expected = dict(experiments.load(out)["a=2"])
+    shutil.copy(out / "chunks/1/0.nc", out / "chunks/0/0.nc")
+    shutil.copy(out / "chunks/0/2.nc", out / "chunks/0/1.nc")
+    with pytest.warns(mcjax.SimulationWarning, match="another experiment's"):
+        assert experiments.run(path, out)["computed"] == 2
+    assert dict(experiments.load(out)["a=2"]) == expected
+
+
+def test_an_unfinished_batch_pairs_its_jobs_run_by_run(tmp_path):
+    twins = """
+from mcjax.studies import Job, Plan, Report
+def twins(**options):
+    job = Job(sign(mcjax.chains.iid(2)), runs=40, steps=10)
+    return Plan({"one": job, "other": job}, lambda results: Report({}))
+"""
+    (tmp_path / "own.py").write_text(OWN + twins)
+    (tmp_path / "e.toml").write_text('study.use = "own:twins"\nbatch.chunk_runs = 10')
+    experiments.run(tmp_path / "e.toml", out := tmp_path / "out")
+    for lost in ("0/0", "1/1"):
+        (out / f"chunks/{lost}.nc").unlink()
+    one, other = experiments.load(out)["all"].results.values()
+    np.testing.assert_array_equal(one["gap"], other["gap"])
+    last = mcjax.load(out / "chunks/0/2.nc")
+    np.testing.assert_array_equal(one["gap"][:10], last["gap"])
+    with pytest.raises(mcjax.InputError, match="renumbered"):
+        mcjax.join([one, last])
 
 
 def test_summaries_keep_the_quantiles_and_the_exact_crossings(tmp_path):
@@ -268,6 +203,9 @@ def test_the_report_keeps_text_as_text_and_says_what_is_missing(tmp_path):
 def test_a_version_1_directory_opens_and_a_newer_one_is_refused(tmp_path):
     out = shutil.copytree(TESTS / "experiments/version-1", tmp_path / "out")
     reports = experiments.load(out)
+    summaries = experiments.load(TESTS / "experiments/version-1-summary")
+    assert summaries["a=3"]["quantile 0.5"].value == 0.15380859375
+    assert summaries["a=3"]["=1+1"].value == reports["a=3"]["=1+1"].value
     assert {label: r["quantile 0.5"].value for label, r in reports.items()} == {
         "a=2": 0.10838045087238221,
         "a=3": 0.15356205898927144,
@@ -311,6 +249,22 @@ def test_a_dry_run_writes_nothing(tmp_path):
         ({"own:sign": "own:sing"}, "Did you mean 'sign'"),
         ({"own:sign": "absent:sign"}, "importing absent failed"),
         ({"[sweep]": "[sweep"}, "not valid TOML"),
+        ({"[2, 3]": '[2, 3]\n"study.method" = [1]'}, "would overwrite sweep"),
+        ({"[sweep]": "[cases.big]\nmethod.schedule.a = 9\n[sweep]"}, "what cases.big sets"),
+        (
+            {
+                'schedule = { use = "harmonic", a = 2, k0 = 10 }': 'schedule = { function = "harmonic" }'
+            },
+            "TypeError",
+        ),
+        ({'"p.csv"': '"p.csv", counts = "false"'}, "counts cannot be 'false'"),
+        (
+            {
+                'use = "own:sign",': 'use = "token_regression", features = ["bmi"], table = { use = "dataset", name = "diabetes" },'
+            },
+            "beside `table`",
+        ),
+        ({"'<b>$x_{1$'": '"\\u0000"'}, "NUL"),
     ],
 )
 def test_mistakes_are_named_before_anything_runs(changes, message, tmp_path):

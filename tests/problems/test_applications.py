@@ -132,3 +132,14 @@ def test_the_wide_network_interpolates():
     problem = problems.wide_network(FEATURES[:4], TARGETS[:4], chains.min_sep(4, 2, 0.5), width=32)
     gaps = mcjax.simulate(problem, mcjax.sgd(0.3), key=KEY, runs=4, steps=10_000)["gap"]
     assert gaps[:, -1].max() < 1e-8 * gaps[:, 0].min()
+
+
+def test_large_offsets_hide_no_negative_curvature():
+    with pytest.raises(mcjax.InputError, match="eigenvalue -0.001"):
+        problems.quadratic(None, [np.diag([1, -1e-3])], [[1e8, 0]])
+
+
+def test_a_nearly_flat_direction_has_no_limit_law():
+    problem = problems.token_regression(FEATURES * [1, 1, 1e-8], FEATURES[:, 0] ** 2)
+    with pytest.raises(mcjax.InputError, match="a\\*mu > 1/2"):
+        problem.limit_law(mcjax.sgd(mcjax.schedules.harmonic(10, 10)))

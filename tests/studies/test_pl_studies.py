@@ -1,5 +1,7 @@
 import dataclasses
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from support import (
@@ -36,12 +38,8 @@ LIMITS = {
 
 @pytest.mark.parametrize("name", LIMITS)
 def test_quantiles_match_the_limit_law(name):
-    (problem, method), levels, runs, steps = (
-        LIMITS[name](),
-        np.array([0.5, 0.9, 0.99]),
-        10_000,
-        20_000,
-    )
+    problem, method = LIMITS[name]()
+    levels, runs, steps = np.array([0.5, 0.9, 0.99]), 10_000, 20_000
     gaps = mcjax.simulate(problem, method, key=KEY, runs=runs, steps=steps, record=[steps])["gap"]
     scaled = gaps * method.schedule.a / method.schedule(steps)
     limits = problem.limit_law(method).quantiles(levels)
@@ -135,7 +133,7 @@ def test_the_lemmas_hold_on_every_path(make):
     a = 2 / problem.constants.mu
     method = harmonic(a, pl.mean_bound(problem.constants, a=a, k0=1, gap0=0).terms["K_step"])
     report = studies.pathwise(problem, method, key=KEY, runs=100, steps=2000)
-    assert {"Lemma 4.2", *(f"Lemma C.{i}" for i in (1, 3, 5, 7, 9))} < set(report)
+    assert {"Lemma 4.2", "Corollary C.3", *(f"Lemma C.{i}" for i in (1, 5, 7, 9))} < set(report)
     assert {name: f.verdict for name, f in report.items() if f.verdict != "holds"} == {}
 
 
@@ -161,7 +159,7 @@ def test_the_decomposition_has_its_closed_form():
         ({"mu": 0.5, "L": 0.9}, {"L"}),
         ({"Lg": 0.4}, {"Lg"}),
         ({"C": 0.3}, {"A, B, C", "Lemma 4.2"}),
-        ({"t": 0.5}, {"t", "Lemma C.1", "Lemma C.3", "Lemma C.7"}),
+        ({"t": 0.5}, {"t", "Lemma C.1", "Corollary C.3", "Lemma C.7"}),
     ],
 )
 def test_a_false_declaration_is_caught(wrong, caught):
@@ -190,7 +188,79 @@ def test_the_tail_of_a_known_maximum():
 
 
 def test_the_mixing_time_enters_linearly_for_a_quadratic():
-    report = studies.mixing_scaling(sign, 2, key=KEY, runs=4000, a=2, times=[8, 32])
+    options = {"key": KEY, "runs": 4000, "a": 2, "times": [8, 32]}
+    report = studies.mixing_scaling(sign, 2, k0_scale=20, k0_power=1, **options)
     assert near(report["mean_exponent"], np.log(127 / 31) / np.log(4))
     assert near(report["quantile_exponent"], np.log(32.5 * 32 / (31.5 * 8)) / np.log(4))
     assert not near(report["quantile_exponent"], 2)
+    assert report.notes == ()
+
+
+def test_the_mixing_study_says_what_it_cannot_measure():
+    far = lambda chain: problems.quadratic(chain, [1, 1], [1, -1], x0=30)
+    report = studies.mixing_scaling(far, 2, key=KEY, runs=30, a=2, times=[2, 4], steps_per_k0=2)
+    assert [result.horizon for result in report.results.values()] == [80, 320]  # k0 = 10 t^2
+    assert report["quantile_exponent"].high == np.inf > report["mean_exponent"].high
+    assert [note[:22] for note in report.notes] == [
+        "The start sets the qua",
+        "The quantile needs mor",
+    ]
+
+
+def test_the_tail_study_needs_a_schedule_that_it_can_read():
+    with pytest.raises(mcjax.InputError, match="mcjax.schedules"):
+        studies.tail_growth.plan(sign(chains.iid(2)), mcjax.sgd(lambda k: 0.1), runs=9, steps=9)
+
+
+def test_a_state_that_no_run_meets_decides_no_mean_bound_wrongly():
+    options = {"key": KEY, "runs": 20, "steps": 100}
+    costly = problems.quadratic(chains.iid([1 - 1e-7, 1e-7]), [1, 1], [0, 1e5])
+    low = {"low": lambda k: 1 / (k + 20)}
+    report = studies.convergence(costly, harmonic(2, 20), mean_bounds=low, **options)
+    assert report["mean"].high < report["low"].bound < report["low"].value
+    assert report["low"].verdict == "violated"
+    assert "miss the exact mean" in report.notes[-1]
+
+    # The rare state sends x to 0, so the mean is just below what all the runs show.
+    chain, gains = chains.iid([1 - 1e-5, 1e-5]), jnp.array([0.0, 1.0])
+    lucky = mcjax.Problem(chain, x0=1.0, grad=lambda x, z, key: gains[z] * x, gap=abs)
+    true = {"true": lambda k: (1 - 1e-5) ** k}
+    report = studies.convergence(lucky, mcjax.sgd(1.0), mean_bounds=true, **options)
+    assert (report["true"].value, report["true"].verdict) == (1, "inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"flip": 1.0, "constants": SIGN}, "period 2"),
+        ({"flip": 0.01, "constants": SIGN}, "t >= 25"),
+        ({"gap": lambda x: x**2 / 2 - 0.499, "constants": SIGN}, "never negative"),
+    ],
+)
+def test_a_declaration_that_is_seen_to_be_false_gets_no_verdict(changes, words):
+    report = studies.convergence(
+        sign_problem(**changes), harmonic(2, 2000), key=KEY, runs=20, steps=100
+    )
+    assert report["Theorem B.1"].verdict == "not applicable"
+    assert words in report["Theorem B.1"].detail
+
+
+def test_a_rate_before_k0_is_not_asymptotic():
+    report = studies.convergence(
+        sign(chains.iid(2)), harmonic(3, 1e6), key=KEY, runs=20, steps=1000
+    )
+    assert "well after k0" in report["rate"].detail
+
+
+def test_rounding_refutes_no_lemma_in_float32():
+    with jax.enable_x64(False):
+        problem = problems.quadratic(chains.sticky(2, 0.8), [1, 1], [11, 9], x0=1)
+        report = studies.pathwise(problem, harmonic(3, 1e5), key=KEY, runs=50, steps=300)
+    assert {finding.verdict for finding in report.values()} == {"holds"}
+
+
+def test_a_step_that_cannot_be_checked_is_not_passed():
+    problem = sign_problem(x0=0.0, gap=lambda x: jnp.sqrt(x**4) / 2, constants=SIGN)
+    finding = studies.pathwise(problem, harmonic(), key=KEY, runs=50, steps=300)["mu"]
+    assert finding.verdict == "inconclusive"
+    assert "NaN at 50 of the steps" in finding.detail

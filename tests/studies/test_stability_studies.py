@@ -12,6 +12,7 @@ from support import KEY, reference
 
 import mcjax
 from mcjax import chains, problems, studies
+from mcjax.theory.stability import Constants
 
 RNG = np.random.default_rng(0)
 FEATURES = RNG.normal(size=(12, 2))
@@ -242,3 +243,50 @@ def test_a_small_ball_hides_the_instability():
     )
     assert near(free, 0.36 * 0.03 * 257 / 2 / 256)
     assert caged.high < free.low / 20
+
+
+def test_rounding_violates_no_lemma():
+    report = studies.generalization(tight("absolute"), key=KEY, runs=16, n=37)
+    assert report["stability"].value == 0
+    assert report["Lemma A.4"].verdict == "inconclusive"
+
+
+def test_the_mean_squared_gradient_covers_every_step():
+    constants = Constants(G=1, L=1, f0=0.5, convex=False)
+    task = problems.Learning(lambda w, z: (w - z) ** 2 / 2, [1.0], x0=0.0, constants=constants)
+    schedule, T = mcjax.schedules.harmonic(0.6, 1), 5000
+    report = studies.optimization(task, key=KEY, runs=2000, n=4, steps=T, schedule=schedule)
+    sizes = schedule(np.arange(T))
+    squares = np.cumprod(1 - sizes) ** 2
+    assert near(report["mean_squared_gradient"], np.average(squares, weights=sizes))
+    assert not near(report["mean_squared_gradient"], np.average(squares, weights=sizes) * 0.999)
+    assert report["least_squared_gradient"].value == pytest.approx(squares[-1])
+    assert report["Theorem B.3 mean"].verdict == "holds"
+
+
+def test_a_projection_rules_out_theorem_b3():
+    options = {"x0": 0.0, "constants": Constants(G=1, L=0.01, f0=0, convex=False), "x_star": 0.0}
+    task = problems.Learning(jnp.multiply, [1.0], project=mcjax.projections.box(0, 1), **options)
+    report = studies.optimization(task, key=KEY, runs=2, n=4, steps=200, schedule=0.01)
+    assert report["Theorem B.3"].verdict == "not applicable"
+    with pytest.raises(mcjax.InputError, match="nothing projects"):
+        problems.Learning(jnp.multiply, [1.0], x0=0.0, constants=Constants(G=1, diameter=1))
+
+
+def test_a_changed_task_is_declared_and_an_untested_theorem_is_named():
+    task = tight("linear")(steps=4, step_size=0.1)
+    options = {"key": KEY, "runs": 50, "n": 4, "indices": "all"}
+    for changed, status in ((task, "certified"), (dataclasses.replace(task, x0=1.0), "declared")):
+        report = studies.generalization(changed, **options)
+        assert report["Theorem 1"].hypotheses[0].status == status
+    assert "Theorem 3 was not tested: it needs x_star." in report.notes
+
+
+def test_a_diverged_run_counts_in_every_risk():
+    task = problems.Learning(
+        lambda w, z: (w - z) ** 2, [0.0, 1.0], x0=5.0, x_star=0.5, constants=Constants(G=1, L=2)
+    )
+    with pytest.warns(mcjax.SimulationWarning, match="diverged"):
+        report = studies.generalization(task, key=KEY, runs=4, n=2, steps=400, schedule=1e3)
+    assert report["excess_risk"].value == report["generalization_gap"].value == np.inf
+    assert report["Lemma A.4"].verdict == "inconclusive"

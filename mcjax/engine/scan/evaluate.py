@@ -59,7 +59,7 @@ _hash = jax.jit(_threefry.rounds)  # JAX's own is a loop on CPU
 def _is_small_product(equation: Equation) -> bool:
     (summed, _), (batch, _) = equation.params["dimension_numbers"]
     (left, right), (output,) = equation.inputs, equation.outputs
-    if batch or len(summed) != 1 or not left.dtype == right.dtype == output.dtype:
+    if batch or len(summed) != 1 or not left.dtype == right.dtype == output.dtype != bool:
         return False
     terms = left.shape[int(summed[0])]
     return 0 < terms <= _LONGEST_SUM and terms * output.size <= 32

@@ -69,6 +69,11 @@ def stage(
 
     is_traced = any(map(_checks.is_traced, [*jaxpr.consts, jax.lax.iota(jnp.int32, 1)]))
     block, arguments = graph.flatten(jaxpr, differentiable=differentiable and is_traced)
+    if any(equation.name == "io_callback" and equation.outputs for equation in block.walk()):
+        raise InputError(
+            "A run must be a pure function of its keys, but this one reads from an io_callback. "
+            "Draw with jax.random, or use jax.pure_callback."
+        )
     used = sorted(block.free, key=lambda var: var.number)
     program = cut(block, used, len(envelopes))
     return Staged(program, [arguments[var] for var in used], (*observed,), state, is_traced)

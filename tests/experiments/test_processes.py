@@ -1,0 +1,115 @@
+"""Batches that are killed, shared and spread give the numbers of an unbroken one."""
+
+import random
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+from batches import numbers, write
+
+import mcjax
+from mcjax import experiments
+
+LONG = {
+    "steps = 1000": "steps = 6e5",
+    "chunk_runs = 100": "chunk_runs = 100\ncheckpoint_seconds = 0.05",
+}
+
+
+@pytest.fixture
+def start():
+    """Starts `mcjax run`, and leaves no process behind if the test fails."""
+    started = []
+
+    def run(path, out, *flags):
+        command = [sys.executable, "-m", "mcjax", "run", path, "--out", out, *flags]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        started.append(subprocess.Popen(command, text=True, **pipes))
+        return started[-1]
+
+    yield run
+    for process in started:
+        process.kill()
+
+
+def wait_for(condition, process):
+    while not condition():
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.01)
+
+
+def finish(*processes):
+    for process in processes:
+        errors = process.communicate(timeout=300)[1]
+        assert process.returncode == 0, errors
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("long")
+    path = write(folder, LONG | {"checkpoint_seconds = 0.05": ""})
+    experiments.run(path, folder / "out")
+    return write(folder, LONG), numbers(folder / "out")
+
+
+def test_kills_and_damage_change_no_number(unbroken, start, tmp_path):
+    (path, expected), out, rng = unbroken, tmp_path / "out", random.Random(0)
+    stamps = lambda pattern: {p.stat().st_ino for p in out.glob(pattern) if p.exists()}
+    for stop, pattern in [
+        (signal.SIGKILL, "*.begun.nc"),
+        (signal.SIGKILL, "?.nc"),
+        (signal.SIGKILL, "?.nc"),
+        (signal.SIGTERM, "?.nc"),
+    ]:
+        before, process = set(out.glob(f"chunks/*/{pattern}")), start(path, out)
+        wait_for(lambda: set(out.glob(f"chunks/*/{pattern}")) - before, process)
+        time.sleep(rng.uniform(0, 0.2))
+        process.send_signal(stop)
+        errors = process.communicate(timeout=60)[1]
+    assert (process.returncode, "Traceback" in errors) == (143, False)
+    chunk = out / "chunks/0/0.nc"
+    chunk.write_bytes(chunk.read_bytes()[:5000])
+    with pytest.warns(mcjax.SimulationWarning, match="damaged"):
+        experiments.run(path, out)
+    assert numbers(out) == expected
+    assert len(stamps("chunks/*/*")) == 8
+
+
+def test_shards_give_the_same_numbers(unbroken, tmp_path):
+    path, expected = unbroken
+    assert [experiments.run(path, tmp_path, shard=(i, 3))["computed"] for i in (2, 0, 1)] == [
+        2,
+        3,
+        3,
+    ]
+    assert numbers(tmp_path) == expected
+
+
+def test_two_commands_share_one_directory(unbroken, start, tmp_path):
+    path, expected = unbroken
+    finish(start(path, tmp_path), start(path, tmp_path))
+    assert numbers(tmp_path) == expected
+
+
+@pytest.mark.parametrize("one_dies", [False, True])
+def test_two_distributed_processes_give_the_same_numbers(unbroken, start, tmp_path, one_dies):
+    path, expected = unbroken
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        flags = [
+            "--coordinator",
+            f"127.0.0.1:{free.getsockname()[1]}",
+            "--processes",
+            "2",
+            "--process-id",
+        ]
+    first, second = (start(path, tmp_path, *flags, i) for i in "01")
+    if one_dies:
+        wait_for((tmp_path / "chunks/0/0.nc").exists, first)
+        first.kill()
+        first.communicate()
+    finish(*[first] * (not one_dies), second)
+    assert (experiments.run(path, tmp_path)["computed"] > 0) == one_dies
+    assert numbers(tmp_path) == expected
