@@ -34,12 +34,16 @@ class LimitLaw:
         """
         from scipy import integrate, optimize
 
-        if x <= 0 or self.mean == 0:
+        if x <= 1e-40 * self.mean or self.mean == 0:  # the lower tail is below 1e-20 there
             return float(x < 0 or self.mean > 0)
         weights, x = self.weights / self.weights.max(), x / self.weights.max()
-        exponent = lambda s: -np.sum(np.log(1 - 2 * weights * s)) / 2 - s * x - cmath.log(s)
+        # Below the mean the other saddle, which gives the lower tail, avoids a cancellation.
+        is_upper = x >= weights.sum()
+        side = 1 if is_upper else -1
+        bracket = (1e-300, 0.5 - 1e-16) if is_upper else (-(len(weights) + 2) / x, -1e-300)
+        exponent = lambda s: -np.sum(np.log(1 - 2 * weights * s)) / 2 - s * x - cmath.log(side * s)
         slope = lambda s: np.sum(weights / (1 - 2 * weights * s)) - x - 1 / s
-        saddle: Any = optimize.brentq(slope, 1e-300, 0.5 - 1e-16)
+        saddle: Any = optimize.brentq(slope, *bracket, maxiter=2000)
         curvature = np.sum(2 * (weights / (1 - 2 * weights * saddle)) ** 2) + saddle**-2
         ray = cmath.exp(1j * math.pi / 3) / math.sqrt(curvature)
         peak = exponent(saddle).real
@@ -49,7 +53,8 @@ class LimitLaw:
         area = integrate.quad(
             height, -36, end, points=[-3, 0, 2], epsabs=0, epsrel=1e-12, limit=400
         )
-        return min(math.exp(peak) * area[0] / math.pi, 1.0)
+        tail = math.exp(peak) * area[0] / math.pi
+        return tail if is_upper else 1 - tail
 
     def quantiles(self, levels: Any) -> np.ndarray:
         from scipy import optimize

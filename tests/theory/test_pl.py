@@ -57,6 +57,12 @@ def test_limit_quantiles_are_chi_squares_far_into_both_tails(weights):
     )
 
 
+@pytest.mark.parametrize("d", [1, 30, 3000])
+def test_the_limit_law_is_right_on_both_sides_of_its_mean(d):
+    xs, law = d * np.geomspace(1e-30, 1.5, 12) ** 0.1, pl.LimitLaw(np.ones(d))
+    np.testing.assert_allclose(list(map(law.survival, xs)), stats.chi2.sf(xs, d), rtol=1e-10)
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
