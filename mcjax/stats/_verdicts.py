@@ -91,7 +91,7 @@ def judge(
     value, low, high = map(np.ravel, estimate(confidence))
     bound = np.broadcast_to(np.ravel(np.nan if bound is None else bound), value.shape)
     beyond = np.ravel(estimate(1 - FALSE_ALARM).low) > bound + 1e-12 * np.abs(bound)
-    undecided = ~(high <= bound + 1e-12 * np.abs(bound))
+    undecided = ~(high <= bound + 1e-12 * np.abs(bound)) | (high == np.inf)
     with np.errstate(divide="ignore", invalid="ignore"):
         use = np.nan_to_num(value / np.abs(bound), nan=-np.inf)
     deciding = beyond if beyond.any() else undecided if undecided.any() else ~beyond
@@ -141,6 +141,8 @@ def looseness(bound: float, value: float) -> float:
 
 
 def _undecided(value: float, low: float, high: float, bound: float, runs: int) -> str:
+    if not math.isfinite(value):
+        return "The measurement is not finite."
     margin, half = abs(bound - value), max(high - value, value - low)
     if not math.isfinite(half):
         return "The runs are too few, or too alike, for an interval."
