@@ -1,3 +1,7 @@
+import gc
+import os
+import tempfile
+
 import hypothesis
 import jax
 import matplotlib
@@ -8,6 +12,19 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None
 )
 hypothesis.settings.load_profile("seeded")
+gc.set_threshold(100_000)  # tracing makes many objects, and JAX's caches keep them
+
+
+def pytest_configure(config):
+    """Most of the time goes into compiling, so workers and their children share XLA's results."""
+    if not hasattr(config, "workerinput"):
+        cache = tempfile.TemporaryDirectory()
+        config.add_cleanup(cache.cleanup)
+        os.environ |= {
+            "JAX_COMPILATION_CACHE_DIR": cache.name,
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+            "OPENBLAS_NUM_THREADS": "1",  # each core has a worker already
+        }
 
 
 @pytest.fixture(autouse=True)

@@ -69,7 +69,8 @@ def test_another_experiment_is_refused_and_the_back_end_is_kept(tmp_path):
     with pytest.raises(mcjax.InputError, match="but no batch"):
         experiments.run(write(tmp_path), tmp_path)
     assert snapshot(out) == before
-    experiments.run(write(tmp_path), out)
+    with pytest.warns(mcjax.SimulationWarning, match="batch.backend was fixed"):
+        experiments.run(write(tmp_path), out)
     assert {report.results["gap"].backend for report in experiments.load(out).values()} == {"scan"}
 
 

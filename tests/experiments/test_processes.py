@@ -13,10 +13,8 @@ from batches import numbers, write
 import mcjax
 from mcjax import experiments
 
-LONG = {
-    "steps = 1000": "steps = 6e5",
-    "chunk_runs = 100": "chunk_runs = 100\ncheckpoint_seconds = 0.05",
-}
+LONG = {"steps = 1000": "steps = 6e5"}
+CHECKPOINTED = LONG | {"[batch]": "[batch]\ncheckpoint_seconds = 0.05"}
 
 
 @pytest.fixture
@@ -50,13 +48,14 @@ def finish(*processes):
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
     folder = tmp_path_factory.mktemp("long")
-    path = write(folder, LONG | {"checkpoint_seconds = 0.05": ""})
+    path = write(folder, LONG)
     experiments.run(path, folder / "out")
-    return write(folder, LONG), numbers(folder / "out")
+    return path, numbers(folder / "out")
 
 
 def test_kills_and_damage_change_no_number(unbroken, start, tmp_path):
-    (path, expected), out, rng = unbroken, tmp_path / "out", random.Random(0)
+    _, expected = unbroken
+    path, out, rng = write(tmp_path, CHECKPOINTED), tmp_path / "out", random.Random(0)
     stamps = lambda pattern: {p.stat().st_ino for p in out.glob(pattern) if p.exists()}
     for stop, pattern in [
         (signal.SIGKILL, "*.begun.nc"),
@@ -80,18 +79,16 @@ def test_kills_and_damage_change_no_number(unbroken, start, tmp_path):
 
 def test_shards_give_the_same_numbers(unbroken, tmp_path):
     path, expected = unbroken
-    assert [experiments.run(path, tmp_path, shard=(i, 3))["computed"] for i in (2, 0, 1)] == [
-        2,
-        3,
-        3,
-    ]
+    computed = [experiments.run(path, tmp_path, shard=(i, 3))["computed"] for i in (2, 0, 1)]
+    assert computed == [2, 3, 3]
     assert numbers(tmp_path) == expected
 
 
 def test_two_commands_share_one_directory(unbroken, start, tmp_path):
-    path, expected = unbroken
-    finish(start(path, tmp_path), start(path, tmp_path))
-    assert numbers(tmp_path) == expected
+    _, expected = unbroken
+    path, out = write(tmp_path, CHECKPOINTED), tmp_path / "out"
+    finish(start(path, out), start(path, out))
+    assert numbers(out) == expected
 
 
 @pytest.mark.parametrize("one_dies", [False, True])

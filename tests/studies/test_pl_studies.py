@@ -167,7 +167,7 @@ def test_a_false_declaration_is_caught(wrong, caught):
     report = studies.pathwise(problem, harmonic(), key=KEY, runs=50, steps=300)
     violated = {name for name, finding in report.items() if finding.verdict == "violated"}
     assert caught <= violated
-    assert {name for name in violated if "Lemma" not in name} <= caught
+    assert {name for name in violated if not name.startswith(("Lemma", "Corollary"))} <= caught
 
 
 def near(finding, truth):

@@ -261,7 +261,9 @@ def test_the_mean_squared_gradient_covers_every_step():
     assert near(report["mean_squared_gradient"], np.average(squares, weights=sizes))
     assert not near(report["mean_squared_gradient"], np.average(squares, weights=sizes) * 0.999)
     assert report["least_squared_gradient"].value == pytest.approx(squares[-1])
-    assert report["Theorem B.3 mean"].verdict == "holds"
+    theorem = report["Theorem B.3 mean"]
+    assert theorem.value == report["mean_squared_gradient"].value
+    assert (theorem.verdict, theorem.bound > constants.G**2) == ("vacuous", True)
 
 
 def test_a_projection_rules_out_theorem_b3():
