@@ -30,11 +30,12 @@ def min_sep_regression(features: Any, targets: Any, b: int) -> problems.ReadyPro
     return problems.supervised(features, targets, chains.min_sep(n, b, 1 / (n / 8 - (b - 1))))
 
 
-def admissible(problem: problems.ReadyProblem, runs: int, steps: int) -> Plan:
+def admissible(problem: problems.ReadyProblem, runs: int, steps_per_k0: float) -> Plan:
     """A convergence study at the least k0 that Theorem B.1 admits."""
     a = 2 / problem.constants.mu
     k0 = math.ceil(pl.mean_bound(problem.constants, a=a, k0=1, gap0=0).k0_min)
-    return studies.convergence.plan(problem, sgd(schedules.harmonic(a, k0)), runs=runs, steps=steps)
+    method, steps = sgd(schedules.harmonic(a, k0)), round(steps_per_k0 * k0)
+    return studies.convergence.plan(problem, method, runs=runs, steps=steps)
 
 
 def centred_huber() -> problems.Learning:
@@ -80,7 +81,7 @@ def envelopes(problem: problems.ReadyProblem, runs: int, steps: int) -> Plan:
         findings, shares = {}, {}
         for name, c in constants.items():
             sups = (result.sup("shape", after=after, until=until)[half:] / c for until in k)
-            crossed = [stats.crossing(sup, delta) for sup in sups]
+            crossed = [stats.crossing(sup, delta, confidence=1 - 0.01 / len(k)) for sup in sups]
             findings[name] = crossed[-1]
             gap[name] = Curve("step", k, *[c * levels] * 3, "bound")
             shares[name] = Curve(

@@ -16,36 +16,14 @@ import tomllib
 import warnings
 from pathlib import Path
 
-from matplotlib.figure import Figure
 from paper import claims
 from paper.panels import LAYOUTS, Panel
+from paper.picture import picture, typeset
 
 import mcjax
 from mcjax.plot import _style
-from mcjax.plot._curves import draw
 
 FIGURES = Path(__file__).parent.parent / "figures"
-BELOW = {
-    "loc": "upper center",
-    "bbox_to_anchor": (0.5, -0.22),
-    "ncols": 2,
-    "columnspacing": 0.8,
-    "handlelength": 1.4,
-}
-
-
-def picture(panels: list[Panel]) -> Figure:
-    """One column wide for one panel, and two for more."""
-    rows, columns = (2, 2) if len(panels) == 4 else (1, len(panels))
-    figure = Figure(
-        figsize=(3.5 if columns == 1 else 7.2, 3.2 if columns == 3 else 2.7 * rows),
-        layout="constrained",
-    )
-    for ax, panel in zip(figure.subplots(rows, columns, squeeze=False).flat, panels):
-        draw(panel.curves, panel.quantity, ax, panel.colours, **panel.scales)
-        _style.label(ax, ax.get_xlabel(), panel.quantity, panel.title)
-        _style.legend(ax, omit=panel.unnamed, **(BELOW if columns == 3 else {}))
-    return figure
 
 
 def write_numbers(path: Path, panels: list[Panel]) -> None:
@@ -64,8 +42,8 @@ def gallery() -> str:
     for name in LAYOUTS:
         experiment = tomllib.loads((FIGURES / f"{name}.toml").read_text())
         links = ", ".join(f"[{kind}]({name}.{kind})" for kind in ("toml", "pdf", "csv"))
-        parts.append(f"## {int(name[:2])}. {experiment['title']}\n\n![]({name}.png)\n")
-        parts.append(f"{experiment['caption']} ({links})\n")
+        parts.append(f"## {int(name[:2])}. {typeset(experiment['title'])}\n\n![]({name}.png)\n")
+        parts.append(f"{typeset(experiment['caption'])} ({links})\n")
     return "\n".join(parts)
 
 

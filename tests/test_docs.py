@@ -41,3 +41,11 @@ def test_the_public_names_and_signatures_are_those_of_the_reference():
 def test_links_lead_somewhere(page):
     links = re.findall(r'(?:\]\(|src=")([\w./-]+\.\w+)', page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_claims_page_has_every_theorem_and_corollary():
+    _, pl, stability = (ROOT / "figures/claims.md").read_text().split("\n## ")
+    rows = lambda part: re.findall(r"(?m)^\| (?:Theorem|Corollary) ([^|,]*)", part)
+    numbers = lambda part: set(re.findall(r"\w\.\d|(?<!\()\b\d+", " ".join(rows(part))))
+    assert numbers(pl) == {"3.1", "3.2", "3.3", "5.3", "5.6", "5.9", "A.4", "B.1", "C.3", "D.1"}
+    assert numbers(stability) == {*map(str, range(1, 11)), "B.1", "B.2", "B.3", "C.3", "C.4"}

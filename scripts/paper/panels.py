@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mcjax import stats
 from mcjax.studies import Curve, Report
 
 Reports = Mapping[str, Report]
+_LINEAR = {"xscale": "linear", "yscale": "linear"}
+_COLOURS = {"Theorem 1": 6, "Theorem 1 sharp": 3, "delta": 6}  # the same in every panel
 
 
 @dataclass
@@ -46,7 +47,8 @@ def numbered(reports: Reports, prefix: str, finding: str) -> dict[float, Any]:
 def chosen(title: str, report: Report, quantity: str, labels: Sequence[str]) -> Panel:
     panel = Panel(title, quantity.replace("_", " "))
     for colour, label in enumerate(labels):
-        panel.add(label.removesuffix(" [iid]"), report.curves[quantity][label], colour)
+        name = label.removesuffix(" [iid]")
+        panel.add(name, report.curves[quantity][label], _COLOURS.get(name, colour))
     return panel
 
 
@@ -91,9 +93,7 @@ def envelopes(reports: Reports) -> list[Panel]:
 
 
 def tail(reports: Reports) -> list[Panel]:
-    panel = Panel(
-        "", "uniform quantile of (k+10) gap", scales={"xscale": "linear", "yscale": "linear"}
-    )
+    panel = Panel("", "uniform quantile of (k+10) gap", scales=_LINEAR)
     for colour, (point, report) in enumerate(reports.items()):
         panel.add(point, report.curves["uniform quantile"]["every step"], colour)
     return [panel]
@@ -111,27 +111,24 @@ def mixing_time(reports: Reports) -> list[Panel]:
                 f"{name}: {found.value:.2f} ± {found.high - found.value:.2f}", curves[label], colour
             )
         t, first = curves["mean"].x, curves["uniform quantile"].value[0]
-        panels.append(panel.add("t squared", exact("t", t, first * (t / t[0]) ** 2), None))
+        panels.append(panel.add("t²", exact("t", t, first * (t / t[0]) ** 2), None))
     return panels
 
 
 def theorems(reports: Reports) -> list[Panel]:
-    panels = []
-    for point, name in (("3.1", "Theorem A.4"), ("3.2", "Theorem D.1")):
-        # The 128 runs that decide the verdict bound the 90% quantile, but not the 95% one.
-        result, panel = reports[point].results["gap"], Panel(f"Theorem {point}", "gap")
-        truth = Curve("step", result.steps, *stats.quantiles(result["gap"], 0.9), "measured")
-        panel.add("quantile 0.9", truth, 0)
-        panels.append(panel.add(name, reports[point].curves["gap"][name], 1))
-    return [*panels, chosen("Theorem 3.3", reports["3.3"], "gap", ["mean", "Theorem B.1"])]
+    drawn = {
+        "3.1": ["quantile 0.9", "Theorem A.4"],
+        "3.2": ["quantile 0.9", "Theorem D.1"],
+        "3.3": ["mean", "Theorem B.1"],
+    }
+    return [chosen(f"Theorem {point}", reports[point], "gap", drawn[point]) for point in drawn]
 
 
 def step_sizes(reports: Reports) -> list[Panel]:
     by_a = numbered(reports, "a=", "rate")
     by_b = numbered(reports, "b=", "rate") | {1.0: by_a[2]}
-    linear = {"xscale": "linear", "yscale": "linear"}
     left, right = (
-        Panel(title, "exponent of the mean gap", scales=linear)
+        Panel(title, "exponent of the mean gap", scales=_LINEAR)
         for title in ("a/(k+10)", "2/(k+10)^b")
     )
     left.add("measured", across("a mu", by_a), 0)
@@ -141,7 +138,8 @@ def step_sizes(reports: Reports) -> list[Panel]:
 
 
 def samplers(reports: Reports) -> list[Panel]:
-    graphs, separated = Panel("walks", "mean gap"), Panel("b-min-sep", "last mean gap")
+    graphs = Panel("walks", "mean gap")
+    separated = Panel("b-min-sep", "last mean gap", scales=_LINEAR)
     for colour, point in enumerate(point for point in reports if "=" not in point):
         graphs.add(point, reports[point].curves["gap"]["mean"], colour)
     return [graphs, separated.add("measured", across("b", numbered(reports, "b=", "mean")), 0)]
@@ -190,21 +188,23 @@ def optimization(reports: Reports) -> list[Panel]:
         logistic.add(label, curves[quantity]["iid"], colour).add(
             theorem, curves[quantity][theorem], colour
         )
-    huber = Panel("Huber, from the optimum", "optimization error")
+    huber = Panel("Huber, from the optimum", "optimization error", scales=_LINEAR)
     for colour, (label, quantity) in enumerate(
         [("mean", "optimization_error"), ("95% quantile", "0.95 quantile")]
     ):
         points = {
-            float(name): c
+            1 / (1 - float(name)): c
             for name, c in reports["huber"].curves[quantity].items()
             if c.kind == "measured"
         }
         numbers = np.array([(c.value[0], c.low[0], c.high[0]) for c in points.values()]).T
-        huber.add(label, Curve("lambda(P)", np.array(list(points)), *numbers, "measured"), colour)
+        huber.add(
+            label, Curve("1/(1 - lambda(P))", np.array(list(points)), *numbers, "measured"), colour
+        )
     return [
         logistic,
         huber,
-        chosen("sigmoid", reports["sigmoid"], "least_squared_gradient", ["iid", "Theorem B.3"]),
+        chosen("sigmoid", reports["sigmoid"], "mean_squared_gradient", ["iid", "Theorem B.3 mean"]),
     ]
 
 
