@@ -58,7 +58,10 @@ def host() -> Target:
 def choose_lanes(step: ScalarStep, target: Target) -> int:
     """Several vectors in flight hide latency, until their values no longer fit the registers."""
     size, loaded = len(step.values), sum(v.op == "load" and v.varies for v in step.values)
-    return target.vector_bytes // 4 * (1 if size > 1200 or loaded > 48 else 2 if size > 300 else 4)
+    words = target.vector_bytes // 4
+    if loaded > 48:  # each lane keeps its row's address in a general register
+        return min(words, 8)
+    return words * (1 if size > 1200 else 2 if size > 300 else 4)
 
 
 def translate(step: ScalarStep, lanes: int, target: Target) -> tuple[Any, Any]:
