@@ -194,7 +194,7 @@ def _from_grid(grid: Grid, weighted: bool, header: bool | None, decimal: str | N
                     f"line {first.line} may be a header or an edge. Say --header or --no-header."
                 )
             header = True
-    names = [name.casefold() for name in grid.header(header) or ()]
+    names = [name.casefold() for name in grid.header_of_pairs(header) or ()]
     ends = [i for i, name in enumerate(names) if END_NAMES.fullmatch(name)]
     ends = ends if len(ends) == 2 else [1, 2] if names[:1] == [""] and grid.width > 2 else [0, 1]
     rest = [i for i in range(grid.width) if i not in ends]
@@ -219,6 +219,9 @@ def _from_grid(grid: Grid, weighted: bool, header: bool | None, decimal: str | N
             _numbers.number(source, row.cells[rest[0]], mark, f"line {row.line}")
             for row in grid.rows
         ]
+        if np.isnan(weights).any():
+            line = grid.rows[np.isnan(weights).argmax()].line
+            raise source.error(f"line {line} lacks its weight. Complete or remove it.")
     return column(ends[0]), column(ends[1]), weights, ()
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcjax.io._cells import COMMENT, SAMPLE, Row, read_rows
+from mcjax.io._labels import END_NAMES
 from mcjax.io._numbers import is_missing, is_number, is_text
 from mcjax.io._source import Source
 
@@ -42,6 +43,23 @@ class Grid:
             return None
         self.drop(lambda row: row.cells == best.cells, "a repeated header")
         return [best.cells[0].removeprefix("#").strip(), *best.cells[1:]]
+
+    def header_of_pairs(self, wanted: bool | None) -> list[str] | None:
+        """The same for edges, of which a first one with a bad value would pass for a heading."""
+        nodes = {cell for row in self.rows for cell in row.cells[:2]}
+        for place, row in enumerate(self.above):
+            ends = row.cells[:2]
+            is_pair = self._could_be_header(row) and all(ends) and not nodes.isdisjoint(ends)
+            if not is_pair or all(map(END_NAMES.fullmatch, ends)):
+                continue
+            if any(map(self._could_be_header, self.above[:place])):
+                self.above, self.rows = self.above[:place], self.above[place:] + self.rows
+                break
+            if wanted is None:
+                raise self.source.error(
+                    f"line {row.line} may be a header or data. Say --header or --no-header."
+                )
+        return self.header(wanted)
 
     def drop(self, is_dropped: Any, why: str) -> None:
         if dropped := [row.line for row in self.rows if is_dropped(row)]:

@@ -117,12 +117,13 @@ def _stochastic(
 
 
 def _is_triplets(grid: Grid) -> bool:
-    heads = grid.above[-1].cells[:2] if grid.above else [""]
-    return grid.width == 3 and (len(grid.rows) > 4 or all(map(END_NAMES.fullmatch, heads)))
+    names_ends = any(all(map(END_NAMES.fullmatch, row.cells[:2])) for row in grid.above)
+    return grid.width == 3 and (len(grid.rows) > 4 or names_ends)
 
 
 def _from_triplets(grid: Grid, header: bool | None, decimal: str | None) -> tuple[Any, list[str]]:
-    names, source = grid.header(header), grid.source
+    names, source = grid.header_of_pairs(header), grid.source
+    grid.drop(lambda row: is_total(row.cells[0]) and not row.cells[1], "a total")
     is_reversed = names and names[0].casefold().startswith(("to", "target", "next", "d"))
     ends = (1, 0) if is_reversed else (0, 1)
     labels, (starts, stops) = by_label(*([tidy(row.cells[i]) for row in grid.rows] for i in ends))
@@ -184,7 +185,7 @@ def labelled_square(
     if values.shape[0] != values.shape[1]:
         raise source.error(
             f"it must be square, but has {len(values)} rows and "
-            f"{values.shape[1]} columns of numbers."
+            f"{values.shape[1]} columns of numbers. If the first row holds labels, say --header."
         )
     return values, labels
 

@@ -112,6 +112,20 @@ def test_a_missing_row_can_be_made_absorbing(write):
     assert read_matrix(path, absorbing=True).matrix.toarray()[2].tolist() == [0, 0, 1]
 
 
+def test_a_first_edge_without_a_weight_is_no_heading(write):
+    graph = read_graph(write("from,to,weight\na,b,\nb,c,2\nc,a,1\n"))
+    assert graph.adjacency.nnz == 6
+
+
+def test_the_total_of_listed_transitions_is_no_state(write):
+    read = read_matrix(write("from,to,n\na,a,3\na,b,1\nb,a,2\nTotal,,6\n"))
+    assert read.matrix.toarray().tolist() == [[0.75, 0.25], [1, 0]]
+
+
+def read_weighted(path):
+    return read_graph(path, weighted=True)
+
+
 @pytest.mark.parametrize(
     ("reader", "text", "message"),
     [
@@ -128,13 +142,12 @@ def test_a_missing_row_can_be_made_absorbing(write):
         ),
         (read_graph, "hero,villain\na,b\nb,c\n", "--header or --no-header"),
         (read_graph, "1,2\n3,\n2,3\n", "line 2 lacks"),
+        (read_graph, "a,b,oops\nb,c,2\nc,a,1\n", "line 1 may be a header"),
+        (read_weighted, "from,to,weight\na,b,NaN\nb,c,2\nc,a,1\n", "line 2 lacks its weight"),
+        (read_matrix, "from,to,n\na,b,x\na,a,3\nb,a,2\nb,b,1\n", "line 2 holds 'x'"),
         (read_graph, "1 2\n2 3 4 5\n3 4\n", "line 2 has 4 cells"),
         (read_graph, "graph [ node [ id 1 ", "GML"),
-        (
-            lambda path: read_graph(path, weighted=True),
-            "1 2 1\n2 1 5\n2 3 1\n3 4 1\n4 5 1\n",
-            "two weights",
-        ),
+        (read_weighted, "1 2 1\n2 1 5\n2 3 1\n3 4 1\n4 5 1\n", "two weights"),
     ],
 )
 def test_what_cannot_be_read_is_named(reader, text, message, write):
