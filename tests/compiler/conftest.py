@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import stand_in
 
+from mcjax.backends import on_cuda
 from mcjax.backends.fused.cpu import Kernel
 from mcjax.compiler import CpuTarget, Program, flatten, host
 
@@ -42,6 +43,7 @@ def kernels(request):
     makers = [functools.partial(Kernel, target=target) for target in targets]
     if stand_in.IS_AVAILABLE:
         request.getfixturevalue("driver")
+    if stand_in.IS_AVAILABLE or on_cuda():
         makers.append(stand_in.KernelOnNumPy)
     return lambda program: [make(program) for make in makers]
 
