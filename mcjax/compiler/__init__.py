@@ -16,7 +16,7 @@ from mcjax.compiler.staging.graph import Atom, Block, Constant, Equation, Var, f
 from mcjax.compiler.staging.program import Program, cut, split_draws
 from mcjax.compiler.targets.code import Code, generate
 from mcjax.compiler.targets.cpu import CpuTarget, host, undefined_symbols
-from mcjax.compiler.targets.cuda import ALIGNMENT, BLOCK_THREADS, CudaTarget, runs_last
+from mcjax.compiler.targets.cuda import ALIGNMENT, BLOCK_THREADS, Constants, CudaTarget, runs_last
 from mcjax.compiler.targets.target import load_llvm
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "Block",
     "Code",
     "Constant",
+    "Constants",
     "CpuTarget",
     "CudaTarget",
     "Equation",

@@ -138,18 +138,21 @@ class Writer:
         stride: int,
         body: Callable[[Name, Sequence[Name]], Sequence[Name]],
         first: Sequence[Typed] = (),
+        *,
+        dtype: np.dtype = COUNT,
     ) -> list[Name]:
-        """A loop that counts in 64 bits. `body` is given the count and the carried names."""
+        """A loop that counts in `dtype`. `body` is given the count and the carried names."""
+        counter = type_of(dtype)
 
         def goes_on(names: Sequence[Name]) -> Name:
             count, *_ = names
-            return self.assign(f"icmp slt i64 {count}, {stop}")
+            return self.assign(f"icmp slt {counter} {count}, {stop}")
 
         def counting_body(names: Sequence[Name]) -> list[Name]:
             count, *carried = names
-            return [self.assign(f"add i64 {count}, {stride}"), *body(count, carried)]
+            return [self.assign(f"add {counter} {count}, {stride}"), *body(count, carried)]
 
-        _, *last = self.while_loop([Typed("i64", start), *first], goes_on, counting_body)
+        _, *last = self.while_loop([Typed(counter, start), *first], goes_on, counting_body)
         return last
 
     def fixed_loop(

@@ -4,20 +4,20 @@
 
 `ends` holds the first step and the one after the last. The tables are the shared arrays, the
 per-run data, the carry and the temporaries. The grid may have more threads than there are runs.
+The global `constants` must hold copies of some of the shared arrays.
 """
 
 from collections import Counter
 from collections.abc import Sequence
 
 from mcjax.compiler.ir import CALL, GROUP, INDEX, STEP, Address, LoweredStep, Value
+from mcjax.compiler.targets.cuda.constants import MOST_HELD_BYTES, Constants
 from mcjax.compiler.targets.cuda.layout import ALIGNMENT, Memory
 from mcjax.compiler.targets.cuda.thread import Thread
 from mcjax.compiler.targets.instructions import COUNT, Name, Typed, Writer, type_of
 from mcjax.compiler.targets.vectors import NO_NUMBER
 
 BLOCK_THREADS = 64  # few, so that some thousand runs still reach most multiprocessors
-
-_MOST_HELD_BYTES = 128  # of constants in a thread's registers, of which it has 255 of 4 bytes
 
 
 def emit(step: LoweredStep) -> str:
@@ -26,7 +26,12 @@ def emit(step: LoweredStep) -> str:
     tables = [f"%table{number}" for number in range(len(step.row_bytes) + len(step.temporaries))]
     run = _thread_number(out)
     has_run = out.assign(f"icmp ult i64 {run}, %runs")
-    out.branch(has_run, [], lambda: _advance(out, step, Memory(out, step, tables, run, "%runs")))
+    constants = Constants(step)
+
+    def advance() -> list[Name]:
+        return _advance(out, step, Memory(out, step, tables, run, "%runs"), constants)
+
+    out.branch(has_run, [], advance)
     parameters = [
         "i64 %runs",
         "ptr noalias readonly %ends",
@@ -36,6 +41,7 @@ def emit(step: LoweredStep) -> str:
     limit = f'"nvvm.maxntid"="{BLOCK_THREADS}"'
     return "\n".join(
         [
+            constants.definition,
             *sorted(out.declarations),
             f"define ptx_kernel void @kernel({', '.join(parameters)}) {limit} {{",
             "entry:",
@@ -54,22 +60,21 @@ def _thread_number(out: Writer) -> Name:
     return out.assign(f"add i64 {first_of_block}, {register('tid')}")
 
 
-def _advance(out: Writer, step: LoweredStep, memory: Memory) -> list[Name]:
+def _advance(out: Writer, step: LoweredStep, memory: Memory, constants: Constants) -> list[Name]:
     """Take one run through all the steps."""
-    start, stop = (
-        out.convert(out.load(INDEX, out.offset(INDEX, "%ends", end)), INDEX, COUNT)
-        for end in (0, 1)
-    )
-    thread = Thread(out, memory, _uses(step))
+    start, stop = (out.load(INDEX, out.offset(INDEX, "%ends", end)) for end in (0, 1))
+    thread = Thread(out, memory, constants, _uses(step))
     thread.define(step.row, "0")
     thread.define(step.slot, "0")
-    thread.define(step.first_k, out.convert(start, COUNT, step.first_k.dtype))
+    thread.define(step.first_k, out.convert(start, INDEX, step.first_k.dtype))
     thread.compute_at(CALL, step.values)
     thread.compute_at(GROUP, step.values)
-    reloaded = _too_many_to_hold(step)
+    reloaded = _too_many_to_hold(step, constants)
 
     def take_step(k: Name, carry: Sequence[Name]) -> list[Name]:
-        thread.define(step.k, out.convert(k, COUNT, step.k.dtype))
+        # If LLVM saw k as the counter, it would keep a counter for each sum of the hash too.
+        hidden = out.assign(f'call i32 asm "", "=r,0"(i32 {k})')
+        thread.define(step.k, out.convert(hidden, INDEX, step.k.dtype))
         thread.define(step.memory, NO_NUMBER)
         for value, name in zip(step.inputs, carry):
             thread.define(value, name)
@@ -86,7 +91,7 @@ def _advance(out: Writer, step: LoweredStep, memory: Memory) -> list[Name]:
         for offset, value in enumerate(array)
     }
     first = [Typed(type_of(each.dtype), out.load(each.dtype, at)) for each, at in pointers.items()]
-    last = out.for_loop(start, stop, 1, take_step, first)
+    last = out.for_loop(start, stop, 1, take_step, first, dtype=INDEX)
     for (value, pointer), name in zip(pointers.items(), last):
         out.store(value.dtype, pointer, name)
     return []
@@ -99,7 +104,8 @@ def _uses(step: LoweredStep) -> Counter[Value]:
     return uses
 
 
-def _too_many_to_hold(step: LoweredStep) -> set[Value]:
+def _too_many_to_hold(step: LoweredStep, constants: Constants) -> set[Value]:
     """The unchanging loads to repeat at each step, since the cache holds them more cheaply."""
     loads = {value for value in step.values if value.op == "load" and value.depth < STEP}
-    return loads if sum(load.dtype.itemsize for load in loads) > _MOST_HELD_BYTES else set()
+    loads = {load for load in loads if load not in constants}
+    return loads if sum(load.dtype.itemsize for load in loads) > MOST_HELD_BYTES else set()

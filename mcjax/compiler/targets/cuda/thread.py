@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 
 from mcjax.compiler.ir import Axis, Fold, Store, Stores, Sweep, Value, schedule
+from mcjax.compiler.targets.cuda.constants import Constants
 from mcjax.compiler.targets.cuda.layout import Memory
 from mcjax.compiler.targets.instructions import COUNT, SCALAR, Name, Typed, Writer, type_of
 from mcjax.compiler.targets.vectors import NO_NUMBER, Vectors
@@ -18,9 +19,12 @@ class Thread(Vectors):
         uses: How often each value is an operand.
     """
 
-    def __init__(self, out: Writer, memory: Memory, uses: Mapping[Value, int]) -> None:
+    def __init__(
+        self, out: Writer, memory: Memory, constants: Constants, uses: Mapping[Value, int]
+    ) -> None:
         super().__init__(out, SCALAR)
         self._memory = memory
+        self._constants = constants
         self._uses = uses
 
     def is_vector(self, value: Value) -> bool:
@@ -28,6 +32,8 @@ class Thread(Vectors):
 
     def load(self, load: Value) -> None:
         """Make a load, whether or not it has been made before."""
+        if load in self._constants:
+            return self.define(load, self._out.load(load.dtype, self._constants.pointer(load)))
         pointer = self._memory.pointer(load.address, self.name(load.args[0]), load.dtype)
         alignment = self._memory.alignment(load)
         self.define(load, self._out.load(load.dtype, pointer, alignment=alignment))
@@ -97,7 +103,7 @@ class Thread(Vectors):
 
     def _within(self, counters: Mapping[Value, Name]) -> "Thread":
         """The same thread inside a loop, whose values are forgotten after it."""
-        inner = Thread(self._out, self._memory, self._uses)
+        inner = Thread(self._out, self._memory, self._constants, self._uses)
         for value, name in (self._names | dict(counters)).items():
             inner.define(value, name)
         return inner
