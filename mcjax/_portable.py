@@ -17,11 +17,11 @@ _either.multiple_results = True
 
 
 def on_host_or_else(
-    on_host: Function, portable: Function, *arrays: Any, platform: str = "cpu"
+    on_host: Function, portable: Function, *arrays: Any, platform: str | None
 ) -> list[jax.Array]:
     """`on_host(*arrays)` when compiled for `platform` in this process, or else `portable(*arrays)`.
 
-    It works under `jit` and `vmap`, and has no derivative.
+    A platform of None stands for any. It works under `jit` and `vmap`, and has no derivative.
     """
     return _either.bind(*arrays, on_host=on_host, portable=portable, platform=platform)
 
@@ -35,10 +35,11 @@ def _types(*types: Any, on_host: Function, **_: Any) -> Sequence[Any]:
 
 
 def _lower(
-    context: Any, *operands: Any, on_host: Function, portable: Function, platform: str
+    context: Any, *operands: Any, on_host: Function, portable: Function, platform: str | None
 ) -> Any:
     module = context.module_context
-    is_here = tuple(module.platforms) == (platform,) and not module.lowering_parameters.for_export
+    is_served = len(module.platforms) == 1 and platform in (None, *module.platforms)
+    is_here = is_served and not module.lowering_parameters.for_export
     return mlir.lower_fun(on_host if is_here else portable)(context, *operands)
 
 
@@ -46,7 +47,7 @@ def _map(
     axis: Any,
     arrays: Sequence[jax.Array],
     axes: Sequence[int | None],
-    platform: str,
+    platform: str | None,
     **functions: Function,
 ) -> tuple[list[jax.Array], list[int | None]]:
     if all(mapped is None for mapped in axes):

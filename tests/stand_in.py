@@ -27,6 +27,7 @@ from mcjax.compiler import Code, host, load_llvm
 IS_AVAILABLE = cuda_driver.is_installed() and jax.default_backend() == "cpu"
 
 _MODULE_OF_PTX = {}
+_ONE_GRID_AT_A_TIME = threading.Lock()
 # A card faults where the host would not.
 _ALIGNMENT_CHECK = r"""\g<0>
     \1.address = ptrtoint ptr \2 to i64
@@ -75,6 +76,7 @@ class Driver:
         self._threads = threading.local()
         self._handles = itertools.count(1)
         self._modules = {}
+        self._constants = {}
 
     @property
     def _contexts(self):
@@ -101,6 +103,20 @@ class Driver:
         assert f".visible .entry {name.decode()}(" in ptx
         return (self._bindings.CUfunction(int(module)),)
 
+    def cuModuleGetGlobal(self, module, name):
+        _, ptx, _ = self._modules[int(module)]
+        size = int(re.search(rf"\.visible \.const .* {name.decode()}\[(\d+)\]", ptx)[1])
+        self._constants[int(module)] = memory = np.full(size, 0xFF, np.uint8)
+        return self._bindings.CUdeviceptr(memory.ctypes.data), size
+
+    def cuMemcpyDtoDAsync(self, destination, source, size, stream):
+        assert self._contexts == [_context_of(stream)]
+        for memory in self._constants.values():
+            place = destination - memory.ctypes.data
+            assert not 0 <= place < len(memory) or place + size <= len(memory)
+        ctypes.memmove(destination, source, size)
+        return ()
+
     def cuFuncGetAttribute(self, attribute, function):
         assert attribute.name == "CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES"
         assert int(function) in self._modules
@@ -116,7 +132,11 @@ class Driver:
         values = _unpacked(ptx, parameters)
         self.launches.append((context, values[0].value, blocks))
         run_grid, engine = _on_the_host(module, self.flushes_subnormals)
-        run_grid(*values, ctypes.c_int32(blocks), ctypes.c_int32(threads))
+        constants = self._constants[int(function)]
+        with _ONE_GRID_AT_A_TIME:  # the devices share the compiled module, and so its constants
+            address = engine.get_global_value_address("constants")
+            ctypes.memmove(address, constants.ctypes.data, len(constants))
+            run_grid(*values, ctypes.c_int32(blocks), ctypes.c_int32(threads))
         assert not ctypes.c_int64.from_address(engine.get_global_value_address("misaligned"))
         return ()
 
@@ -139,7 +159,7 @@ def install(monkeypatch):
     for module in (backends, _placement):
         monkeypatch.setattr(module, "on_cuda", lambda: True)
         monkeypatch.setattr(module, "on_cpu", lambda: False)
-    monkeypatch.setattr(cuda_kernel, "buffer_callback", _as_on_a_card)
+    monkeypatch.setattr(cuda_kernel, "buffer_callback", as_on_a_gpu)
     monkeypatch.setattr(_functions, "on_host_or_else", _lowered_as_for_cuda)
     monkeypatch.setattr(Code, "assembly", _remembering(Code.assembly))
     cuda_kernel.kernel.cache_clear()  # those hold another driver's handles
@@ -179,12 +199,14 @@ def _lowered_as_for_cuda(*arguments, platform):
     return _portable.on_host_or_else(*arguments, platform={"cuda": "cpu"}[platform])
 
 
-def _as_on_a_card(callback, *arguments, **options):
+def as_on_a_gpu(callback, *arguments, **options):
     """What jaxlib gives a callback on CUDA and refuses on a CPU: a stream, and addresses."""
 
     def on_card(buffer):
         interface = {"data": (np.asarray(buffer).ctypes.data, not buffer.writeable)}
-        return types.SimpleNamespace(shape=buffer.shape, __cuda_array_interface__=interface)
+        return types.SimpleNamespace(
+            shape=buffer.shape, dtype=buffer.dtype, __cuda_array_interface__=interface
+        )
 
     def called(context, outputs, *inputs):
         *inputs, device = inputs
@@ -217,7 +239,8 @@ def _on_the_host(module, flushes_subnormals):
     parameters = re.sub(r"noalias |readonly |align \d+ ", "", header[1])
     registers = ", ".join(f"i32 %{name}" for name in _REGISTERS)
     thread = module.replace(header[0], f"define void @thread({header[1]}, {registers}) {{")
-    thread = re.sub(r"declare i32 @llvm\.nvvm.*", "", thread)
+    thread = re.sub(r"declare i32 @llvm\.nvvm.*|addrspace\(4\) ", "", thread)
+    thread = re.sub(r'call i32 asm "", "=r,0"\(i32 (%\w+)\)', r"or i32 \1, 0", thread)
     thread = re.sub(
         r"call i32 @llvm\.nvvm\.read\.ptx\.sreg\.(\w+)\.x\(\)", r"or i32 %\1, 0", thread
     )

@@ -2,7 +2,7 @@
 
 from mcjax.backends._choice import BackendName, Choice, choose
 from mcjax.backends._contract import Array, Arrays, Executable, Functions, Step
-from mcjax.backends._placement import cores, devices, on_cpu, on_cuda
+from mcjax.backends._placement import cores, devices, free_bytes, on_cpu, on_cuda
 from mcjax.backends.fused import Explanation, explain_program
 from mcjax.backends.scan import Batched, batched, evaluate, preparation
 
@@ -22,6 +22,7 @@ __all__ = [
     "devices",
     "evaluate",
     "explain_program",
+    "free_bytes",
     "on_cpu",
     "on_cuda",
     "preparation",

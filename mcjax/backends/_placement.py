@@ -7,14 +7,15 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
 
 from mcjax import _checks
 from mcjax.compiler import Block, Program
 
 _CPU_BATCH_BYTES = 2**26
 _CPU_BATCH_RUNS = 2**14
-_DEVICE_BATCH_BYTES = 2**30
+_DEVICE_MEMORY_SHARE = 0.9  # of what is free
+_UNKNOWN_DEVICE_BYTES = 2**30
 _DEVICE_BATCH_RUNS = 2**21
 # Batched LAPACK calls wait on XLA's own threads, and as many at once as it has would deadlock.
 _LAPACK = {
@@ -66,8 +67,8 @@ class Placement:
     width: int
     workers: int
     is_tiled: bool  # whether a batch is taken in tiles that fit a core's cache
-    over_runs: Any  # the device or the sharding of per-run arrays
-    everywhere: Any  # and that of shared ones
+    over_runs: Sharding  # of per-run arrays
+    everywhere: Sharding  # of shared ones
 
 
 def on_threads(program: Program, runs: int, threads: int) -> Placement:
@@ -79,16 +80,20 @@ def on_threads(program: Program, runs: int, threads: int) -> Placement:
     threads = int(np.clip(_checks.memory_bytes() / busy, 1, threads))
     widest = int(np.clip(_CPU_BATCH_BYTES // _held_bytes(program), 1, _CPU_BATCH_RUNS))
     batches = threads * math.ceil(runs / widest / threads)
-    device = devices()[0]
+    device = SingleDeviceSharding(devices()[0])
     return Placement(math.ceil(runs / batches), threads, True, device, device)
 
 
-def on_devices(program: Program, runs: int) -> Placement:
-    """One batch at a time, sharded over all devices."""
+def on_devices(program: Program, runs: int, step_bytes: int) -> Placement:
+    """One batch at a time, sharded over all devices, and as wide as their free memory allows.
+
+    Args:
+        step_bytes: What one run needs during its steps, beside its data and its carry.
+    """
     available = devices()
-    blocks = program.begin, program.step, program.observe
-    busy = _held_bytes(program) + 4 * max(footprint(program, block) for block in blocks)
-    widest = int(np.clip(_DEVICE_BATCH_BYTES // busy, 1, _DEVICE_BATCH_RUNS))
+    around_steps = max(footprint(program, program.begin), footprint(program, program.observe))
+    busy = _held_bytes(program) + max(step_bytes, 1.5 * around_steps)
+    widest = int(np.clip(_DEVICE_MEMORY_SHARE * free_bytes() / busy, 1, _DEVICE_BATCH_RUNS))
     shards = len(available) * math.ceil(runs / widest / len(available))
     mesh = Mesh(np.array(available), ("runs",))
     return Placement(
@@ -98,6 +103,17 @@ def on_devices(program: Program, runs: int) -> Placement:
         over_runs=NamedSharding(mesh, PartitionSpec("runs")),
         everywhere=NamedSharding(mesh, PartitionSpec()),
     )
+
+
+def free_bytes() -> int:
+    """The memory that JAX can still allocate on the fullest of the devices."""
+
+    def on(device: Any) -> int:
+        statistics = device.memory_stats() or {}  # a CPU keeps none
+        limit = statistics.get("bytes_limit", _UNKNOWN_DEVICE_BYTES)
+        return limit - statistics.get("bytes_in_use", 0)
+
+    return min(map(on, devices()))
 
 
 def footprint(program: Program, block: Block) -> int:

@@ -135,7 +135,7 @@ def _unless(differs: ArrayLike, result: Result, refusal: str) -> Result:
         return [differs]  # exported code cannot raise, so its runs count as diverged
 
     # The guard has no derivative, so the arrays depend on it through a flag alone.
-    (is_refused,) = on_host_or_else(refuse, let_pass, differs)
+    (is_refused,) = on_host_or_else(refuse, let_pass, differs, platform=None)
 
     def guarded(array: jax.Array) -> jax.Array:
         if jnp.issubdtype(array.dtype, jnp.floating):

@@ -54,7 +54,8 @@ def collector(staged: Staged, runs: int, columns: int) -> Collector:
 class _OnHost:
     def __init__(self, staged: Staged, runs: int, columns: int) -> None:
         def room_for(var: Var) -> np.ndarray:
-            return np.empty((runs, columns, *var.shape), var.dtype)
+            # The runs of one step are neighbours in memory, as they are in a batch.
+            return np.empty((columns, runs, *var.shape), var.dtype).swapaxes(0, 1)
 
         self._observations = jax.tree.map(room_for, staged.observation)
         self._state_vars = staged.carry.state

@@ -8,12 +8,15 @@ import jax
 import numpy as np
 from jax.sharding import Sharding
 
+from mcjax import backends
 from mcjax._errors import InputError
 from mcjax.backends import Array, Executable
 from mcjax.engine._collecting import collector
-from mcjax.engine._runs import Checkpoint, History, Runs
+from mcjax.engine._runs import Checkpoint, History, Observation, Runs
 from mcjax.engine._simulation import Simulation
-from mcjax.engine._workers import Workers
+from mcjax.engine._workers import Workers, in_background
+
+_WAITING_BYTES = 2**28
 
 
 def run(
@@ -29,6 +32,11 @@ def run(
     workers = Workers(executable.workers, len(numbers) * (edges[-1] - edges[0]), progress)
     collected = collector(simulation.staged, len(numbers), len(edges) - 1)
 
+    def collect(rows: range, column: int, observation: Observation) -> None:
+        peaks = jax.tree.map(collected.first_of, observation.peaks)
+        _refuse_nan(peaks, *edges[column : column + 2])
+        collected.add_observation(rows, column, observation)
+
     def run_batch(first: int) -> None:
         rows = range(first, min(first + executable.width, len(numbers)))
         padded = np.minimum(first + np.arange(executable.width), rows[-1])
@@ -36,17 +44,25 @@ def run(
         if checkpoint is not None:
             runs = jax.tree.map(lambda array: array[padded], checkpoint).restored(runs, edges[0])
         runs = _sharded_like_their_streams(runs)
-        for column, (start, end) in enumerate(itertools.pairwise(edges)):
-            runs = runs.with_peaks_reset()
-            for stop in workers.stretches(start, end, len(rows)):
-                runs = stepper.advance(runs, stop)
-            observation = stepper.observe(runs)
-            _refuse_nan(jax.tree.map(collected.first_of, observation.peaks), start, end)
-            collected.add_observation(rows, column, observation)
-        collected.add_last_state(rows, runs.carry.state)
+        no_peaks = runs.carry.peaks
+        with in_background(_most_waiting(simulation, executable)) as queue:
+            for column, (start, end) in enumerate(itertools.pairwise(edges)):
+                runs = runs._replace(carry=runs.carry._replace(peaks=no_peaks))
+                for stop in workers.stretches(start, end, len(rows)):
+                    runs = stepper.advance(runs, stop)
+                queue(functools.partial(collect, rows, column, stepper.observe(runs)))
+            collected.add_last_state(rows, runs.carry.state)
 
     workers.run(run_batch, range(0, len(numbers), executable.width))
     return collected.history()
+
+
+def _most_waiting(simulation: Simulation, executable: Executable) -> int:
+    """How many observations may wait on an accelerator for the host, while the steps go on."""
+    if backends.on_cpu():
+        return 0
+    one_run = simulation.bytes_per_run(1) - simulation.bytes_per_run(0)
+    return max(_WAITING_BYTES // (executable.width * one_run), 1)
 
 
 def _sharded_like_their_streams(runs: Runs) -> Runs:

@@ -1,11 +1,12 @@
 """Threads that work in short stretches, so that Ctrl-C and the progress bar stay live."""
 
+import collections
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
 
 from mcjax._jax import in_this_setting
 
@@ -73,6 +74,28 @@ class Workers:
                         show(self._done)
             finally:
                 self._stop.set()
+
+
+@contextmanager
+def in_background(most_waiting: int) -> Iterator[Callable[[Callable[[], None]], None]]:
+    """Give a function that queues tasks for one thread, which has done them all at the end.
+
+    It waits while more than `most_waiting` tasks do, and raises what an earlier task has raised.
+    With 0 there is no thread, and each task is done at once.
+    """
+    waiting: collections.deque[Future[None]] = collections.deque()
+
+    def queue(task: Callable[[], None]) -> None:
+        if not most_waiting:
+            return task()
+        waiting.append(thread.submit(in_this_setting(task)))
+        while waiting and (waiting[0].done() or len(waiting) > most_waiting):
+            waiting.popleft().result()
+
+    with ThreadPoolExecutor(1) as thread:
+        yield queue
+        for future in waiting:
+            future.result()
 
 
 def _progress_bar(stack: ExitStack, label: str, total: int) -> Callable[[int], None]:

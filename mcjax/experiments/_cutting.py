@@ -10,11 +10,12 @@ from mcjax.experiments._schema import Batch
 from mcjax.experiments._task import bytes_per_run
 from mcjax.studies import Job, TailJob
 
-_PIECE_BYTES = 2**26
+_PIECE_BYTES_ON_A_CPU = 2**26
+_COPIES_OF_A_PIECE = 4  # that the host holds while it joins and writes one
 _PIECE_SECONDS = 20
 _MOST_SUMMARIES = 64  # of one job, which is why the disk does not grow with the runs
 _FEWEST_RUNS_ON_A_CPU = 1024  # that keep the hardware busy
-_FEWEST_RUNS_ON_AN_ACCELERATOR = 2**16
+_FEWEST_RUNS_ON_AN_ACCELERATOR = 2**18
 
 
 class Division(NamedTuple):
@@ -52,10 +53,17 @@ def of_ensembles(job: TailJob, batch: Batch, simulation: Simulation) -> Division
     return Division(groups * GROUP_RUNS, groups * GROUP_RUNS, choice.name)
 
 
+def _piece_bytes() -> float:
+    """An accelerator needs large pieces to be busy; its launches are sized apart from them."""
+    if backends.on_cpu():
+        return _PIECE_BYTES_ON_A_CPU
+    return min(backends.free_bytes(), _checks.memory_bytes() / _COPIES_OF_A_PIECE)
+
+
 def _piece_runs(runs: int, run_seconds: float, run_bytes: int) -> int:
     """The size of even pieces that take neither too long nor too much memory."""
     fewest = _FEWEST_RUNS_ON_A_CPU if backends.on_cpu() else _FEWEST_RUNS_ON_AN_ACCELERATOR
     most_for_time = max(_PIECE_SECONDS / run_seconds, fewest)
-    most_for_memory = max(_PIECE_BYTES / run_bytes, 1)
+    most_for_memory = max(_piece_bytes() / run_bytes, 1)
     pieces = math.ceil(runs / min(most_for_time, most_for_memory))
     return math.ceil(runs / pieces)

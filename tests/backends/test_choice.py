@@ -35,7 +35,7 @@ def test_auto_fuses_under_jit_and_vmap_and_leaves_derivatives_to_scan():
     assert jax.jit(run)().backend == "fused"
     sizes = jnp.array([2.0, 3.0])
     for transformed in (jax.jit(jax.vmap(last_gap)), jax.jit(lambda sizes: last_gap(sizes[0]))):
-        assert "python_cpu_callback" in transformed.lower(sizes).as_text()
+        assert f"python_{jax.default_backend()}_callback" in transformed.lower(sizes).as_text()
     expected = [last_gap(a, backend="scan") for a in sizes]
     np.testing.assert_allclose(jax.vmap(last_gap)(sizes), expected, rtol=1e-10)
     slope = (last_gap(2 + 1e-6) - last_gap(2 - 1e-6)) / 2e-6

@@ -71,6 +71,37 @@ def test_the_kernel_runs_under_jit_and_vmap_and_scan_gives_the_derivative(on_the
     assert jax.grad(last_gap)(2.0) == pytest.approx(float(higher - lower) / 2e-6, rel=1e-6)
 
 
+def test_the_carry_is_copied_where_xla_does_not_alias_it(on_the_cpu, driver, monkeypatch):
+    def without_aliases(*arguments, input_output_aliases, **options):
+        return stand_in.as_on_a_gpu(*arguments, **options)
+
+    monkeypatch.setattr(cuda_kernel, "buffer_callback", without_aliases)
+    results = jax.vmap(lambda a: run(a=a, backend="fused"))(jnp.array([3.0, 2.0]))
+    assert_agree(jax.tree.map(lambda array: array[1], results), on_the_cpu)
+
+
+def test_each_launch_gets_its_own_numbers_in_constant_memory(driver):
+    def gaps(scale, backend):
+        H = scale * (np.eye(8) + 0.1)
+        problem = sign_problem(x0=np.ones(8), loss=lambda x, z: x @ H @ x / 2, gap=lambda x: x @ x)
+        return run(problem, backend=backend)["gap"]
+
+    scales = jnp.array([1.0, 0.5])
+    fused, scan = (jax.vmap(lambda scale: gaps(scale, name))(scales) for name in ("fused", "scan"))
+    np.testing.assert_allclose(fused, scan, rtol=1e-9)
+    assert any("ld.const" in ptx for _, ptx, _ in driver._modules.values())
+
+
+@pytest.mark.parametrize(("gigabytes", "fewest", "most"), [(80, 4000, 4000), (0.01, 500, 1400)])
+def test_a_launch_is_as_wide_as_free_memory_allows(driver, monkeypatch, gigabytes, fewest, most):
+    """A run holds 2,400 bytes, of which a launch needs three copies."""
+    monkeypatch.setattr(backends._placement, "free_bytes", lambda: gigabytes * 1e9)
+    problem = sign_problem(x0=np.ones(300), loss=lambda x, z: x @ x, gap=lambda x: x[0])
+    run(problem, runs=4000, steps=10, record=[10], backend="fused")
+    (width,) = {runs for _, runs, _ in driver.launches[TRIAL_LAUNCHES:]}
+    assert fewest <= width <= most
+
+
 def test_lowering_for_cuda_calls_back_on_the_stream_and_an_export_does_not(driver, monkeypatch):
     run()
     monkeypatch.setattr(_functions, "on_host_or_else", mcjax._portable.on_host_or_else)
@@ -146,7 +177,7 @@ SABOTAGES = {
     "a sign": replacing("fsub contract", "fadd contract"),
     "the draws": replacing("xor i32", "or i32"),
     "the last run": replacing(r"(%\w+) = icmp ult i64 (%\w+), %runs", r"\1 = icmp ult i64 \2, 100"),
-    "the last step": replacing(r"add i64 (%\w+), 1\n", r"add i64 \1, 2\n"),
+    "the last step": replacing(r"add i32 (%\w+), 1\n", r"add i32 \1, 2\n"),
 }
 
 

@@ -9,6 +9,7 @@ import pytest
 from jax import lax
 from jax.scipy import special
 
+from mcjax.backends import on_cuda
 from mcjax.compiler import flatten
 from mcjax.compiler.lowering import arrays, indexing, large, lower
 from mcjax.compiler.lowering.blocks import CONTROL
@@ -49,12 +50,16 @@ def assert_close(name, ours, theirs, ulps):
     with np.errstate(all="ignore"):
         allowed = ulps * (info.eps * np.abs(theirs) + info.tiny)
         agree = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+        if on_cuda():  # a GPU keeps the subnormal numbers that the CPU's reference takes for 0
+            agree |= (np.abs(ours) < info.tiny) & (theirs == 0)
         agree |= np.isfinite(theirs) & (np.abs(ours - theirs) <= allowed)
     assert agree.all(), (name, np.flatnonzero(~agree)[:5], ours[~agree][:5], theirs[~agree][:5])
 
 
 def reference(function, *inputs):
-    return jax.jit(jax.vmap(function))(*inputs)
+    """JAX on the CPU. On a GPU, XLA's own division is not rounded correctly."""
+    with jax.default_device("cpu"):
+        return jax.jit(jax.vmap(function))(*inputs)
 
 
 def check(fused, cases, inputs, ulps=lambda name: 0):

@@ -138,7 +138,8 @@ def test_a_file_holds_the_whole_result(tmp_path):
     loaded = mcjax.load(tmp_path / "new" / "r.nc")
     assert_same(loaded, result)
     np.testing.assert_array_equal(loaded.final.average, result.final.average)
-    assert (loaded.settings["key"], loaded.settings["device"]) == ([0, 0], "cpu")
+    assert loaded.settings["key"] == [0, 0]
+    assert loaded.settings["device"] == jax.devices()[0].device_kind
     assert loaded.settings["versions"]["jax"] == jax.__version__
     assert loaded.settings["process"]["method"]["schedule"] == {
         "class": "Harmonic",

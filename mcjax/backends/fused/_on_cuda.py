@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import jax
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import NamedSharding, PartitionSpec
 
 from mcjax.backends import _placement
 from mcjax.backends._contract import Arrays, Cost, Functions
@@ -88,8 +88,8 @@ def drawback_of_loops(program: Program, runs_on_a_card: int = _FEW_RUNS) -> str 
 
 class _CudaExecutable(ScanExecutable):
     def __init__(self, kernel: Kernel, runs: int) -> None:
-        placement = _placement.on_devices(kernel.program, runs)
-        super().__init__(kernel.program, placement, _sharded(kernel, placement.over_runs.mesh))
+        placement = _placement.on_devices(kernel.program, runs, kernel.launch_bytes)
+        super().__init__(kernel.program, placement, _sharded(kernel, placement.over_runs))
         self._kernel = kernel
 
     def traced(self, *, may_fall_back: bool) -> Functions:
@@ -99,11 +99,12 @@ class _CudaExecutable(ScanExecutable):
 
 
 @functools.lru_cache(32)
-def _sharded(kernel: Kernel, mesh: Mesh) -> Callable[..., Arrays]:
+def _sharded(kernel: Kernel, over_runs: NamedSharding) -> Callable[..., Arrays]:
     """Each card launches the kernel for its share of the runs."""
     whole = PartitionSpec()
-    by_runs = PartitionSpec(*mesh.axis_names)
+    by_runs = over_runs.spec
     arguments = whole, by_runs, by_runs, whole, whole
-    return jax.jit(
-        jax.shard_map(kernel, mesh=mesh, in_specs=arguments, out_specs=by_runs, check_vma=False)
+    launches = jax.shard_map(
+        kernel, mesh=over_runs.mesh, in_specs=arguments, out_specs=by_runs, check_vma=False
     )
+    return jax.jit(launches, out_shardings=over_runs)

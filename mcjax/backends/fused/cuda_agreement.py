@@ -25,11 +25,13 @@ class Stretch:
 
     Attributes:
         from_nearby: What it made of a nudged carry, which shows how the step magnifies rounding.
+        coarsest: The unit of rounding of the narrowest floats that the step computes with.
     """
 
     before: list[np.ndarray]
     after: list[np.ndarray]
     from_nearby: list[np.ndarray]
+    coarsest: float
 
     @property
     def has_moved(self) -> bool:
@@ -59,7 +61,8 @@ class Stretch:
         # The remainder of a compensated sum is the rounding error of another array like it.
         is_remainder = _distance(0, new) <= largest_rounding
         rounding = max(largest_rounding if is_remainder else own_rounding, _distance(new, nearby))
-        return eps ** (1 / 3) * _distance(old, new) + _ROUNDINGS * rounding
+        moved = _distance(np.where(np.isfinite(old), old, 0), new)  # a peak begins at -inf
+        return max(eps, self.coarsest) ** (1 / 3) * moved + _ROUNDINGS * rounding
 
 
 def _distance(one: np.ndarray | float, other: np.ndarray) -> float:

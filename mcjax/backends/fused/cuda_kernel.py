@@ -1,6 +1,7 @@
 """A CUDA kernel as a JAX function, launched on XLA's own stream and buffers."""
 
 import functools
+import math
 from typing import Any, Protocol
 
 import jax
@@ -10,8 +11,8 @@ from jax.experimental.buffer_callback import buffer_callback
 
 from mcjax._host import as_words, from_host
 from mcjax.backends._contract import Array, Arrays, Step
-from mcjax.backends.fused.cuda_driver import DeviceFunction, DriverError
-from mcjax.compiler import ALIGNMENT, CudaTarget, Program, generate, runs_last
+from mcjax.backends.fused.cuda_driver import DeviceFunction, DriverError, Transfer
+from mcjax.compiler import ALIGNMENT, Constants, CudaTarget, Program, generate, runs_last
 
 _CACHED_KERNELS = 32
 
@@ -20,6 +21,7 @@ class Buffer(Protocol):
     """What a callback gets for an array on a card."""
 
     shape: tuple[int, ...]
+    dtype: np.dtype
     __cuda_array_interface__: dict[str, Any]
 
 
@@ -41,11 +43,18 @@ class Kernel:
         self._function = DeviceFunction(self.assembly)
         self._temporaries = code.step.temporaries
         self._runs_last = runs_last(code.step)
+        self._constants = Constants(code.step).copies
 
     @property
     def spilled_bytes(self) -> int:
         """What a thread keeps outside its registers. Only a launch finds that out."""
         return self._function.local_bytes
+
+    @property
+    def launch_bytes(self) -> int:
+        """What a launch needs for one run: its arrays in the kernel's layout, and the result."""
+        arrays = *self.program.data, *self.program.carry
+        return 2 * sum(var.nbytes for var in arrays) + sum(self._temporaries)
 
     def __call__(
         self, shared: Arrays, data: Arrays, carry: Arrays, start: Step, stop: Step
@@ -83,10 +92,23 @@ class Kernel:
         outputs: list[Buffer],
         *inputs: Buffer,
     ) -> None:
-        """The outputs begin as the carry, whose buffers they are."""
+        """Advance the carry in the outputs.
+
+        They are usually the carry's own buffers. XLA does not promise that, and under `vmap` it
+        may hand over others, which must then be filled first.
+        """
         *tables, ends = inputs
+        carry = [
+            Transfer(_address(given), _address(output), _size(given))
+            for given, output in zip(tables[read_only:], outputs)
+            if _address(given) != _address(output) and _size(given)
+        ]
+        constants = [
+            Transfer(_address(tables[table]), copy.place, copy.size)
+            for table, copy in self._constants.items()
+        ]
         addresses = [_address(buffer) for buffer in (ends, *tables[:read_only], *outputs)]
-        self._function.launch(context.stream, runs, addresses)
+        self._function.launch(context.stream, runs, addresses, carry, constants)
 
     def _check_shapes(self, arrays: Arrays, runs: int) -> None:
         """The kernel trusts these, and a stray access would end JAX's use of the card."""
@@ -99,6 +121,10 @@ class Kernel:
 
 
 kernel = functools.lru_cache(_CACHED_KERNELS)(Kernel)
+
+
+def _size(buffer: Buffer) -> int:
+    return math.prod(buffer.shape) * buffer.dtype.itemsize
 
 
 def _address(buffer: Buffer) -> int:

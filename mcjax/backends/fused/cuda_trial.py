@@ -67,12 +67,14 @@ def _compare(executable: Executable, program: Program, arguments: Arrays) -> boo
             carry = step(shared, data, program.k.dtype.type(k), carry)
         return carry
 
+    types = {var.dtype for equation in program.step.walk() for var in equation.outputs}
+    coarsest = float(np.finfo(np.float32 if np.dtype(np.float32) in types else np.float64).eps)
     has_moved = False
     for start, stop in itertools.pairwise(_EDGES):
         found = executable.advance(shared, data, carry, start, stop)
         expected = by_scan(carry, start, stop)
         from_nearby = by_scan([nudged(array, rng) for array in carry], start, stop)
-        stretch = Stretch(*map(_as_rows, (carry, expected, from_nearby)))
+        stretch = Stretch(*map(_as_rows, (carry, expected, from_nearby)), coarsest)
         if differing := stretch.differing_runs(_as_rows(found)):
             raise FailedTrial(
                 f"gave other numbers on the {executable.device} as a kernel than by scan, in "

@@ -21,6 +21,8 @@ _ELEMENTS_OF_OVERHEAD = 100
 _WORK_OF_AN_ELEMENT = {"threefry2x32": 15, "erf_inv": 50}
 _TYPICAL_ITERATIONS = 8  # of a while loop
 
+_LIVE_FOOTPRINTS = 4  # XLA's unrolled loops keep the values of several steps
+
 
 class Scan:
     name = "scan"
@@ -32,7 +34,8 @@ class Scan:
     def compile(self, program: Program, runs: int, threads: int) -> "ScanExecutable":
         if _placement.on_cpu() and len(_placement.devices()) == 1:
             return ScanExecutable(program, _placement.on_threads(program, runs, threads))
-        return ScanExecutable(program, _placement.on_devices(program, runs))
+        step_bytes = _LIVE_FOOTPRINTS * _placement.footprint(program, program.step)
+        return ScanExecutable(program, _placement.on_devices(program, runs, step_bytes))
 
 
 class ScanExecutable:
@@ -77,7 +80,16 @@ class ScanExecutable:
 
     def _spread(self, arrays: PyTree) -> PyTree:
         """Arrays that lay anywhere else would make XLA compile again."""
-        return jax.device_put(arrays, self._placement.over_runs)
+        sharding = self._placement.over_runs
+        leaves, structure = jax.tree.flatten(arrays)
+        # `device_put` takes as long for an array that is in place as for one that it moves.
+        astray = {
+            place: leaf
+            for place, leaf in enumerate(leaves)
+            if not (isinstance(leaf, jax.Array) and leaf.committed and leaf.sharding == sharding)
+        }
+        moved = jax.device_put(astray, sharding) if astray else {}
+        return structure.unflatten(moved.get(place, leaf) for place, leaf in enumerate(leaves))
 
 
 class _FirstCallAlone:

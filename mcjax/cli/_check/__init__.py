@@ -19,6 +19,7 @@ CASES: dict[str, Case] = {
     "draws": _exact.draws,
     "table": _exact.table,
     "under jit": _exact.table_under_jit,
+    "under vmap": _exact.closed_form_under_vmap,
     "Markov mean": _means.markov_mean,
     "long run": _means.long_run,
 }

@@ -14,6 +14,7 @@ from mcjax.cli._check._subject import SEED, Subject
 
 # They start at no round number, and fill neither the last vector nor the last block of threads.
 _RUNS = range(5, 1008)
+_ALIGNED_RUNS = range(1024)  # XLA hands a kernel a slice of a buffer only if it is aligned
 _RECORD = (3, 200)
 _STEPS = _RECORD[-1]
 _ROUNDING = 256  # in units of the last place: more than one for each step
@@ -26,6 +27,14 @@ def closed_form(subject: Subject) -> Measurement:
     """Gradient descent against the product of its contractions."""
     gaps = _descend(subject)["gap"]
     return Measurement([_up_to_rounding("gap", _exact_gap(np.array(_RECORD)), gaps, subject)])
+
+
+def closed_form_under_vmap(subject: Subject) -> Measurement:
+    """The same from several starts at once, where XLA may give a kernel other buffers to fill."""
+    starts = np.array([1.0, 2.0, 3.0], subject.precision)
+    gaps = jax.jit(jax.vmap(lambda x0: _descend(subject, x0, _ALIGNED_RUNS)["gap"]))(starts)
+    expected = starts[:, None, None] ** 2 * _exact_gap(np.array(_RECORD))
+    return Measurement([_up_to_rounding("gap", expected, gaps, subject)])
 
 
 def envelope_peaks(subject: Subject) -> Measurement:
@@ -44,13 +53,13 @@ def envelope_peaks(subject: Subject) -> Measurement:
     )
 
 
-def _descend(subject: Subject) -> mcjax.Result:
+def _descend(subject: Subject, x0: ArrayLike = 1.0, runs: range = _RUNS) -> mcjax.Result:
     problem = mcjax.Problem(
-        mcjax.chains.iid(1), x0=1.0, loss=lambda x, z: x**2 / 2, gap=lambda x: x**2 / 2
+        mcjax.chains.iid(1), x0=x0, loss=lambda x, z: x**2 / 2, gap=lambda x: x**2 / 2
     )
     method = mcjax.sgd(mcjax.schedules.harmonic(1.0, _K0))
     envelopes = {"1/k": lambda k: 1 / k}
-    return subject.simulate(problem, method, runs=_RUNS, record=_RECORD, envelopes=envelopes)
+    return subject.simulate(problem, method, runs=runs, record=_RECORD, envelopes=envelopes)
 
 
 def _exact_gap(k: np.ndarray) -> np.ndarray:
