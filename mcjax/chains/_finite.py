@@ -228,7 +228,7 @@ def is_independent(chain: Chain | ControlledChain) -> bool:
 
 
 def _sticky_analysis(law: int | ArrayLike, stay: float) -> StickyAnalysis:
-    law = _alignment.numbered(law)
+    law = _alignment.numbered(_alignment.dense("law", law))
     if np.ndim(law) == 0:
         n = _checks.count("The number of states", law, most=_MOST_STATES)
         probabilities = np.full(n, 1 / n)
@@ -240,10 +240,20 @@ def _sticky_analysis(law: int | ArrayLike, stay: float) -> StickyAnalysis:
 def _start_law(start: Start, analysis: Analysis) -> Law:
     if isinstance(start, str):
         _checks.one_of("start", start, ["stationary"])
-        return Law(analysis.stationary)
+        return Law(_stationary_start(analysis))
+    start = _alignment.by_state("start", start, analysis.labels)
     if np.ndim(start) == 0:
         point_mass = np.zeros(analysis.n)
         point_mass[_checks.count("start", start, least=0, most=analysis.n - 1)] = 1
         return Law(point_mass)
-    start = _alignment.by_state("start", start, analysis.labels)
     return Law(_checks.law("start", start, analysis.n))
+
+
+def _stationary_start(analysis: Analysis) -> np.ndarray:
+    try:
+        return analysis.stationary
+    except InputError as error:
+        hint = "" if analysis.labels is None else " `--start` takes a label, `start=` a position."
+        raise type(error)(
+            f"{error} Give `start` a state or a probability vector to run the chain as it is.{hint}"
+        ) from None

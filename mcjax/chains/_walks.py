@@ -187,6 +187,7 @@ def _simple_moves(graph: Graph, weighted: bool) -> sparse.csr_array:
     if components > 1:
         raise InputError(
             f"The graph is not connected: it has {components} components, the largest with "
-            f"{np.bincount(component_of_node).max()} of {n} nodes. Keep one component."
+            f"{np.bincount(component_of_node).max()} of {n} nodes. Keep one component, in which "
+            "every node can reach every other."
         )
     return normalize_rows(matrix) if n > 1 else sparse.csr_array([[1.0]])

@@ -1,10 +1,14 @@
 """What to warn of when SGD's step sizes do not suit a problem's curvatures."""
 
-import math
+import contextlib
 
-from mcjax import methods
+import numpy as np
+from scipy import linalg
+
+from mcjax import _keys, methods
 from mcjax.core import Method
 from mcjax.problems._facts import NO_GRADIENT, Facts
+from mcjax.theory import round_down, round_up
 
 
 def step_size_cautions(facts: Facts, method: Method, steps: int) -> list[str]:
@@ -21,15 +25,38 @@ def step_size_cautions(facts: Facts, method: Method, steps: int) -> list[str]:
     return [caution for caution in cautions if caution is not None]
 
 
+def mean_square_curvature(matrices: np.ndarray, weights: np.ndarray) -> float:
+    """One over a step size at which independent steps I - size A_z contract in mean square.
+
+    The weighted mean of the matrices must be stable. Symmetric, positive semi-definite matrices
+    give at most their largest norm; those that expand or rotate can give far more.
+    """
+    mean = np.tensordot(weights, matrices, 1)
+    identity = np.eye(len(mean))
+    norms = [identity]
+    if np.abs(mean - mean.T).max() > 1e-8 * np.abs(mean).max():
+        norms.append(linalg.solve_continuous_lyapunov(mean.T, identity))
+    found = []
+    for norm in norms:
+        spread = np.tensordot(weights, matrices.mT @ norm @ matrices, 1)
+        with contextlib.suppress(linalg.LinAlgError):  # the mean does not contract in this norm
+            found.append(linalg.eigvalsh(spread, (mean.T @ norm + norm @ mean) / 2)[-1])
+    return float(min(found, default=0))
+
+
 def _of_conditioning(facts: Facts, sizes: methods.PowerLaw, steps: int) -> str | None:
     condition_number = facts.largest_curvature / facts.mu
     if sizes.b == 0 or condition_number <= max(100, steps / 20):
         return None
+    enough = round_up(20 * condition_number)
+    longer = f"Run {enough:,.0f} steps or more."
+    if enough > _keys.MOST_STEPS:
+        longer = "No run can be long enough."
     return (
         f"The conditioning is the trouble: the largest curvature is {condition_number:.2g} "
-        f"times mu, so 1/k decay sets in only well after {2 * condition_number:.2g} steps, "
-        f"and the horizon is {steps:,}. Standardize the features, or run longer."
-    )
+        f"times mu, so the final rate sets in only well after {2 * condition_number:.2g} steps, "
+        f"and the horizon is {steps:,}. {longer} {facts.conditioning_remedy}"
+    ).rstrip()
 
 
 def _of_small_steps(facts: Facts, sizes: methods.PowerLaw) -> str | None:
@@ -42,9 +69,11 @@ def _of_small_steps(facts: Facts, sizes: methods.PowerLaw) -> str | None:
         effects.append("the PL theorems need a*mu >= 2")
     if not effects:
         return None
+    a = round_up(2 / facts.mu)
     return (
         f"a*mu = {sizes.a * facts.mu:.3g} is too small: {', and '.join(effects)}. "
-        f"Take a >= {_round_up(2 / facts.mu):g}."
+        f"Take a >= {a:g} and k0 >= {round_up(a * facts.safe_curvature):g}, and raise k0 in "
+        "proportion to a, so that the first steps stay stable."
     )
 
 
@@ -53,16 +82,12 @@ def _of_large_steps(facts: Facts, sizes: methods.PowerLaw) -> str | None:
     first_size = sizes.a / sizes.k0**sizes.b
     if first_size * curvature <= 2:
         return None
-    mend = "less"
     if sizes.b >= 0.1:  # with a slower decay, no k0 of a sensible size would help
-        mend = f"k0 >= {_round_up((sizes.a * curvature) ** (1 / sizes.b)):g}"
+        remedy = f"k0 >= {round_up((sizes.a * facts.safe_curvature) ** (1 / sizes.b)):g}"
+    else:
+        name = "a step size" if sizes.b == 0 else "a"
+        remedy = f"{name} <= {round_down(sizes.k0**sizes.b / facts.safe_curvature):g}"
     return (
         f"The first steps can blow up: the step size starts at {first_size:.3g}, above "
-        f"2 / (largest curvature) = {2 / curvature:.3g}. Take {mend}."
+        f"2 / (largest curvature) = {2 / curvature:.3g}. Take {remedy}."
     )
-
-
-def _round_up(value: float) -> float:
-    """To three significant digits."""
-    unit = 10.0 ** (math.floor(math.log10(value)) - 2)
-    return math.ceil(value / unit - 1e-9) * unit

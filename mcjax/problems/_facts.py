@@ -46,6 +46,9 @@ class Facts:
         f_star: The least value of the objective, if it is known.
         mu: The least curvature, which sets the default step size. It need not be certified.
         largest_curvature: That of a single sample, which limits the first steps.
+        find_mean_square_curvature: One over a step size that is stable in mean square for
+            independent samples. Noise that grows with x can put it above `largest_curvature`.
+        find_conditioning_remedy: From largest_curvature / mu, a sentence on how to lower it.
         local_mu: The least curvature at the optimum, which sets the rate, if it is known.
         find_constants: The constants of the PL theorems.
         is_certified: Whether they are proved, and not just declared.
@@ -65,6 +68,8 @@ class Facts:
     f_star: float | None
     mu: float
     largest_curvature: float
+    find_mean_square_curvature: Callable[[], float] | None = None
+    find_conditioning_remedy: Callable[[float], str] | None = None
     local_mu: float | None = None
     find_constants: Callable[[], Constants]
     is_certified: bool = True
@@ -82,6 +87,19 @@ class Facts:
     @cached_property
     def constants(self) -> Constants:
         return self.find_constants()
+
+    @cached_property
+    def safe_curvature(self) -> float:
+        """One over the largest first step size to recommend."""
+        if self.find_mean_square_curvature is None:
+            return self.largest_curvature
+        return max(self.largest_curvature, self.find_mean_square_curvature())
+
+    @cached_property
+    def conditioning_remedy(self) -> str:
+        if self.find_conditioning_remedy is None:
+            return ""
+        return self.find_conditioning_remedy(self.largest_curvature / self.mu)
 
     @cached_property
     def recursion(self) -> LinearRecursion:
@@ -110,7 +128,8 @@ def mixing_facts(chain: FiniteChain) -> MixingFacts:
     if analysis.period > 1:
         cautions.append(
             f"The chain is periodic, with period {analysis.period}: it never mixes, and the "
-            "theorems do not apply. Let it stay put sometimes, as a lazy walk does."
+            "theorems do not apply. With P its `analysis.matrix`, the lazy chain "
+            "chains.finite((P + I) / 2) has the same stationary distribution and is aperiodic."
         )
     statement = (
         f"a chain that mixes (it has period {analysis.period} and "

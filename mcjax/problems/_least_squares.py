@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from mcjax import _alignment, _checks
 from mcjax._errors import InputError, warn
 from mcjax.problems import _rank
+from mcjax.theory import round_up
 
 
 class NoiseBound(NamedTuple):
@@ -36,6 +37,7 @@ class LeastSquares:
 
     def __init__(self, features: ArrayLike, targets: ArrayLike, weight: float = 1.0) -> None:
         self.features, self.targets = regression_data(features, targets)
+        self.weight = weight
         rows, self.d = self.features.shape
         self.rank = _feature_rank(self.features)
         factors = _rank.factor(self.features, self.rank)
@@ -46,7 +48,10 @@ class LeastSquares:
             self.mu = float(np.linalg.norm(self.inverse_root, 2) ** -2)
             self.L = float(np.linalg.norm(self.root, 2) ** 2)
         if self.mu == 0 or np.isinf(self.L):
-            raise InputError("The squares of the features are beyond float64. Standardize them.")
+            raise InputError(
+                "The squares of the features are beyond float64. Divide each column by its "
+                "largest absolute value."
+            )
         self.mu = min(self.mu, self.L)  # where they are equal, rounding can swap them
         self.x_star = factors.inverse_root @ (factors.basis.T @ self.targets)
         self.errors = self.features @ self.x_star - self.targets
@@ -60,6 +65,20 @@ class LeastSquares:
         leverage = np.sum((self.features @ self.inverse_root) ** 2, axis=1)
         return affine_noise(self.squared_norms * leverage, self.squared_norms * self.errors**2)
 
+    def conditioning_remedy(self, condition_number: float) -> str:
+        """The advice to standardize the features, if that would halve the condition number."""
+        columns = self.features / _rank.units(np.abs(self.features).max(axis=0))  # no overflow
+        varies = np.ptp(columns, axis=0) > 0
+        centred = columns[:, varies] - columns[:, varies].mean(axis=0)
+        standardized = np.c_[centred / centred.std(axis=0), self.features[:, ~varies]]
+        singular = np.linalg.svd(standardized, compute_uv=False)
+        least = singular[singular > _rank.rank_tolerance(standardized) * singular[0]][-1]
+        mu = self.weight * least**2 / len(standardized)
+        lowered = np.sum(standardized**2, axis=1).max() / mu
+        if lowered > condition_number / 2:
+            return ""
+        return f"Standardize the features to lower that ratio to {round_up(lowered):g} or less."
+
     def sure_gap(self, x0: np.ndarray) -> float:
         """A level that no run exceeds. If the fit is exact, no short step moves away from x*."""
         if self.errors.any():
@@ -71,7 +90,7 @@ class LeastSquares:
 def regression_data(features: ArrayLike, targets: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """X and y as finite float64 arrays, with their rows matched."""
     targets = _alignment.like("targets", targets, "features", _alignment.row_labels(features))
-    features = _checks.finite_array("features", features, 2)
+    features = _checks.finite_array("features", _alignment.dense("features", features), 2)
     targets = _checks.finite_array("targets", targets, 1)
     if len(features) != len(targets):
         raise InputError(f"features has {len(features)} rows, but targets has {len(targets)}.")
@@ -98,6 +117,7 @@ def quadratic_gap(root: np.ndarray, x_star: np.ndarray) -> Callable[[jax.Array],
 
 def start_or_zero(name: str, given: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray:
     """A start of this shape. One number stands for all entries, and None for zero."""
+    given = _alignment.dense(name, given)
     array = np.zeros(shape) if given is None else _checks.finite_array(name, given)
     if array.shape not in ((), shape):
         raise InputError(f"{name} must have shape {shape}; got {array.shape}.")

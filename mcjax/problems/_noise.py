@@ -123,8 +123,11 @@ def with_noise(
         own = facts.find_limit()
         return own._replace(covariance=own.covariance + variance * C / d * np.eye(d))
 
+    # By the PL inequality, the noise's variance grows at most like this multiple of |grad f|^2.
+    growth = (variance if has_variance else 1) * (A + B / (2 * facts.mu))
     noisy = dataclasses.replace(
         facts,
+        find_mean_square_curvature=lambda: facts.safe_curvature + growth * facts.largest_curvature,
         find_constants=find_constants,
         hypotheses=facts.hypotheses + hypotheses,
         cautions=facts.cautions + cautions,

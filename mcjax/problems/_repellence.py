@@ -77,6 +77,8 @@ def _without_the_chain(problem: ReadyProblem) -> Facts:
         f_star=own.f_star,
         mu=own.mu,
         largest_curvature=own.largest_curvature,
+        find_mean_square_curvature=own.find_mean_square_curvature,
+        find_conditioning_remedy=own.find_conditioning_remedy,
         local_mu=own.local_mu,
         find_constants=lambda: dataclasses.replace(own.constants, t=None),
         is_certified=own.is_certified,

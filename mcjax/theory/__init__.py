@@ -13,6 +13,8 @@ from mcjax.theory._linear import Average as Average
 from mcjax.theory._linear import LinearRecursion as LinearRecursion
 from mcjax.theory._linear import long_run_covariance as long_run_covariance
 from mcjax.theory._moves import MoveAnalysis as MoveAnalysis
+from mcjax.theory._rounding import round_down as round_down
+from mcjax.theory._rounding import round_up as round_up
 from mcjax.theory._stochastic import ROUNDING as ROUNDING
 from mcjax.theory._stochastic import Matrix as Matrix
 from mcjax.theory._stochastic import has_one_way_moves as has_one_way_moves

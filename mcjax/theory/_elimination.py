@@ -21,7 +21,7 @@ def banded(matrix: sparse.csr_array, width: int) -> np.ndarray:
     if 2 * width >= n:
         return matrix.toarray()
     size = n * (2 * width + 1)
-    _checks.fits_in_memory("The stationary law", 8.0 * size, "Give `start` a state or a law.")
+    _checks.fits_in_memory("The stationary law", 8.0 * size, "Use a chain with fewer states.")
     storage = np.zeros(size)
     view = as_strided(storage, (n, n), (2 * width * storage.itemsize, storage.itemsize))
     moves = matrix.tocoo()

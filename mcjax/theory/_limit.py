@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 from mcjax import _checks
 from mcjax._errors import InputError, warn
 
+_RESCALE = "Change to coordinates in which the curvatures are closer, as by whitening the features."
+
 
 @dataclass(frozen=True, eq=False)
 class LimitLaw:
@@ -92,9 +94,9 @@ def limit_law(
     _check_step_sizes(mu=mu, a=a, b=b)
     curvatures, basis = np.linalg.eigh(hessian)
     if mu < 1e-13 * len(curvatures) * curvatures[-1]:
-        raise InputError("The limit law is lost to rounding at this conditioning. Standardize.")
+        raise InputError(f"The limit law is lost to rounding at this conditioning. {_RESCALE}")
     if mu < 1e-11 * curvatures[-1]:
-        warn("At this conditioning, rounding leaves the limit law only a few digits. Standardize.")
+        warn(f"At this conditioning, rounding leaves the limit law only a few digits. {_RESCALE}")
     is_curved = curvatures > mu / 2
     curvatures = curvatures[is_curved]
     basis = basis[:, is_curved]
@@ -124,7 +126,7 @@ def averaged_covariance(jacobian: np.ndarray, covariance: np.ndarray) -> np.ndar
     if np.linalg.cond(jacobian) > 1e13:
         raise InputError(
             "The mean field's matrix is singular to rounding, so the average has no limit "
-            "covariance. Drop dependent features, or standardize."
+            f"covariance. Drop the coordinates that others determine. {_RESCALE}"
         )
     product = np.linalg.solve(jacobian, np.linalg.solve(jacobian, covariance).T)
     return (product + product.T) / 2

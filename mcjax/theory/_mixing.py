@@ -89,7 +89,10 @@ def mixing(chain: _HasAnalysis | Analysis | Matrix, *, least: bool = False) -> M
     if not analysis.mixes or analysis.spectral_gap < 1e-12:
         raise InputError("The chain is periodic or reducible, or mixes too slowly for float64.")
     if np.abs(n * analysis.stationary - 1).max() > 1e-8:
-        raise InputError("The chain's stationary law is not uniform. Use a Metropolis walk.")
+        raise InputError(
+            "The chain's stationary law is not uniform. Use chains.metropolis_walk with its "
+            "default target."
+        )
     lam = 1 - analysis.spectral_gap / 2
     is_closed_form = isinstance(analysis, StickyAnalysis | CycleAnalysis)
     if is_closed_form or abs(analysis.matrix - analysis.matrix.T).max() < 1e-15:

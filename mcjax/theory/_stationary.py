@@ -110,5 +110,5 @@ def _by_iteration(matrix: sparse.csr_array) -> np.ndarray:
             return laws[:, 0]
     raise TooLargeError(
         f"The stationary law of this slow, non-reversible chain on {n:,} states is too costly "
-        "to compute. Give `start` a state or a law."
+        "to compute."
     )

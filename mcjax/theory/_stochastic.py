@@ -15,12 +15,13 @@ _FLOAT32_ROUNDING = 1e-6  # what float32 storage does to a sum
 
 def square_matrix(name: str, value: Matrix) -> sparse.csr_array:
     """A non-negative square matrix as a CSR array without stored zeros."""
-    if sparse.issparse(value):
+    if sparse.issparse(value) and np.ndim(value) == 2:
         entries = sparse.coo_array(value)
         weights = _checks.real_array(name, entries.data)
         matrix = sparse.csr_array((weights, entries.coords), shape=entries.shape)
     else:
-        matrix = sparse.csr_array(_checks.finite_array(name, _alignment.square(name, value), 2))
+        value = _alignment.dense(name, _alignment.square(name, value))
+        matrix = sparse.csr_array(_checks.finite_array(name, value, 2))
     n = state_count(matrix)
     if matrix.shape != (n, n):
         raise InputError(f"{name} must be square; got shape {matrix.shape}.")
@@ -48,6 +49,11 @@ def stochastic_matrix(value: Matrix) -> sparse.csr_array:
         raise InputError(
             f"The transition matrix looks column-stochastic: its columns sum to 1, but row {row} "
             f"sums to {sums[row]:.6g}. Row z must be the law of the next state: pass the transpose."
+        )
+    if sums.min() == 0:
+        raise InputError(
+            f"Each row of the transition matrix must sum to 1, but row {sums.argmin()} sums to 0. "
+            "For an absorbing or terminal state, put 1 on the diagonal."
         )
     if row_error > ROUNDING:
         raise InputError(

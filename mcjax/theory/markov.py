@@ -90,10 +90,9 @@ class Analysis:
         if len(self.closed_classes) > 1:
             labels = range(self.n) if self.labels is None else self.labels
             named = ", ".join(_braces(states, labels) for states in self.closed_classes[:5])
-            hint = "" if self.labels is None else " `--start` takes a label, `start=` a position."
             raise InputError(
                 f"The chain has no unique stationary law: it has {len(self.closed_classes)} "
-                f"closed classes ({named}). Give `start` a state or a law, or keep one class.{hint}"
+                f"closed classes ({named}). Keep one class."
             )
         (states,) = self.closed_classes
         law = np.zeros(self.n)

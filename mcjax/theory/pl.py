@@ -15,6 +15,7 @@ from mcjax import _checks
 from mcjax._errors import InputError
 from mcjax.theory._limit import LimitLaw
 from mcjax.theory._linear import LinearRecursion
+from mcjax.theory._rounding import round_up
 
 __all__ = [
     "Bound",
@@ -308,7 +309,8 @@ class _Setting:
         self.a_mu = self.mu * self.a
         if self.a_mu < 2 - 1e-9:
             raise InputError(
-                f"The theorems need a*mu >= 2; got {self.a_mu:.4g}. Take a >= {2 / self.mu:.6g}."
+                f"The theorems need a*mu >= 2; got {self.a_mu:.4g}. Take a >= "
+                f"{round_up(2 / self.mu):g}, and k0 no less than the `k0_min` of the bound for it."
             )
         self.Q = math.e * self.a**2 * self.C * self.L
         self.k_step = _step_threshold(constants, self.a)

@@ -92,8 +92,8 @@ def test_runs_approach_q_star_and_no_other_table(epsilon):
 def test_entries_that_stay_unvisited_are_warned_of():
     with pytest.warns(mcjax.SimulationWarning, match="never takes action 1 in state 0"):
         problems.q_learning(WORLD, DISCOUNT, policy=np.eye(2)[[0, 0, 0, 0]])
-    with pytest.warns(mcjax.SimulationWarning, match="2 classes"):
-        problems.q_learning(problems.mdp([[0.5, 0.5], [0, 1]], [1, 0]), DISCOUNT)
+    with pytest.warns(mcjax.SimulationWarning, match="leave state 0 for good"):
+        problems.q_learning(problems.mdp([[0.5, 0.5], [0, 1]], [0, 1]), DISCOUNT)
 
 
 @pytest.mark.parametrize(

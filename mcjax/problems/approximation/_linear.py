@@ -12,6 +12,7 @@ from mcjax import _alignment, _checks
 from mcjax._errors import InputError
 from mcjax.chains import FiniteChain, Transitions, check_finite
 from mcjax.core import Chain
+from mcjax.problems._cautions import mean_square_curvature
 from mcjax.problems._facts import NO_GRADIENT, Facts, Field, Linearization
 from mcjax.problems._least_squares import start_or_zero
 from mcjax.problems._ready import CatalogueProblem, ReadyProblem
@@ -39,6 +40,7 @@ class Samples(NamedTuple):
     residuals: np.ndarray  # the field at x*, as (n, d)
     largest_norm: float  # of any A_z
     find_matrices: Callable[[], np.ndarray]  # A_z, as (n, d, d), which may be too large to form
+    find_mean_square_curvature: Callable[[], float] | None = None  # as in `Facts`
 
 
 def linear(
@@ -90,11 +92,8 @@ def linear(
 
     law = analysis.stationary
     matrices = A[rows]
-    root = stable_root(
-        np.tensordot(law, matrices, 1),
-        law @ b[rows],
-        mend="The field is A x - b, and the method moves against it: check the sign of A.",
-    )
+    mean_matrix = np.tensordot(law, matrices, 1)
+    root = stable_root(mean_matrix, law @ b[rows], find_remedy=lambda: _if_unstable(mean_matrix))
     residuals = A @ root.x_star - b
     of_row = affine_field(np.concatenate([A, residuals[..., None]], axis=2), root.x_star)
 
@@ -108,19 +107,22 @@ def linear(
         residuals[rows],
         largest_norm=np.linalg.norm(matrices, 2, axis=(1, 2)).max(),
         find_matrices=lambda: matrices,
+        find_mean_square_curvature=lambda: mean_square_curvature(matrices, law),
     )
     field = of_pair if isinstance(chain, Transitions) else of_row
     return linear_problem(chain, field, root, samples, x0)
 
 
-def stable_root(mean_matrix: np.ndarray, mean_offset: np.ndarray, *, mend: str) -> Root:
+def stable_root(
+    mean_matrix: np.ndarray, mean_offset: np.ndarray, *, find_remedy: Callable[[], str]
+) -> Root:
     """The zero of the mean field, if small steps lead to it."""
     eigenvalues = np.linalg.eigvals(mean_matrix)
     least = eigenvalues[eigenvalues.real.argmin()]
-    if least.real <= _ROUNDING * np.abs(eigenvalues).max():
+    if not _is_stable(eigenvalues):
         raise InputError(
             f"The stationary mean of A is not stable: it has the eigenvalue {least:.3g}, and "
-            f"every real part must be positive, by more than rounding. {mend}"
+            f"every real part must be positive, by more than rounding. {find_remedy()}"
         )
     return Root(np.linalg.solve(mean_matrix, mean_offset), mean_matrix, eigenvalues)
 
@@ -161,6 +163,7 @@ def linear_problem(
         mu=mu,
         local_mu=mu,
         largest_curvature=float(max(samples.largest_norm, stiffness)),
+        find_mean_square_curvature=samples.find_mean_square_curvature,
         find_constants=lambda: Constants(d=d),
         hypotheses=(NO_GRADIENT,),
         field=field,
@@ -168,6 +171,22 @@ def linear_problem(
         find_limit=find_limit,
     )
     return CatalogueProblem(chain, facts, x0=first, grad=without_noise(field), gap=gap)
+
+
+def _is_stable(eigenvalues: np.ndarray) -> bool:
+    return np.real(eigenvalues).min() > _ROUNDING * np.abs(eigenvalues).max()
+
+
+def _if_unstable(mean_matrix: np.ndarray) -> str:
+    """What to do with a mean field that small steps do not bring to its zero."""
+    on_purpose = (
+        "To study such a field, which has no exact answers, pass JAX arrays to "
+        "mcjax.Problem(chain, x0=x0, grad=lambda x, z, key: jnp.dot(A[z], x) - b[z], "
+        "gap=lambda x: jnp.sum(x**2))."
+    )
+    if not _is_stable(np.linalg.eigvals(-mean_matrix)):
+        return on_purpose
+    return f"{on_purpose} If your update is x + size (A x - b), with a plus, pass -A and -b."
 
 
 def _check_coefficients(
@@ -188,9 +207,7 @@ def _check_coefficients(
     return A.reshape(-1, d, d), b.reshape(-1, d)
 
 
-def _by_pair(name: str, value: _alignment.MaybePandas, states: FiniteChain) -> ArrayLike:
-    """A DataFrame with both its rows and its columns in the order of the states."""
-    if _alignment.column_labels(value) is None:
-        return value
+def _by_pair(name: str, value: _alignment.AnyArray, states: FiniteChain) -> ArrayLike:
+    """The value with both of its leading axes in the order of the states."""
     by_rows = _alignment.by_state(name, value, states.analysis.labels)
-    return _alignment.by_state(name, by_rows.T, states.analysis.labels).T
+    return _alignment.by_state(name, by_rows, states.analysis.labels, axis=1)

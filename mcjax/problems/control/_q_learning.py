@@ -5,17 +5,16 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _alignment, _checks, methods
+from mcjax import _checks, methods
 from mcjax._bits import threshold
 from mcjax._errors import InputError, warn
-from mcjax._jax import as_pytree, look_up
+from mcjax._jax import as_pytree
 from mcjax.core import Chain, ControlledChain, Method, Oracle, Problem, Schedule
 from mcjax.methods import CompensatedSum
 from mcjax.problems._least_squares import start_or_zero
-from mcjax.problems.approximation import MDP, check_policy
+from mcjax.problems.approximation import MDP, by_state_and_action, check_mdp, check_policy, episodes
 from mcjax.problems.control._bellman import ActionValues, optimal_values
-from mcjax.problems.control._trajectory import EpsilonGreedy, Experience, FixedPolicy
-from mcjax.theory import markov
+from mcjax.problems.control._trajectory import EpsilonGreedy, Experience, FixedPolicy, action_values
 
 
 class OneEntry(Method):
@@ -54,20 +53,27 @@ class QLearning(Problem):
         chain: Chain | ControlledChain,
         discount: float,
         optimum: ActionValues,
+        allowed: np.ndarray | None,
         x0: np.ndarray,
         method: OneEntry | None,
     ) -> None:
         def grad(q: jax.Array, z: Experience, key: jax.Array) -> jax.Array:
-            target = z.reward + discount * look_up(q, z.following).max()
+            target = z.reward + discount * action_values(q, z.following, allowed).max()
             states, actions = jnp.indices(q.shape, jnp.int32)
             is_visited = (states == z.state) & (actions == z.action)
             return jnp.where(is_visited, q[z.state, z.action] - target, 0)
 
+        finite_optimum = np.where(np.isneginf(optimum.q), 0, optimum.q)
+
+        def errors(q: jax.Array) -> jax.Array:
+            difference = q - finite_optimum
+            return difference if allowed is None else jnp.where(allowed, difference, 0)
+
         def gap(q: jax.Array) -> jax.Array:
-            return jnp.sum((q - optimum.q) ** 2) / 2
+            return jnp.sum(errors(q) ** 2) / 2
 
         def largest_error(q: jax.Array) -> jax.Array:
-            return jnp.abs(q - optimum.q).max()
+            return jnp.abs(errors(q)).max()
 
         super().__init__(chain, x0=x0, grad=grad, gap=gap, metrics={"largest_error": largest_error})
         self._optimum = optimum
@@ -75,7 +81,7 @@ class QLearning(Problem):
 
     @property
     def x_star(self) -> np.ndarray:
-        """Q*, as (states, actions)."""
+        """Q*, as (states, actions); -inf for a forbidden action."""
         return self._optimum.q
 
     @property
@@ -96,7 +102,7 @@ def q_learning(
     schedule: Schedule | float | None = None,
     policy: ArrayLike | None = None,
     epsilon: float | None = None,
-    start: int | None = None,
+    start: int | ArrayLike | None = None,
     x0: ArrayLike | None = None,
 ) -> QLearning:
     r"""Learn the optimal action values Q* along one trajectory, in a table.
@@ -108,16 +114,23 @@ def q_learning(
 
     A sample has the fields `state`, `action`, `reward` and `following`.
 
+    A terminal state, which no action leaves and in which every reward is 0, has the value 0. The
+    step into it is followed by the first of a new episode. An action with the reward -inf is never
+    taken: the maximum and the gap leave it out, and its entry of the table stays at 0.
+
     Args:
         mdp: What `mdp` or `garnet` returns.
         discount: $\gamma$, at least 0 and below 1.
         schedule: The step sizes of the default method, which is `sgd(schedule)` at the cost of one
             row of the table. Any method may be used, but others go over the whole table at a step.
-        policy: The chance of each action, as (states, actions); uniform by default.
-        epsilon: If given, follow `policy` with only this chance, and otherwise take the first
+        policy: The probability of each action, as (states, actions); by default uniform on the
+            actions that are not forbidden.
+        epsilon: If given, follow `policy` with only this probability, and otherwise take the first
             action of largest Q. The very first action follows `policy`.
-        start: The first state; uniformly random by default.
-        x0: The first table, or one number for all its entries; zero by default.
+        start: The first state of each episode: a state or a probability vector. By default it is
+            uniform on the states that are not terminal.
+        x0: The first table, or one number for all its entries; zero by default, and always in a
+            terminal state.
 
     Returns:
         A `Problem` with the gap |Q - Q*|^2 / 2 and the metric "largest_error", max |Q - Q*|. Its
@@ -129,40 +142,51 @@ def q_learning(
         >>> problems.q_learning(one_state, discount=0.5, schedule=0.1).x_star
         array([[1., 2.]])
     """
-    if not isinstance(mdp, MDP):
-        raise InputError(
-            "mdp must come from problems.mdp(transitions, rewards) or problems.garnet; "
-            f"got {type(mdp).__name__}."
-        )
+    mdp = check_mdp(mdp)
     discount = _checks.real("discount", discount, least=0, below=1)
     policy = check_policy(mdp, policy)
-    x0 = start_or_zero("x0", _alignment.by_state("x0", x0, mdp.labels), policy.shape)
-    chain = FixedPolicy(mdp, policy, _start_law(start, len(policy)))
+    is_terminal = episodes.terminal_states(mdp, mdp.allowed)
+    first = episodes.first_state(mdp, start, is_terminal)
+    is_learned = mdp.allowed & ~is_terminal[:, None]
+    x0 = _first_table(mdp, x0, is_learned)
+    allowed = None if mdp.allowed.all() else mdp.allowed
+    chain = FixedPolicy(mdp, policy, first, is_terminal)
     if epsilon is not None:
-        chain = EpsilonGreedy(chain, threshold(_checks.real("epsilon", epsilon, above=0, most=1)))
+        epsilon = _checks.real("epsilon", epsilon, above=0, most=1)
+        chain = EpsilonGreedy(chain, threshold(epsilon), allowed)
     method = None
     if schedule is not None:
         method = OneEntry(as_pytree(schedule if callable(schedule) else methods.constant(schedule)))
-    _warn_of_unvisited_entries(mdp, policy)
-    return QLearning(chain, discount, optimal_values(mdp, discount), x0, method)
+    _warn_of_unvisited_entries(mdp, policy, first, is_terminal)
+    return QLearning(chain, discount, optimal_values(mdp, discount), allowed, x0, method)
 
 
-def _start_law(start: int | None, states: int) -> np.ndarray:
-    if start is None:
-        return np.full(states, 1 / states)
-    state = _checks.count("start", start, least=0, most=states - 1)
-    return (np.arange(states) == state).astype(float)
+def _first_table(mdp: MDP, x0: ArrayLike | None, is_learned: np.ndarray) -> np.ndarray:
+    """x0 as (states, actions), with 0 in the entries that are not learned."""
+    table = by_state_and_action("x0", 0 if x0 is None else x0, mdp.states, mdp.actions)
+    if table.shape in ((), is_learned.shape):
+        table = np.where(is_learned, table, 0)
+    return start_or_zero("x0", table, is_learned.shape)
 
 
-def _warn_of_unvisited_entries(mdp: MDP, policy: np.ndarray) -> None:
-    classes = markov.analyze(np.einsum("sa,sat->st", policy, mdp.transitions)).classes
-    if policy.min() == 0:
-        state, action = np.argwhere(policy == 0)[0]
+def _warn_of_unvisited_entries(
+    mdp: MDP, policy: np.ndarray, first: np.ndarray, is_terminal: np.ndarray
+) -> None:
+    trajectory = episodes.continuing(mdp, policy)
+    if is_terminal.any():
+        trajectory = episodes.episodic(trajectory, is_terminal, first)
+    is_missed = ~is_terminal
+    is_missed[episodes.recurrent_classes(trajectory)[0]] = False
+    untaken = np.argwhere((policy == 0) & mdp.allowed & ~is_terminal[:, None])
+    if untaken.size:
+        state, action = untaken[0]
+        action, state = mdp.actions.name(action), mdp.states.name(state)
         cause = f"The policy never takes action {action} in state {state}"
-        mend = "Give every action a chance."
-    elif len(classes) > 1:
-        cause = f"The states fall into {len(classes)} classes, and a trajectory ends in one"
-        mend = "Let terminal states lead back to the start, and drop states that none leads to."
+        remedy = "Give every action that is not forbidden a positive probability."
+    elif is_missed.any():
+        state = mdp.states.name(is_missed.argmax())
+        cause = f"A trajectory can leave state {state} for good, or never reach it"
+        remedy = f"Drop that state, or let episodes `start` there. {episodes.HOW_TO_END_EPISODES}"
     else:
         return
-    warn(f"{cause}, so some entries of Q may never be learned, and the gap level off. {mend}")
+    warn(f"{cause}, so some entries of Q may never be learned, and the gap level off. {remedy}")

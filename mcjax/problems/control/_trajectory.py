@@ -24,6 +24,12 @@ class Experience(NamedTuple):
     following: jax.Array  # the next state
 
 
+def action_values(q: jax.Array, state: jax.Array, allowed: np.ndarray | None) -> jax.Array:
+    """A state's row of the table, with -inf for forbidden actions. None allows all."""
+    row = look_up(q, state)
+    return row if allowed is None else jnp.where(look_up(allowed, state), row, -jnp.inf)
+
+
 class FixedPolicy(Chain):
     """The chain of experiences. An outcome is a triple (s, a, s') that can occur."""
 
@@ -33,23 +39,36 @@ class FixedPolicy(Chain):
     rewards: np.ndarray  # of each outcome
     followers: np.ndarray  # the next state of each outcome
     actions: int
+    is_terminal: np.ndarray | None  # None if no state is
 
-    def __init__(self, mdp: MDP, policy: np.ndarray, start: np.ndarray) -> None:
+    def __init__(
+        self, mdp: MDP, policy: np.ndarray, start: np.ndarray, is_terminal: np.ndarray
+    ) -> None:
         states, self.actions = policy.shape
         chances = sparse.csr_array(mdp.transitions.reshape(-1, states))
         numbered = sparse.csr_array((chances.data, np.arange(chances.nnz), chances.indptr))
         self.start = Law(start)
         self.policy = AliasTable(sparse.csr_array(policy))
         self.outcomes = AliasTable(numbered)
-        self.rewards = mdp.rewards[np.nonzero(mdp.transitions)]
+        rewards = mdp.rewards[np.nonzero(mdp.transitions)]
+        self.rewards = np.where(np.isneginf(rewards), 0, rewards)  # those are never drawn
         self.followers = chances.indices.astype(np.int32)
+        self.is_terminal = is_terminal if is_terminal.any() else None
 
     def init(self, key: jax.Array) -> Experience:
         state = self.start.draw(*bits64(key, _FOR_START))
         return self.act(key, state, self.choose(key, state))
 
     def step(self, key: jax.Array, z: Experience) -> Experience:
-        return self.act(key, z.following, self.choose(key, z.following))
+        state = self.next_state(key, z)
+        return self.act(key, state, self.choose(key, state))
+
+    def next_state(self, key: jax.Array, z: Experience) -> jax.Array:
+        """The state that z led to, or the first of a new episode if that one is terminal."""
+        if self.is_terminal is None:
+            return z.following
+        first = self.start.draw(*bits64(key, _FOR_START))
+        return jnp.where(look_up(self.is_terminal, z.following), first, z.following)
 
     def choose(self, key: jax.Array, state: jax.Array) -> jax.Array:
         return self.policy.draw(state, *bits64(key, _FOR_ACTION))
@@ -61,16 +80,17 @@ class FixedPolicy(Chain):
 
 
 class EpsilonGreedy(ControlledChain):
-    """Follow a fixed policy with the chance epsilon; otherwise take the first action of best Q."""
+    """Follow a fixed policy with probability epsilon; otherwise take the first action of best Q."""
 
     fixed: FixedPolicy
     explore_below: np.ndarray  # the cut that 64 random bits are below with probability epsilon
+    allowed: np.ndarray | None  # as for `action_values`
 
     def init(self, key: jax.Array) -> Experience:
         return self.fixed.init(key)
 
     def step(self, key: jax.Array, z: Experience, x: jax.Array) -> Experience:
-        state = z.following
+        state = self.fixed.next_state(key, z)
         explores = is_below(*bits64(key, _FOR_EXPLORING), *self.explore_below)
-        best = jnp.argmax(look_up(x, state)).astype(jnp.int32)
+        best = jnp.argmax(action_values(x, state, self.allowed)).astype(jnp.int32)
         return self.fixed.act(key, state, jnp.where(explores, self.fixed.choose(key, state), best))

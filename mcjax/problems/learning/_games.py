@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _checks
+from mcjax import _alignment, _checks
 from mcjax._errors import InputError
 from mcjax.methods import ball
 from mcjax.problems.learning._learning import Learning, certified
@@ -44,9 +44,9 @@ def saddle_family(
         >>> [player.round(3) for player in game.x_star]
         [array([0.25]), array([-0.5])]
     """
-    A = _checks.finite_array("A", A, 3)
-    b = _checks.finite_array("b", b, 2)
-    c = _checks.finite_array("c", c, 2)
+    A = _checks.finite_array("A", _alignment.dense("A", A), 3)
+    b = _checks.finite_array("b", _alignment.dense("b", b), 2)
+    c = _checks.finite_array("c", _alignment.dense("c", c), 2)
     members, p, q = A.shape
     if b.shape != (members, p) or c.shape != (members, q):
         raise InputError(

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from mcjax import _checks
+from mcjax import _alignment, _checks
 from mcjax._bits import bits64, scale_bits
 from mcjax._errors import InputError, warn
 from mcjax._jax import PyTree, as_data, as_float, look_up
@@ -79,7 +79,8 @@ class Learning:
 
     def __post_init__(self) -> None:
         _checks.function("loss", self.loss, "lambda x, row: ...")
-        population = _checks.finite_array("population", self.population)
+        population = _alignment.dense("population", self.population)
+        population = _checks.finite_array("population", population)
         if population.ndim == 0:
             raise InputError("population must be an array with one row for each member.")
         object.__setattr__(self, "population", population)
@@ -290,7 +291,8 @@ def certified(task: Learning) -> Learning:
     if task.tolerance > _NEGLIGIBLE_RISK:
         warn(
             f"The optimum was found only to within {task.tolerance:.2g} in risk, so excess risks "
-            "and gaps can be that much too low. A smaller radius or normalize=True helps."
+            "and gaps can be that much too low. A smaller radius, or data of smaller norm, "
+            "makes it easier to find."
         )
     object.__setattr__(task, "_is_certified", True)
     return task

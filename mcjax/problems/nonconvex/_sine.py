@@ -41,10 +41,12 @@ def nonconvex_pl(
     shifts = _alignment.by_state("shifts", shifts, chain.analysis.labels)
     shifts = np.zeros(chain.n) if shifts is None else _checks.finite_array("shifts", shifts, 1)
     largest_shift = np.abs(shifts).max()
-    if len(shifts) != chain.n or abs(chain.analysis.stationary @ shifts) > 1e-9 * largest_shift:
+    if len(shifts) != chain.n:
+        raise InputError(f"shifts must give each of the {chain.n} states a number; got {shifts}.")
+    if abs(chain.analysis.stationary @ shifts) > 1e-9 * largest_shift:
         raise InputError(
-            f"shifts must give each of the {chain.n} states a number, with stationary mean 0; "
-            f"got {shifts}. Subtract chain.analysis.stationary @ shifts."
+            f"shifts must have the stationary mean 0; got {shifts}. "
+            "Subtract chain.analysis.stationary @ shifts."
         )
 
     def field(x: jax.Array, z: jax.Array, key: jax.Array | None = None) -> jax.Array:

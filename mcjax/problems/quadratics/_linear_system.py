@@ -56,7 +56,10 @@ def unit_covariance(dynamics: np.ndarray) -> np.ndarray:
         return float(np.linalg.norm(residual(covariance), 2) + rounding)
 
     cause = "dynamics is too near instability, or amplifies too much before it decays"
-    refusal = f"The stationary covariance is lost to rounding: {cause}. Rescale the states."
+    refusal = (
+        f"The stationary covariance is lost to rounding: {cause}. Scale dynamics down or, if the "
+        "states have very different units, bring them to one."
+    )
     try:
         covariance = linalg.solve_discrete_lyapunov(dynamics, identity)
         for _ in range(_REFINEMENTS):

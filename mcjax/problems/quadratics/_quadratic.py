@@ -10,6 +10,7 @@ from mcjax import _alignment, _checks
 from mcjax._errors import InputError, warn
 from mcjax.chains import FiniteChain, check_finite, iid
 from mcjax.problems import _rank
+from mcjax.problems._cautions import mean_square_curvature
 from mcjax.problems._facts import Facts, mixing_facts, summed_distance
 from mcjax.problems._least_squares import affine_noise, quadratic_gap, start_or_zero
 from mcjax.problems._ready import CatalogueProblem, ReadyProblem
@@ -94,6 +95,7 @@ def quadratic(
         mu=curvatures[0],
         local_mu=curvatures[0],
         largest_curvature=largest_curvature,
+        find_mean_square_curvature=lambda: mean_square_curvature(basis.T @ hessians @ basis, law),
         find_constants=find_constants,
         hypotheses=(mixing.hypothesis,),
         cautions=mixing.cautions,
@@ -129,7 +131,7 @@ def _check_coefficients(
 
 def _check_symmetric(hessians: np.ndarray, tolerance: float) -> None:
     if np.abs(hessians - hessians.mT).max() > tolerance * np.abs(hessians).max():
-        raise InputError("hessians must be symmetric. For other fields, use Problem(grad=...).")
+        raise InputError("hessians must be symmetric. For other fields, use problems.linear.")
 
 
 def _curved_directions(

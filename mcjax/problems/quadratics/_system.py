@@ -60,7 +60,9 @@ def system_identification(
         1.5625
     """
     dynamics = _alignment.square("dynamics", dynamics)
-    z0 = _alignment.by_state("z0", z0, _alignment.row_labels(dynamics))
+    states = _alignment.row_labels(dynamics)
+    z0 = _alignment.by_state("z0", z0, states)
+    x0 = _alignment.by_state("x0", _alignment.by_state("x0", x0, states), states, axis=1)
     dynamics = _check_stable(dynamics)
     n = len(dynamics)
     noise = _checks.one_of("noise", noise, ["uniform", "sign", "gaussian"])
@@ -131,7 +133,7 @@ def system_identification(
 
 
 def _check_stable(dynamics: ArrayLike) -> np.ndarray:
-    matrix = _checks.finite_array("dynamics", dynamics, 2)
+    matrix = _checks.finite_array("dynamics", _alignment.dense("dynamics", dynamics), 2)
     is_square = matrix.shape[0] == matrix.shape[1]
     radius = np.abs(np.linalg.eigvals(matrix)).max() if is_square else math.nan
     if not is_square or radius >= 1:

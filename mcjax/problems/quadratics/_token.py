@@ -82,6 +82,7 @@ def token_regression(
         mu=fit.mu,
         local_mu=fit.mu,
         largest_curvature=largest_curvature,
+        find_conditioning_remedy=fit.conditioning_remedy,
         find_constants=find_constants,
         hypotheses=(mixing.hypothesis, aim_hypothesis),
         cautions=mixing.cautions + aim_cautions,
@@ -121,7 +122,8 @@ def _aim_facts(chain: FiniteChain, shares: np.ndarray) -> tuple[Hypothesis, tupl
         return hypothesis, ()
     caution = (
         f"The walk's stationary law is not the data's weighting (total variation {distance:.3g} "
-        "from the nodes' shares of the rows), so SGD converges to another point and the gap "
-        "levels off. Pass the graph itself, which gets a Metropolis walk aimed at those shares."
+        "from the nodes' shares of the rows), so SGD can converge to another point, and the gap "
+        "level off. Pass a graph in place of the chain: it gets a Metropolis walk aimed at those "
+        "shares."
     )
     return hypothesis, (caution,)

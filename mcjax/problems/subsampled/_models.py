@@ -114,8 +114,8 @@ def supervised_model(
     if kernel is None and tangent.has_smaller:
         warn(
             "The tangent kernel at x0 has eigenvalues below 1e-10 of its largest. The default step "
-            "size ignores them, so the gap can level off. Standardize the features, or use fewer "
-            "rows."
+            "size ignores them, so the gap can level off. Use fewer rows, of which none nearly "
+            "repeats another, and features of one scale."
         )
     mu = kappa * tangent.least / n if declared_mu is None else declared_mu
     facts = Facts(

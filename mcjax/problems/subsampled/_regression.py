@@ -78,6 +78,7 @@ def supervised(
         mu=fit.mu,
         local_mu=fit.mu,
         largest_curvature=curvature,
+        find_conditioning_remedy=fit.conditioning_remedy,
         find_constants=find_constants,
         sure_gap=fit.sure_gap(x0),
     )

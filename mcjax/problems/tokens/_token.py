@@ -113,6 +113,7 @@ def token_learning(
         f_star=objective.f_star,
         mu=ridge,
         largest_curvature=holders.largest_curvature(),
+        find_conditioning_remedy=lambda _: "A larger ridge lowers that ratio.",
         find_constants=holders.constants,
         is_certified=not is_own_loss,
         hypotheses=(mixing.hypothesis, convexity),
