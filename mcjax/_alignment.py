@@ -24,8 +24,8 @@ def is_sparse(value: AnyArray) -> bool:
 
 def dense(name: str, value: AnyArray) -> AnyArray:
     """The value with a sparse array, or each one in a list, made dense."""
-    if isinstance(value, list | tuple) and any(map(is_sparse, value)):
-        return [dense(name, part) for part in value]
+    if isinstance(value, list | tuple):
+        return [dense(name, part) for part in value] if any(map(is_sparse, value)) else value
     if not is_sparse(value):
         return value
     _checks.fits_in_memory(
@@ -38,8 +38,9 @@ def dense(name: str, value: AnyArray) -> AnyArray:
 
 def axis_labels(value: AnyArray, axis: int) -> Labels | None:
     """The labels along an axis of a Series, a DataFrame, a DataArray or a list of them."""
-    if isinstance(value, list | tuple) and axis > 0:
-        return next(filter(None, (axis_labels(part, axis - 1) for part in value)), None)
+    if isinstance(value, list | tuple):
+        of_parts = (axis_labels(part, axis - 1) for part in value)
+        return next(filter(None, of_parts), None) if axis > 0 else None
     if _is_pandas(value) and axis < value.ndim:
         return value.axes[axis].tolist()
     if _is_xarray(value) and axis < value.ndim and value.dims[axis] in value.indexes:
@@ -99,6 +100,18 @@ def along(name: str, value: AnyArray, axis: int, other: str, wanted: Labels | No
 def by_state(name: str, value: AnyArray, states: Labels | None, axis: int = 0) -> AnyArray:
     """The value with its rows, or another axis, in the order of the states."""
     return along(name, value, axis, "the states", states)
+
+
+def by_coordinate(
+    matrices: AnyArray, vectors: AnyArray, x0: AnyArray, axis: int
+) -> tuple[AnyArray, AnyArray, AnyArray]:
+    """An affine field's coefficients and start in one order of the coordinates, from `axis` on."""
+    labels = axis_labels(vectors, axis) or axis_labels(matrices, axis)
+    other = "the coordinates"
+    matrices = along("the matrices' rows", matrices, axis, other, labels)
+    matrices = along("the matrices' columns", matrices, axis + 1, other, labels)
+    vectors = along("the vectors' entries", vectors, axis, other, labels)
+    return matrices, vectors, like("x0", x0, other, labels)
 
 
 def like(name: str, value: AnyArray, other: str, wanted: Labels | None) -> AnyArray:

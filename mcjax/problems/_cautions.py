@@ -33,7 +33,7 @@ def mean_square_curvature(matrices: np.ndarray, weights: np.ndarray) -> float:
     """
     mean = np.tensordot(weights, matrices, 1)
     identity = np.eye(len(mean))
-    norms = [identity]
+    norms: list[np.ndarray] = [identity]
     if np.abs(mean - mean.T).max() > 1e-8 * np.abs(mean).max():
         norms.append(linalg.solve_continuous_lyapunov(mean.T, identity))
     found = []

@@ -15,7 +15,7 @@ _FLOAT32_ROUNDING = 1e-6  # what float32 storage does to a sum
 
 def square_matrix(name: str, value: Matrix) -> sparse.csr_array:
     """A non-negative square matrix as a CSR array without stored zeros."""
-    if sparse.issparse(value) and np.ndim(value) == 2:
+    if sparse.issparse(value) and sparse.coo_array(value).ndim == 2:
         entries = sparse.coo_array(value)
         weights = _checks.real_array(name, entries.data)
         matrix = sparse.csr_array((weights, entries.coords), shape=entries.shape)

@@ -59,6 +59,15 @@ def test_a_series_is_matched_to_the_states():
     np.testing.assert_allclose(analyze(FRAME).poisson(values.sort_index()), expected)
 
 
+@pytest.mark.parametrize("make", [problems.quadratic, problems.linear])
+def test_the_coordinates_of_an_affine_field_are_matched(make):
+    matrix = pd.DataFrame(MATRIX @ MATRIX.T, NAMES, NAMES)
+    shuffled = [matrix.loc[sorted(NAMES)], matrix[sorted(NAMES)]]
+    problem = make(chains.iid(2), shuffled, [LAW, LAW.sort_index()], x0=LAW.sort_index())
+    np.testing.assert_allclose(problem.x_star, np.linalg.solve(matrix, LAW))
+    np.testing.assert_array_equal(problem.x0, LAW)
+
+
 def test_counted_values_are_a_law_on_those_values():
     counted = pd.Series([2, 2, 2, 0, 0, 1]).value_counts(normalize=True)
     for chain in (chains.iid(counted), chains.lazy_cycle(3, start=counted)):

@@ -73,6 +73,7 @@ def linear(
         >>> problem.x_star, problem.averaged_covariance, problem.bias(0.1).round(4)
         (array([0.5]), array([[0.1875]]), array([-0.0217]))
     """
+    A, b, x0 = _alignment.by_coordinate(A, b, x0, axis=2 if isinstance(chain, Transitions) else 1)
     if isinstance(chain, Transitions):
         states = check_finite(chain.chain)
         A = _by_pair("A", A, states)

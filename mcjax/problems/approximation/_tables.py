@@ -30,7 +30,7 @@ class Order(NamedTuple):
     def name(self, number: int | np.integer) -> str:
         """A state or an action as messages name it."""
         labels = self.names or self.labels
-        return str(number if labels is None else labels[number])
+        return str(number if labels is None else labels[int(number)])
 
 
 class Tables(NamedTuple):

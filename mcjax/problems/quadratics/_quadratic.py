@@ -48,6 +48,7 @@ def quadratic(
         array([0.5])
     """
     chain = iid(1) if chain is None else check_finite(chain)
+    hessians, offsets, x0 = _alignment.by_coordinate(hessians, offsets, x0, axis=1)
     hessians, offsets = _check_coefficients(chain, hessians, offsets)
     d = offsets.shape[1]
     law = chain.analysis.stationary
