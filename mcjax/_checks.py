@@ -2,14 +2,13 @@
 
 import difflib
 import math
-import os
 import sys
 from collections.abc import Iterable
 from typing import TypeVar, cast
 
 import numpy as np
 
-from mcjax import _cgroups
+from mcjax import _memory
 from mcjax._errors import InputError, TooLargeError
 
 T = TypeVar("T")
@@ -163,12 +162,8 @@ def function(name: str, value: T, example: str) -> T:
 
 
 def memory_bytes() -> float:
-    """What this process may use: the machine's memory or its cgroup's limit; inf if unknown."""
-    if not hasattr(os, "sysconf"):
-        return math.inf
-    pages = os.sysconf("SC_PHYS_PAGES")  # -1 if the system cannot tell
-    physical = float(pages * os.sysconf("SC_PAGE_SIZE")) if pages > 0 else math.inf
-    return min(physical, _cgroups.memory_limit())
+    """How much more this process may allocate, under all its limits; inf if unknown."""
+    return _memory.available()
 
 
 def fits_in_memory(what: str, size: float, mend: str) -> None:
@@ -176,6 +171,6 @@ def fits_in_memory(what: str, size: float, mend: str) -> None:
     memory = memory_bytes()
     if size > 0.8 * memory:
         raise TooLargeError(
-            f"{what} would take {size / 1e9:,.1f} GB, and this process may use "
-            f"{memory / 1e9:,.1f} GB of memory. {mend}"
+            f"{what} would take {size / 1e9:,.1f} GB, and this process has "
+            f"{memory / 1e9:,.1f} GB of memory left. {mend}"
         )

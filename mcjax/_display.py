@@ -33,6 +33,9 @@ class Column(NamedTuple):
     kind: Literal["word", "name", "number", "interval", "prose"] = "number"
 
 
+GUARANTEED = Column("plain runs guarantee")  # beside a number from splitting
+
+
 @dataclass(frozen=True)
 class Table:
     """Rows of plain text."""
@@ -64,6 +67,13 @@ def interval(low: float, high: float, digits: int = DIGITS) -> str:
     if low == high or (math.isinf(low) and math.isinf(high)):
         return ""
     return f"[{low:.{digits}g}, {high:.{digits}g}]"
+
+
+def upper_limit(high: float | None, digits: int = DIGITS) -> str:
+    """What an upper limit guarantees; nothing at all where none was sought."""
+    if high is None:
+        return ""
+    return "no limit" if high == math.inf else f"<= {high:.{digits}g}"
 
 
 def estimate(value: float, low: float, high: float) -> str:

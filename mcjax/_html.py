@@ -20,6 +20,7 @@ STYLE = """
 .mcjax td.word { font-weight: 600 }
 .mcjax .holds td.word { background: #009e7333 }
 .mcjax .violated td.word { background: #d55e0055 }
+.mcjax .not-refuted td.word { background: #56b4e933 }
 .mcjax .inconclusive td.word { background: #e69f0033 }
 .mcjax .not-applicable td { opacity: .7; font-weight: normal }
 .mcjax p.note { background: #e69f0022; border-left: 4px solid #e69f00; padding: .3em .6em;

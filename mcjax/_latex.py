@@ -72,9 +72,13 @@ def _row(cells: Sequence[str]) -> str:
 
 def _cells(table: Table, row: Sequence[str]) -> list[str]:
     return [
-        _NUMBER.sub(_mathematics, cell) if column.kind in ("number", "interval") else escape(cell)
+        _numbers(cell) if column.kind in ("number", "interval") else escape(cell)
         for column, cell in zip(table.columns, row)
     ]
+
+
+def _numbers(cell: str) -> str:
+    return _NUMBER.sub(_mathematics, cell).replace("<= $", r"$\le ")
 
 
 def _mathematics(number: re.Match[str]) -> str:

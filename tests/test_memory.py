@@ -1,9 +1,12 @@
 import math
+import mmap
+import sys
 
 import pytest
+from support import run_python
 
 import mcjax
-from mcjax import _cgroups, _checks
+from mcjax import _cgroups, _checks, _memory
 
 V1 = "cgroup cgroup rw,cpu,memory", "4:cpu,memory:", "memory.limit_in_bytes", str(2**63 - 4096)
 V2 = "cgroup2 cgroup2 rw", "0::", "memory.max", "max"
@@ -36,8 +39,42 @@ def test_a_system_without_cgroups_has_no_limit(tmp_path):
 
 
 def test_the_limit_refuses_what_the_machine_could_hold(monkeypatch):
-    monkeypatch.setattr(_cgroups, "memory_limit", lambda: 1e8)
-    assert _checks.memory_bytes() == 1e8
-    _checks.fits_in_memory("A table", 7e7, "")
-    with pytest.raises(mcjax.InputError, match=r"may use 0\.1 GB"):
-        _checks.fits_in_memory("A table", 9e7, "")
+    held = _memory._usage(mmap.PAGESIZE).resident
+    monkeypatch.setattr(_cgroups, "memory_limit", lambda: held + 1e9)
+    _checks.fits_in_memory("A table", 7e8, "")
+    with pytest.raises(mcjax.InputError, match=r"has 1\.0 GB of memory left"):
+        _checks.fits_in_memory("A table", 9e8, "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells what a process holds.")
+def test_what_the_process_holds_already_counts():
+    before = _checks.memory_bytes()
+    held = b"1" * 10**8
+    assert before - _checks.memory_bytes() == pytest.approx(len(held), rel=0.1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces these limits.")
+@pytest.mark.parametrize(("kind", "field"), [("RLIMIT_AS", "VmSize"), ("RLIMIT_DATA", "VmData")])
+def test_every_call_heeds_the_limits_of_the_process(kind, field):
+    output = run_python(f"""
+        import re, resource, numpy as np, mcjax
+        from support import KEY, harmonic, sign_problem
+        subject = sign_problem(), harmonic()
+        mcjax.simulate(*subject, key=KEY, runs=2, steps=2)
+        taken = 1024 * int(re.search(r"{field}:\\s*(\\d+)", open("/proc/self/status").read())[1])
+        resource.setrlimit(resource.{kind}, (taken + 10**9, resource.getrlimit(resource.{kind})[1]))
+        np.empty(int(0.95 * mcjax._checks.memory_bytes()), np.uint8)
+        print(round(mcjax._checks.memory_bytes() / 1e9, 1))
+
+        long = dict(key=KEY, steps=10**9)  # none of these would ever end
+        for call in (
+            lambda: mcjax.deep_tail(*subject, **long, envelope=lambda k: 1 / k, ensembles=5000),
+            lambda: mcjax.simulate(*subject, **long, runs=2 * 10**6),
+            lambda: mcjax.studies.tails(*subject, **long, runs=2 * 10**6),
+        ):
+            try:
+                call()
+            except mcjax.InputError as error:
+                print("GB of memory left" in str(error))
+    """)
+    assert output.split() == ["1.0", "True", "True", "True"]

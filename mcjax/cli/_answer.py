@@ -56,7 +56,10 @@ def _envelope(report: Report) -> Iterator[Remark]:
     if finding.verdict is None or finding.bound is None:
         yield "Envelope", finding.detail
     else:
-        chance = f"The chance of crossing is {_estimate(finding)}; delta is {finding.bound:g}."
+        found = (
+            "The probability of crossing is" if finding.plain_high is None else "Splitting found"
+        )
+        chance = f"{found} {_estimate(finding)}; delta is {finding.bound:g}."
         yield "Envelope", f"{finding.verdict.capitalize()}. {finding.detail} {chance}"
 
 

@@ -53,20 +53,27 @@ def write(
 ) -> None:
     """Write findings.csv and curves.csv, and both as numbers.nc, which gets the attributes.
 
-    Each row goes on with its point's case and swept values, and a finding's with two factors.
+    Each row goes on with its point's case and swept values, a finding's with two factors, and both
+    kinds with the upper limit of plain runs beside a number from splitting.
     """
     import xarray
 
     findings = list(_finding_rows(reports))
     curves = list(_curve_rows(reports))
-    factors = {
+    trailing = trailing_columns(parameters)
+    of_findings = {
         column: [getattr(each, field) for report in reports.values() for each in report.values()]
-        for column, field in trailing_columns(parameters).items()
+        for column, field in trailing.items()
     }
-    _write_csv(folder / "findings.csv", _FindingRow._fields, findings, parameters, factors)
-    _write_csv(folder / "curves.csv", _CurveRow._fields, curves, parameters, {})
-    variables = _variables("finding", findings, parameters, factors)
-    variables |= _variables("curve", curves, parameters, {})
+    of_curves = {
+        column: list(_plain_highs(reports))
+        for column, field in trailing.items()
+        if field == "plain_high"
+    }
+    _write_csv(folder / "findings.csv", _FindingRow._fields, findings, parameters, of_findings)
+    _write_csv(folder / "curves.csv", _CurveRow._fields, curves, parameters, of_curves)
+    variables = _variables("finding", findings, parameters, of_findings)
+    variables |= _variables("curve", curves, parameters, of_curves)
     netcdf.write(xarray.Dataset(variables, attrs=dict(attributes)), folder / "numbers.nc", "report")
 
 
@@ -94,6 +101,14 @@ def _curve_rows(reports: Mapping[str, Report]) -> Iterator[_CurveRow]:
                 columns = [part.tolist() for part in (curve.x, curve.value, curve.low, curve.high)]
                 for numbers in zip(*columns):
                     yield _CurveRow(point, quantity, label, curve.kind, curve.axis, *numbers)
+
+
+def _plain_highs(reports: Mapping[str, Report]) -> Iterator[float | None]:
+    """One for each of the curves' rows; None where splitting had no part."""
+    groups = (curves for report in reports.values() for curves in report.curves.values())
+    for curve in (curve for curves in groups for curve in curves.values()):
+        highs = np.full(len(curve.x), np.nan) if curve.plain_high is None else curve.plain_high
+        yield from (None if np.isnan(high) else high for high in highs.tolist())
 
 
 def _write_csv(

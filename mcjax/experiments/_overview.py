@@ -27,7 +27,7 @@ def table(reports: Mapping[str, Report]) -> Table:
     names = list(measurements)[:_MOST_MEASUREMENTS]
     columns = [Column("point", "name")]
     for name in names:
-        columns += [Column(name), Column("interval", "interval")]
+        columns += [Column(name), Column("interval", "interval"), _display.GUARANTEED]
     rows = [
         [
             label,
@@ -53,13 +53,14 @@ def notes(reports: Mapping[str, Report]) -> list[str]:
     ]
 
 
-def _measurement(report: Report, name: str) -> tuple[str, str]:
+def _measurement(report: Report, name: str) -> tuple[str, str, str]:
     if name not in report:
-        return "", ""
+        return "", "", ""
     finding = report[name]
     digits = digits_of(finding)
     value = _display.number(finding.value, digits)
-    return value, _display.interval(finding.low, finding.high, digits)
+    interval = _display.interval(finding.low, finding.high, digits)
+    return value, interval, _display.upper_limit(finding.plain_high)
 
 
 def _listed(labels: list[str]) -> str:

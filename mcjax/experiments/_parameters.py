@@ -21,7 +21,7 @@ _TAKEN = frozenset(
     | {"proved", "detail", "quantity", "label", "kind", "axis", "x"}
 )
 # A parameter may have one of these names. Its column then keeps it, and the field's gives way.
-_YIELDING_FIELDS = ("last_looseness", "refuting_factor")
+_YIELDING_FIELDS = ("last_looseness", "refuting_factor", "plain_high")
 _LARGEST_EXACT_INTEGER = 2**53  # as a float
 
 

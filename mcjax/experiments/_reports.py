@@ -67,8 +67,8 @@ class Reports(dict[str, Report]):
 
         Returns:
             A dataset whose variables are a `Finding`'s value, low, high, bound, looseness, proved,
-            verdict, last_looseness and refuting_factor. If a parameter has one of the last two
-            names, the variable's ends in an underscore.
+            verdict, last_looseness, refuting_factor and plain_high. If a parameter has one of the
+            last three names, the variable's ends in an underscore.
 
             So `to_xarray()["value"].sel(finding="mean", a=2)` is `self["a=2"]["mean"].value`. The
             coordinate "point" has the labels. A combination that is no point has NaN and no

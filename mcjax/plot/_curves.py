@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.markers import CARETUPBASE
 
 from mcjax import _checks
 from mcjax.plot import _style
@@ -37,8 +38,9 @@ def curves(
 
     Measurements are solid with their intervals, and bounds dashed. Exact values are black, each
     with its own pattern of dots. An unresolved point has no value: only its band, and a cross on
-    the upper frame. The entries of a comparison each have their own dashes and marker, so that
-    they can be printed in grey.
+    the upper frame. A point by splitting whose band plain runs do not confirm has an arrowhead on
+    that band. The entries of a comparison each have their own dashes and marker, so that they can
+    be printed in grey.
 
     Args:
         report: What a study returned.
@@ -110,6 +112,7 @@ def draw_curves(
         if curve.kind == "measured":
             measurements.append((curve, colour))
             _mark_unresolved(ax, label, curve, colour)
+            _mark_unconfirmed(ax, label, curve, colour)
     for curve, colour in measurements:
         _style.add_band(ax, curve.x, curve.low, curve.high, color=colour, alpha=0.2)
 
@@ -153,6 +156,22 @@ def _mark_unresolved(ax: Axes, label: str, curve: Curve, colour: str) -> None:
             markersize=4,
             label=f"{label}: unresolved",
         )
+
+
+def _mark_unconfirmed(ax: Axes, label: str, curve: Curve, colour: str) -> None:
+    """Put an arrowhead on each upper limit by splitting that is below that of plain runs."""
+    if curve.plain_high is None or not (is_open := curve.high < curve.plain_high).any():
+        return
+    ax.plot(
+        curve.x[is_open],
+        _style.drawable(curve.high[is_open]),
+        linestyle="none",
+        marker=CARETUPBASE,
+        markerfacecolor="none",
+        color=colour,
+        markersize=4,
+        label=f"{label}: by splitting, may be higher",
+    )
 
 
 def _needs_markers(curve: Curve) -> bool:

@@ -33,6 +33,7 @@ class _Line(NamedTuple):
     value: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    plain_high: np.ndarray
     bound: np.ndarray
     is_unresolved: np.ndarray
 
@@ -45,7 +46,8 @@ class _Line(NamedTuple):
 def draw_findings(series: Mapping[str, Series], along: Sequence[Value], ax: Axes) -> Axes:
     """Draw findings with their intervals and bounds, against numbers or against texts.
 
-    An unresolved finding has only a dotted interval, and a cross on the upper frame.
+    An unresolved finding has only a dotted interval, and a cross on the upper frame. Above a
+    finding by splitting, a pale bar reaches up to the limit of plain runs.
 
     Args:
         series: By its label, each series' findings at its values. None leaves a gap.
@@ -71,6 +73,7 @@ def draw_findings(series: Mapping[str, Series], along: Sequence[Value], ax: Axes
     for line in lines:
         _draw_values(ax, line, is_joined=is_numeric)
         _draw_intervals(ax, line)
+    _draw_guarantees(ax, lines)
     _draw_bounds(ax, lines, is_joined=is_numeric)
     _mark_frame(ax, lines, "unresolved", "x", height=1, where=lambda line: line.is_unresolved)
     _mark_frame(ax, lines, "above the scale", "^", height=1, where=lambda line: line.beyond > 0)
@@ -90,6 +93,7 @@ def _line(label: str, order: int, series: Series, places: Mapping[Value, float])
         value=np.array([finding.value for finding in findings], float),
         low=np.array([finding.low for finding in findings], float),
         high=np.array([finding.high for finding in findings], float),
+        plain_high=np.array([finding.plain_high for finding in findings], float),
         bound=_style.drawable(np.array(bounds, float)),
         is_unresolved=np.array([f is not _ABSENT and math.isnan(f.value) for f in findings]),
     )
@@ -192,6 +196,17 @@ def _draw_intervals(ax: Axes, line: _Line) -> None:
     for limit in (line.low, line.high):
         caps = np.where(line.is_unresolved, _style.drawable(limit), np.nan)
         ax.plot(line.x, caps, "_", color=line.colour, markersize=4)
+
+
+def _draw_guarantees(ax: Axes, lines: Sequence[_Line]) -> None:
+    look: dict[str, Any] = {"linewidth": 4, "alpha": 0.25}
+    split = [line for line in lines if np.any(line.high < line.plain_high)]
+    for line in split:
+        is_open = line.high < line.plain_high
+        found, guaranteed = np.clip([line.high, line.plain_high], *ax.get_ylim())[:, is_open]
+        ax.vlines(line.x[is_open], found, guaranteed, line.colour, **look)
+    if split:
+        ax.plot([], [], color=_KEY_COLOUR, label="not excluded by plain runs", **look)
 
 
 def _mark_frame(

@@ -38,7 +38,9 @@ def survival(
 
     S is a run's largest gap / envelope, so this is the chance that c * envelope is ever crossed.
     Where the tail is unresolved there is no estimate, only its upper limit: dashed, with marks that
-    point down. A heavy tail makes the axis of c logarithmic, so that a power law is a line.
+    point down. Splitting may miss a route, so a dotted line shows the upper limit that the plain
+    runs alone guarantee. A heavy tail makes the axis of c logarithmic, so that a power law is a
+    line.
 
     Args:
         tail: What `deep_tail` returned.
@@ -88,6 +90,10 @@ def survival(
             markevery=0.05,
             label=f"{label}: unresolved, upper limit",
         )
+    plain_high = tail.survival(c, confidence=confidence, splitting=False).high
+    if np.any(high < plain_high):
+        guarantee = f"{label}: upper limit of plain runs"
+        ax.plot(c, plain_high, color=colour, linewidth=1, linestyle=":", label=guarantee)
     ax.update_datalim(np.c_[c, low][is_resolved & (low > 0)])
     band = (c[is_resolved], low[is_resolved], high[is_resolved])
     _style.add_band(ax, *band, color=colour, alpha=0.25)

@@ -13,7 +13,7 @@ from mcjax._errors import InputError
 from mcjax.stats._estimates import CONFIDENCE, Estimate, Estimator, as_samples, error_per_side
 from mcjax.stats._findings import Finding, Hypothesis, looseness
 from mcjax.stats._quantiles import pins_down, quantiles, resolves, upper_rank
-from mcjax.stats._verdicts import Claim, give_verdict, refuting_factor, what_would_decide
+from mcjax.stats._verdicts import Claim, Hunt, give_verdict, refuting_factor, what_would_decide
 
 
 def crossing(
@@ -137,19 +137,32 @@ def judge_counts(
     return dataclasses.replace(finding, looseness=looseness, last_looseness=last_looseness)
 
 
-def judge_chance(claim: Claim, chance: Estimator, *, what: str, constant: Estimator) -> Finding:
-    """The verdict on a claim with a delta, from a chance of crossing that is no share of runs.
+def judge_chance(
+    claim: Claim,
+    chance: Estimator,
+    *,
+    what: str,
+    constant: Estimator,
+    plain_high: float,
+    is_empty: bool,
+) -> Finding:
+    """The verdict on a claim with a delta, from splitting's probability of crossing.
 
-    `constant` measures the least multiple of the bound that holds. Its value, and the chance's, are
-    NaN where they are unresolved.
+    `constant` measures the least multiple of the bound that holds. Its value, and the
+    probability's, are NaN where they are unresolved. The rest is as in `Hunt`.
     """
 
     def advise(estimate: Estimate, delta: float) -> str:
         if math.isnan(estimate.value):
-            return f"The chance is unresolved, and its upper limit is above {delta:g}."
-        return f"The upper limit is above {delta:g}, but an excess is not sure."
+            reason = "Splitting does not resolve it."
+        else:
+            reason = f"The upper limit is above {delta:g}, but an excess is not sure."
+        return f"{reason} More ensembles may refute the bound, and only more plain runs confirm it."
 
-    finding = give_verdict(claim, chance, what=what, advise=advise, confidence=CONFIDENCE)
+    hunt = Hunt(plain_high, is_empty)
+    finding = give_verdict(
+        claim, chance, what=what, advise=advise, confidence=CONFIDENCE, hunt=hunt
+    )
     least = constant(CONFIDENCE).value
     return dataclasses.replace(
         finding,

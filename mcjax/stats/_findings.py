@@ -14,13 +14,15 @@ from mcjax.stats._estimates import Estimate
 class Verdict(enum.StrEnum):
     """What the runs say of a claim. Each equals its text: `verdict == "holds"`.
 
-    The first that fits is given, in the order below.
+    The first that fits is given, in the order below. Only plain runs or an exact computation give
+    `holds`. Where splitting alone puts the quantity within its bound, that is `not refuted`.
     """
 
     NOT_APPLICABLE = "not applicable"
     VIOLATED = "violated"
     VACUOUS = "vacuous"
     HOLDS = "holds"
+    NOT_REFUTED = "not refuted"
     INCONCLUSIVE = "inconclusive"
 
 
@@ -59,6 +61,9 @@ class Finding:
             more than this. It is infinite if they could refute no positive bound.
         detail: What was measured, and why the verdict is what it is.
         proved: False for a bound whose proof has a gap; its violation would be a discovery.
+        plain_high: Of a finding by splitting, the upper limit that plain runs alone guarantee,
+            which may be infinite; otherwise None. Splitting may miss a route, so the truth may
+            then lie above `high`, and the looseness be smaller.
 
     Examples:
         >>> print(Finding(2.0, 1.5, 2.5, "The mean gap."))
@@ -76,6 +81,7 @@ class Finding:
     proved: bool = True
     last_looseness: float | None = None
     refuting_factor: float | None = None
+    plain_high: float | None = None
 
     def __str__(self) -> str:
         digits = digits_of(self)

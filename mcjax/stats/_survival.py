@@ -1,6 +1,7 @@
 """The chance that a supremum exceeds c, from weighted ensembles and plain runs, and its limits."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,15 +38,31 @@ class Passages:
     plain_counts: np.ndarray
     plain_runs: int
 
-    def __add__(self, other: "Passages") -> "Passages":
-        """Those of both, at the levels that they share. Another machine may have chosen others."""
-        levels, ours, theirs = np.intersect1d(self.levels, other.levels, return_indices=True)
+    @staticmethod
+    def pooled(parts: Sequence["Passages"]) -> "Passages":
+        """Those of all, at the levels that they share. Another machine may have chosen others."""
+        levels = functools.reduce(np.intersect1d, (part.levels for part in parts))
+        shared = [part._at(levels) for part in parts]
         return Passages(
             levels,
-            np.concatenate([self.weights[:, ours], other.weights[:, theirs]]),
-            self.squares[ours] + other.squares[theirs],
-            self.plain_counts[ours] + other.plain_counts[theirs],
-            self.plain_runs + other.plain_runs,
+            np.concatenate([part.weights for part in shared]),
+            np.sum([part.squares for part in shared], axis=0),
+            np.sum([part.plain_counts for part in shared], axis=0),
+            sum(part.plain_runs for part in shared),
+        )
+
+    def has_any_beyond(self, c: float) -> bool:
+        """Whether any run, split or plain, passed the last level up to c."""
+        level = max(np.searchsorted(self.levels, c, side="right") - 1, 0)
+        return bool(self.plain_counts[level] or self.weights[:, level].any())
+
+    def _at(self, levels: np.ndarray) -> "Passages":
+        if len(levels) == len(self.levels):
+            return self
+        kept = np.isin(self.levels, levels)
+        weights = self.weights[:, kept]
+        return Passages(
+            levels, weights, self.squares[kept], self.plain_counts[kept], self.plain_runs
         )
 
 
@@ -63,13 +80,13 @@ class Survival:
 
     Attributes:
         down_to: The chance that the ensembles were meant to reach.
-        unseen: The chance of an event that no run can have met. The ensembles' upper limits
-            allow for it.
+        splitting: Whether the ensembles count at all. Their upper limits cover only the routes
+            that they found; those of plain runs cover every route.
     """
 
     passages: Passages
     down_to: float
-    unseen: float = 0.0
+    splitting: bool = True
 
     def at(self, c: ArrayLike, confidence: float) -> Estimate:
         """Between two levels the limits are those of the farther one on each side."""
@@ -108,6 +125,8 @@ class Survival:
     @functools.cached_property
     def by_splitting(self) -> slice:
         """The levels at which the ensembles give the estimate."""
+        if not self.splitting:
+            return slice(0, 0)
         ends = [doubt.end_of_trust for doubt in self._doubts]
         stop = min(ends, default=len(self.passages.levels))
         return slice(self._first_scarce, max(stop, self._first_scarce))
@@ -164,13 +183,12 @@ class Survival:
         value[self.passages.plain_counts < _LEAST_COUNT] = np.nan
         resolved = self.by_splitting
         split = mean_of_weights(self.passages.weights[:, resolved], side)
-        plain_high = high.copy()
         for own, better in zip((value, low, high), split):
             own[resolved] = np.minimum(better, 1)
         # Ensembles that got as deep as was asked have earned a say on what lies beyond.
         if np.any(split.value <= self.down_to):
             high[resolved.stop :] = np.minimum(high[resolved.stop :], split.high[-1])
-        return Estimate(value, low, np.maximum(high, np.minimum(high + self.unseen, plain_high)))
+        return Estimate(value, low, high)
 
     def _plain(self, side: float) -> Estimate:
         return clopper_pearson(self.passages.plain_counts, self.passages.plain_runs, side)

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,6 +58,18 @@ class Claim:
             _checks.one_of("A hypothesis' status", hypothesis.status, statuses)
 
 
+class Hunt(NamedTuple):
+    """What stands beside a measurement by splitting, which can refute a bound but not prove it.
+
+    Attributes:
+        plain_high: The upper limit of plain runs, which alone can make the bound hold.
+        is_empty: Whether no run at all was found beyond the bound.
+    """
+
+    plain_high: float
+    is_empty: bool
+
+
 def judge(
     claim: Claim,
     measure: Estimator,
@@ -105,6 +118,7 @@ def give_verdict(
     what: str | Sequence[str],
     advise: Callable[[Estimate, float], str],
     confidence: float,
+    hunt: Hunt | None = None,
 ) -> Finding:
     """Every verdict comes from here. With a delta, the measure is the share of runs beyond.
 
@@ -116,6 +130,7 @@ def give_verdict(
     surely_above = np.ravel(measure(1 - FALSE_ALARM).low)
     is_beyond = surely_above > allowed
     is_within = (high <= allowed) & (high < np.inf)
+    is_guaranteed = is_within if hunt is None else hunt.plain_high <= allowed
     at = _deciding_point(value, limit, is_beyond, is_within)
     shown = Estimate(float(value[at]), float(low[at]), float(high[at]))
     last = Estimate(value[-1], low[-1], high[-1])
@@ -132,9 +147,15 @@ def give_verdict(
     elif _is_vacuous(claim):
         verdict = Verdict.VACUOUS
         reason = f"The trivial bound, {np.ravel(claim.trivial)[-1]:.4g}, is better at every point."
-    elif is_within.all():
+    elif is_guaranteed.all():
         verdict = Verdict.HOLDS
-        reason = ""
+        reason = "" if hunt is None else f"Plain runs guarantee at most {hunt.plain_high:.4g}."
+    elif hunt is not None and (is_within.all() or hunt.is_empty):
+        verdict = Verdict.NOT_REFUTED
+        reason = (
+            "Splitting found no violation, but may have missed a route. "
+            f"Plain runs alone guarantee only that it is at most {hunt.plain_high:.4g}."
+        )
     else:
         verdict = Verdict.INCONCLUSIVE
         reason = advise(shown, limit[at])
@@ -155,6 +176,7 @@ def give_verdict(
         proved=claim.proved,
         last_looseness=_resolved_looseness(limit[-1], last) if has_looseness else None,
         refuting_factor=_least_factor(allowed, surely_above) if has_looseness else None,
+        plain_high=None if hunt is None else hunt.plain_high,
     )
 
 

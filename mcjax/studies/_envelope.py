@@ -19,7 +19,7 @@ from mcjax.stats import (
     runs_to_calibrate,
 )
 from mcjax.studies._report import Draft
-from mcjax.studies._splitting import TailPlan, crossing_by_splitting
+from mcjax.studies._splitting import TailPlan, crossing_by_splitting, with_guarantee
 from mcjax.studies._subject import Rate
 
 SHAPE = "log(k/delta) shape"
@@ -73,12 +73,12 @@ class CalibratedEnvelope:
             return None
         sups = result.sup(SHAPE, after=result.horizon // 100, until=result.horizon // 10)
         c = stats.calibrate(sups[:half], self.delta)
-        return measured(c, self._about_constant(result, f"from {half:,} plain runs"))
+        return measured(c, f"An upper 99% limit on {self._c(result)}, from {half:,} plain runs.")
 
     def _constant_by_splitting(
         self, draft: Draft, result: Result, tail: DeepTail
     ) -> Finding | None:
-        """Its value is the upper limit, as that of plain runs is."""
+        """Its value is the top of its interval, which the test on later steps then uses."""
         estimate, low, high = tail.constant(self.delta, confidence=CONFIDENCE)
         if high == math.inf:
             draft.notes.append(
@@ -86,16 +86,17 @@ class CalibratedEnvelope:
                 f"least {max(low, 0):.4g}."
             )
             return None
-        detail = self._about_constant(result, "by splitting")
+        detail = f"The top of the interval for the least {self._c(result)}, by splitting."
         if not math.isnan(estimate):
-            detail += f" The least such c is estimated at {estimate:.4g}."
-        return measured(Estimate(high, low, high), detail)
+            detail += f" The estimate is {estimate:.4g}."
+        plain_high = tail.constant(self.delta, splitting=False).high
+        return with_guarantee(measured(Estimate(high, low, high), detail), plain_high)
 
-    def _about_constant(self, result: Result, how: str) -> str:
+    def _c(self, result: Result) -> str:
         chance = f"{1 - self.delta:g}" if self.delta >= 1e-4 else f"1 - {self.delta:g}"
         return (
-            f"An upper 99% limit on c for which {self._formula} holds with probability {chance} at "
-            f"every step from {result.horizon // 100 + 1:,} to {result.horizon // 10:,}, {how}."
+            f"c for which {self._formula} holds with probability {chance} at every step from "
+            f"{result.horizon // 100 + 1:,} to {result.horizon // 10:,}"
         )
 
     def _test(self, result: Result, tail: DeepTail | None, c: float) -> Finding:
@@ -104,16 +105,17 @@ class CalibratedEnvelope:
         source = "mcjax's own fit to earlier steps"
         claim = Claim(1.0, delta=self.delta, hypotheses=self.hypotheses, source=source)
         held_out = result.sup(SHAPE, after=middle)[len(result.runs) // 2 :] / c
-        plain = stats.judge_sups(claim, held_out, span=span)
-        finding = plain
+        finding = stats.judge_sups(claim, held_out, span=span)
         if tail is not None:
-            finding = crossing_by_splitting(claim, tail, plain, span=span, c=c)
+            finding = crossing_by_splitting(claim, tail, finding, span=span, c=c)
         if self.rate.is_expected:
             return finding
-        is_split = (finding.low, finding.high) != (plain.low, plain.high)
-        what = "The chance, by splitting, that runs" if is_split else "The share of runs that"
-        detail = f"{what} cross{span}. No expected_rate claims this shape."
-        return Finding(finding.value, finding.low, finding.high, detail)
+        share = Estimate(finding.value, finding.low, finding.high)
+        crossing = f"cross{span}. No expected_rate claims this shape."
+        if finding.plain_high is None:
+            return measured(share, f"The share of runs that {crossing}")
+        found = measured(share, f"The probability, by splitting, that runs {crossing}")
+        return with_guarantee(found, finding.plain_high)
 
     @property
     def _formula(self) -> str:

@@ -101,20 +101,7 @@ class Gaps(abc.ABC):
             The share that crossed, with its interval, the verdict and the bound's looseness.
         """
         claim = Claim(1.0, delta=delta, hypotheses=hypotheses)
-        count = self._count_crossings(envelope, after)
-        span = f"from {after + 1:,} to {self._horizon:,}"
-
-        def quantile(confidence: float) -> Estimate:
-            return self.sup_quantiles(envelope, 1 - delta, after=after, confidence=confidence)
-
-        return stats.judge_counts(
-            claim,
-            count,
-            runs=self.runs,
-            what=f"{count:,} of {self.runs:,} runs cross it at a step {span}",
-            looseness=stats.looseness(1, quantile(CONFIDENCE).value),
-            refuting_factor=stats.refuting_factor(1, quantile),
-        )
+        return judge_crossings(claim, self, envelope, after)
 
     @property
     @abc.abstractmethod
@@ -122,6 +109,26 @@ class Gaps(abc.ABC):
 
     @abc.abstractmethod
     def _count_crossings(self, envelope: str, after: int) -> int: ...
+
+
+def judge_crossings(claim: Claim, gaps: Gaps, envelope: str, after: int) -> Finding:
+    """The verdict on a claim with a delta, whose bound is one of the job's envelopes."""
+    assert claim.delta is not None
+    level = 1 - claim.delta
+    count = gaps._count_crossings(envelope, after)
+    span = f"from {after + 1:,} to {gaps._horizon:,}"
+
+    def quantile(confidence: float) -> Estimate:
+        return gaps.sup_quantiles(envelope, level, after=after, confidence=confidence)
+
+    return stats.judge_counts(
+        claim,
+        count,
+        runs=gaps.runs,
+        what=f"{count:,} of {gaps.runs:,} runs cross it at a step {span}",
+        looseness=stats.looseness(1, quantile(CONFIDENCE).value),
+        refuting_factor=stats.refuting_factor(1, quantile),
+    )
 
 
 def with_last_looseness(finding: Finding, gaps: Gaps, last_bound: float, delta: float) -> Finding:

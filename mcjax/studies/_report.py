@@ -30,6 +30,8 @@ class Curve:
         low: The lower limit at each x. Without sampling error it equals the value.
         high: The upper limit at each x.
         kind: "measured", "exact" for a value that theory gives, or "bound".
+        plain_high: At each x that splitting measured, the upper limit that plain runs alone
+            guarantee, and NaN at the others. It may be None if there is no such x.
 
     Examples:
         >>> k = np.array([1, 10, 100])
@@ -43,12 +45,13 @@ class Curve:
     low: np.ndarray
     high: np.ndarray
     kind: Literal["measured", "exact", "bound"]
+    plain_high: np.ndarray | None = None
 
 
 def measured_curve(axis: str, x: ArrayLike, estimate: Iterable[ArrayLike]) -> Curve:
-    """The curve of an estimate: its values, lower limits and upper limits."""
-    value, low, high = (np.ravel(part).astype(float) for part in estimate)
-    return Curve(axis, np.ravel(x), value, low, high, "measured")
+    """The curve of an estimate: its values and limits, and for splitting those of plain runs."""
+    value, low, high, *plain_high = (np.ravel(part).astype(float) for part in estimate)
+    return Curve(axis, np.ravel(x), value, low, high, "measured", *plain_high)
 
 
 def known_curve(
@@ -69,6 +72,7 @@ class Report(Mapping[str, Finding]):
     |---|---|
     | verdict | What the runs say of a claim. A plain measurement has none. |
     | measured, interval | The value, or "unresolved", with its interval: 99% by default |
+    | plain runs guarantee | Beside a number from splitting, the upper limit to rely on |
     | bound | What the value may not exceed. For a share of runs that cross, that is delta. |
     | looseness | How many times too large the bound is, where it comes closest |
     | at horizon | The same at the last step or point |
@@ -137,8 +141,8 @@ class Report(Mapping[str, Finding]):
         Returns:
             A row for each finding, indexed by its name, in the printed order. The columns are a
             `Finding`'s verdict, value, low, high, bound, looseness, last_looseness,
-            refuting_factor, proved and detail. A number that is absent or unresolved is NaN, and
-            an absent verdict is "". The notes are in `attrs["notes"]`.
+            refuting_factor, proved, detail and plain_high. A number that is absent or unresolved
+            is NaN, and an absent verdict is "". The notes are in `attrs["notes"]`.
 
         Examples:
             >>> from mcjax.stats import Finding

@@ -1,10 +1,11 @@
 """When a study turns to splitting, and how it sets deep tails beside its plain runs."""
 
 import dataclasses
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from mcjax import stats
 from mcjax._errors import InputError
 from mcjax.core import Method, Problem, Process
 from mcjax.engine import DeepTail, Envelope
-from mcjax.stats import CONFIDENCE, Claim, Estimate, Finding, Verdict
+from mcjax.stats import CONFIDENCE, Claim, Estimate, Finding, Verdict, measured
 from mcjax.studies._gaps import Gaps
 from mcjax.studies._study import TailJob
 
@@ -21,6 +22,36 @@ SplittingChoice = bool | Literal["auto"]
 _LAST_GAP = "last gap"  # the name of a job
 _LEAST_DEPTH = 1e-100  # that `deep_tail` takes
 _DEPTH_MARGIN = 10  # an upper limit is within delta only where the chance is well below it
+
+
+class Quantiles(NamedTuple):
+    """Quantiles and their limits, each from plain runs or from splitting.
+
+    Attributes:
+        plain_high: The upper limit of plain runs where splitting gave the quantile; else NaN.
+    """
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    plain_high: np.ndarray
+
+    @staticmethod
+    def of_plain_runs(estimate: Estimate) -> "Quantiles":
+        return Quantiles(*estimate, np.full(np.shape(estimate.value), np.nan))
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(self.value, self.low, self.high)
+
+    @property
+    def is_split(self) -> np.ndarray:
+        return ~np.isnan(self.plain_high)
+
+    def last_finding(self, what: str, runs: int) -> Finding:
+        """That of the last of a curve of quantiles. `what` opens its detail."""
+        finding = measured(self.estimate, f"{what}, {source(self.is_split[-1], runs)}.")
+        return with_guarantee(finding, self.plain_high[-1]) if self.is_split[-1] else finding
 
 
 @dataclass
@@ -62,18 +93,18 @@ class TailPlan:
 
     def gap_quantiles(
         self, gaps: Gaps, levels: np.ndarray, tails: Mapping[str, DeepTail]
-    ) -> tuple[Estimate, np.ndarray]:
+    ) -> tuple[Quantiles, np.ndarray]:
         """Quantiles as (levels, recorded steps), and the levels whose last is by splitting."""
-        quantiles = stats.within_reach(gaps.quantiles(levels), levels, gaps.runs)
-        is_split = np.zeros(len(levels), bool)
+        plain = stats.within_reach(gaps.quantiles(levels), levels, gaps.runs)
+        parts = np.array(Quantiles.of_plain_runs(plain))
         wanted = self._wanted_levels(levels, gaps.runs)
-        if _LAST_GAP not in tails or not wanted.any():
-            return quantiles, is_split
-        parts = np.array(quantiles)
-        plain = Estimate(*parts[:, wanted, -1])
-        last, is_split[wanted] = quantiles_by_splitting(plain, tails[_LAST_GAP], 1 - levels[wanted])
-        parts[:, wanted, -1] = last
-        return Estimate(*parts), is_split
+        if _LAST_GAP in tails and wanted.any():
+            last = Estimate(*(part[wanted, -1] for part in plain))
+            parts[:, wanted, -1] = quantiles_by_splitting(
+                last, tails[_LAST_GAP], 1 - levels[wanted]
+            )
+        quantiles = Quantiles(*parts)
+        return quantiles, quantiles.is_split[:, -1]
 
     def found_in(self, results: Mapping[str, Any]) -> dict[str, DeepTail]:
         """The tails at hand: a batch that is unfinished, or from an earlier release, may lack any.
@@ -115,12 +146,22 @@ def source(is_split: bool, runs: int) -> str:
     return "by splitting" if is_split else f"from {runs:,} plain runs"
 
 
+def with_guarantee(finding: Finding, plain_high: float) -> Finding:
+    """A measurement by splitting, with the upper limit that plain runs alone put on it."""
+    limit = "no upper limit" if plain_high == math.inf else f"that it is at most {plain_high:.4g}"
+    detail = f"{finding.detail} Splitting may miss a route; plain runs alone guarantee {limit}."
+    return dataclasses.replace(finding, detail=detail, plain_high=float(plain_high))
+
+
 def crossing_by_splitting(
     claim: Claim, tail: DeepTail, plain: Finding, *, span: str, c: float = 1.0
 ) -> Finding:
     """The verdict on c times the tail's envelope, unless the plain runs' finding refutes it.
 
-    `span` ends the words "The chance of crossing".
+    Only plain runs make it hold: the study's, or those beside the ensembles. Each set misses on
+    the upper side with half the allowed probability, so the lower of their limits is taken.
+
+    `span` ends the words "The probability of crossing".
     """
     delta = claim.delta
     assert delta is not None
@@ -131,8 +172,10 @@ def crossing_by_splitting(
     split = stats.judge_chance(
         claim,
         lambda confidence: tail.survival(c, confidence=confidence),
-        what=f"The chance of crossing{span}, by splitting",
+        what=f"The probability of crossing{span}, by splitting",
         constant=constant,
+        plain_high=min(plain.high, float(tail.survival(c, splitting=False).high)),
+        is_empty=plain.value == 0 and not tail.passages.has_any_beyond(c),
     )
     finding = split
     has_missed_violation = plain.verdict == Verdict.VIOLATED != split.verdict
@@ -146,15 +189,18 @@ def crossing_by_splitting(
 
 def quantiles_by_splitting(
     plain: Estimate, tail: DeepTail, deltas: np.ndarray, is_wanted: np.ndarray | bool = True
-) -> tuple[Estimate, np.ndarray]:
-    """The plain runs' 1 - delta quantiles with the tail's where wanted, and where that was done.
+) -> Quantiles:
+    """The plain runs' 1 - delta quantiles, with the tail's where wanted.
 
     Plain runs keep a level that only they resolve, or at which they saw more than the tail allows.
     """
-    split = tail.constant(deltas, confidence=1 - (1 - CONFIDENCE) / len(deltas))
+    confidence = 1 - (1 - CONFIDENCE) / len(deltas)
+    split = tail.constant(deltas, confidence=confidence)
+    beside = tail.constant(deltas, confidence=confidence, splitting=False)
     is_only_plain = np.isnan(split.value) & ~np.isnan(plain.value)
     is_split = is_wanted & ~is_only_plain & (plain.low <= split.high)
-    return Estimate(*np.where(is_split, split, plain)), is_split
+    found = Quantiles(*split, np.minimum(plain.high, beside.high))
+    return Quantiles(*np.where(is_split, found, Quantiles.of_plain_runs(plain)))
 
 
 def _listed(names: list[str]) -> str:

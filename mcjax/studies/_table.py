@@ -18,6 +18,7 @@ Findings = Mapping[str, Finding]
 ORDER = (
     Verdict.VIOLATED,
     Verdict.INCONCLUSIVE,
+    Verdict.NOT_REFUTED,
     Verdict.HOLDS,
     Verdict.VACUOUS,
     None,
@@ -58,6 +59,16 @@ def _interval(name: str, finding: Finding) -> str:
     return _display.interval(finding.low, finding.high, digits_of(finding))
 
 
+def _guarantee(name: str, finding: Finding) -> str:
+    return _display.upper_limit(finding.plain_high)
+
+
+def _looseness(name: str, finding: Finding) -> str:
+    """A route that splitting missed would make the bound less loose."""
+    text = factor(finding.looseness)
+    return f"<= {text}" if text and finding.plain_high is not None else text
+
+
 def _bound(name: str, finding: Finding) -> str:
     return "" if finding.bound is None else _display.number(finding.bound, digits_of(finding))
 
@@ -76,11 +87,12 @@ _COLUMNS = (
     _Shown(Column("finding", "name"), (), label),
     _Shown(Column("measured"), ("value",), _value),
     _Shown(Column("interval", "interval"), ("low", "high"), _interval),
+    _Shown(_display.GUARANTEED, (), _guarantee),
     _Shown(Column("bound"), ("bound",), _bound),
-    _Shown(Column("looseness"), ("looseness",), lambda _, each: factor(each.looseness)),
+    _Shown(Column("looseness"), ("looseness",), _looseness),
     _Shown(Column("at horizon"), ("last_looseness",), lambda _, each: factor(each.last_looseness)),
 )
-_IN_THE_DETAILS = ("refuting_factor", "proved", "detail")
+_LAST_FIELDS = ("refuting_factor", "proved", "detail", "plain_high")
 _TYPES = {"verdict": str, "proved": bool, "detail": str}  # the other fields are floats
 
 
@@ -101,7 +113,7 @@ def dataframe(findings: Findings) -> "pandas.DataFrame":
     """The findings as they are, in every column."""
     import pandas
 
-    fields = [*(field for shown in _COLUMNS for field in shown.fields), *_IN_THE_DETAILS]
+    fields = [*(field for shown in _COLUMNS for field in shown.fields), *_LAST_FIELDS]
     columns = {field: [getattr(each, field) for each in findings.values()] for field in fields}
     columns["verdict"] = [_verdict(*item) for item in findings.items()]
     frame = pandas.DataFrame(columns, index=pandas.Index(list(findings), name="finding"))

@@ -13,7 +13,14 @@ from mcjax.engine import DeepTail, Envelope
 from mcjax.stats import Estimate, Finding, Growth, Law, measured
 from mcjax.studies._gaps import Gaps
 from mcjax.studies._report import Draft, Report, measured_curve
-from mcjax.studies._splitting import SplittingChoice, TailPlan, quantiles_by_splitting, source
+from mcjax.studies._splitting import (
+    Quantiles,
+    SplittingChoice,
+    TailPlan,
+    quantiles_by_splitting,
+    source,
+    with_guarantee,
+)
 from mcjax.studies._study import Job, Plan, Study
 from mcjax.studies._subject import method_of, rate_of
 
@@ -22,6 +29,7 @@ _TAIL = "tail"
 _AMPLE_COUNT = 1000  # of plain runs beyond a quantile, which splitting would not improve
 _FEWEST_LEVELS = 9
 _MOST_LEVELS = 41
+_SO_FAR = " on the routes that splitting found, and perhaps faster on others"
 _UNKNOWN = Estimate(math.nan, -math.inf, math.inf)
 
 
@@ -44,6 +52,9 @@ def tail_growth(
     high-probability bounds allow p = 1. "growth" says in words whether c grows like log(1/delta), a
     higher power of it or a power of 1/delta, or that the range cannot tell. An unresolved value is
     NaN. In a batch this study can run in summary mode.
+
+    Splitting may miss a route, so the true c may be larger than it finds, and grow faster. A
+    finding by splitting has the upper limit of plain runs in `plain_high`.
 
     Args:
         problem: A `Problem`, or a `Process` that observes a "gap".
@@ -95,28 +106,24 @@ def tail_growth(
         tail = deep.found_in(results).get(_TAIL)
         draft = Draft(notes=[*notes, *deep.notes(results)])
 
-        def quantiles_at(deltas: np.ndarray) -> tuple[Estimate, np.ndarray]:
+        def quantiles_at(deltas: np.ndarray) -> Quantiles:
             is_wanted = (gaps.runs * deltas < _AMPLE_COUNT) | (splitting is True)
             return _quantiles(gaps, tail, deltas, is_wanted, after)
 
-        quantiles, is_split = quantiles_at(falling)
+        quantiles = quantiles_at(falling)
         curve = measured_curve("log(1/delta)", -np.log(falling), quantiles)
         draft.curves["uniform quantile"]["every step"] = curve
-        how = source(is_split[-1], gaps.runs)
-        detail = f"The uniform quantile at delta = {falling[-1]:g}, {how}."
-        draft.findings["quantile"] = measured(quantiles, detail)
+        what = f"The uniform quantile at delta = {falling[-1]:g}"
+        draft.findings["quantile"] = quantiles.last_finding(what, gaps.runs)
         if (unresolved := falling[np.isnan(quantiles.value)]).size:
             listed = ", ".join(f"{delta:g}" for delta in unresolved)
             draft.notes.append(f"The quantile is unresolved at delta = {listed}.")
 
         spread = _spread_between(falling[0], falling[-1])
-        band, is_split = quantiles_at(spread)
-        is_resolved = np.isfinite(band).all(axis=0)
-        draft.findings |= _growth_findings(
-            -np.log(spread[is_resolved]),
-            Estimate(*(part[is_resolved] for part in band)),
-            source(any(is_split[is_resolved]), gaps.runs),
-        )
+        band = quantiles_at(spread)
+        is_resolved = np.isfinite(band.estimate).all(axis=0)
+        resolved = Quantiles(*(part[is_resolved] for part in band))
+        draft.findings |= _growth_findings(-np.log(spread[is_resolved]), resolved, gaps.runs)
         return draft.report(results["gap"])
 
     return Plan({"gap": job, **deep.jobs}, conclude, takes_summaries=True)
@@ -124,12 +131,12 @@ def tail_growth(
 
 def _quantiles(
     gaps: Gaps, tail: DeepTail | None, deltas: np.ndarray, is_wanted: np.ndarray, after: int
-) -> tuple[Estimate, np.ndarray]:
-    """The quantiles with a simultaneous band, and which of them come from splitting."""
+) -> Quantiles:
+    """The quantiles with a simultaneous band."""
     plain = gaps.sup_quantiles(_RATE, 1 - deltas, after=after)
     plain = plain._replace(value=np.where(stats.resolves(deltas, gaps.runs), plain.value, np.nan))
     if tail is None:
-        return plain, np.zeros(len(deltas), bool)
+        return Quantiles.of_plain_runs(plain)
     return quantiles_by_splitting(plain, tail, deltas, is_wanted)
 
 
@@ -139,7 +146,10 @@ def _spread_between(largest: float, least: float) -> np.ndarray:
     return np.geomspace(largest, least, min(max(levels, _FEWEST_LEVELS), _MOST_LEVELS))
 
 
-def _growth_findings(logs: np.ndarray, band: Estimate, how: str) -> dict[str, Finding]:
+def _growth_findings(logs: np.ndarray, quantiles: Quantiles, runs: int) -> dict[str, Finding]:
+    band = quantiles.estimate
+    how = source(bool(quantiles.is_split.any()), runs)
+    is_unconfirmed = np.any(quantiles.high < quantiles.plain_high)
     too_few = "Too little of the deltas' range has a resolved, finite quantile."
     findings = {
         "slope": measured(_UNKNOWN, too_few),
@@ -153,7 +163,9 @@ def _growth_findings(logs: np.ndarray, band: Estimate, how: str) -> dict[str, Fi
         growth = stats.growth(logs, band)
         where = f"{_span(growth.logs)}, {how}"
         findings["exponent"] = _exponent_finding(growth, where)
-        findings["growth"] = _law_finding(growth, where)
+        findings["growth"] = _law_finding(growth, where, _SO_FAR if is_unconfirmed else "")
+    if is_unconfirmed:
+        return {name: with_guarantee(finding, math.inf) for name, finding in findings.items()}
     return findings
 
 
@@ -163,16 +175,16 @@ def _exponent_finding(growth: Growth, where: str) -> Finding:
     return measured(growth.log_power, f"The p of a + b log(1/delta)^p, {where}.")
 
 
-def _law_finding(growth: Growth, where: str) -> Finding:
+def _law_finding(growth: Growth, where: str, scope: str) -> Finding:
     """The law in words, with the exponent of the family that it belongs to."""
     law = growth.law
     if law == Law.UNDECIDED:
         return measured(_UNKNOWN, f"{law}, {where}. {_why_undecided(growth)}")
     if law == Law.POWER_OF_DELTA:
         assert growth.delta_power is not None
-        return measured(growth.delta_power, f"{law}: the q of a + b delta^-q, {where}.")
+        return measured(growth.delta_power, f"{law}{scope}: the q of a + b delta^-q, {where}.")
     assert growth.log_power is not None
-    return measured(growth.log_power, f"{law}: the p of a + b log(1/delta)^p, {where}.")
+    return measured(growth.log_power, f"{law}{scope}: the p of a + b log(1/delta)^p, {where}.")
 
 
 def _why_undecided(growth: Growth) -> str:

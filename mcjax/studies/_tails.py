@@ -8,19 +8,23 @@ import numpy as np
 from mcjax import _checks
 from mcjax._errors import InputError
 from mcjax.core import Method, Problem, Process
-from mcjax.engine import Envelopes, check_record
-from mcjax.stats import Claim, Estimate, check_levels, measured
+from mcjax.engine import Envelope, Envelopes, check_record
+from mcjax.problems import largest_gap
+from mcjax.stats import Claim, check_levels
 from mcjax.studies._gap_verdicts import bound_at
-from mcjax.studies._gaps import Gaps, with_last_looseness
+from mcjax.studies._gaps import Gaps, judge_crossings, with_last_looseness
 from mcjax.studies._report import Draft, Report, measured_curve
 from mcjax.studies._splitting import (
+    Quantiles,
     SplittingChoice,
     TailPlan,
     crossing_by_splitting,
-    source,
     tail_of,
 )
 from mcjax.studies._study import Job, Plan, Study
+from mcjax.studies._subject import method_of
+
+_STEPS_AT_ONCE = 2**16
 
 
 @Study
@@ -48,12 +52,13 @@ def tails(
         steps: The samples that each run uses.
         levels: The quantiles to report, each as the finding "quantile LEVEL".
         bounds: Named functions of k, each claimed to hold at every step beyond `after` with
-            probability 1 - delta.
+            probability 1 - delta. One that no noise could make plain SGD cross is vacuous.
         delta: The share of runs that may ever cross a bound.
         after: The last step that the bounds do not speak of.
         record: The steps of the quantiles' curves, as in `simulate`.
         splitting: Whether to use `deep_tail`, for the bounds and for the last step's quantiles.
-            "auto" does where delta, or 1 - level, is below 1e-3 and below 10 / runs.
+            "auto" does where delta, or 1 - level, is below 1e-3 and below 10 / runs. Splitting
+            can show that a bound is violated, but otherwise only that it is not refuted.
 
     Returns:
         A report with a finding for each level and each bound, and the quantiles' curves "gap".
@@ -70,6 +75,7 @@ def tails(
     steps = _checks.count("steps", steps)
     delta = _checks.share("delta", delta)
     after = _checks.count("after", after, least=0, most=steps - 1)
+    window = range(after + 1, steps + 1)
     quantile_levels = np.atleast_1d(check_levels(levels))
     recorded = sorted({*check_record(record, steps), after or steps, steps})
     job = Job(problem, method, runs=runs, steps=steps, record=recorded, envelopes=bounds or {})
@@ -88,22 +94,45 @@ def tails(
         gaps = Gaps.of(results["gap"])
         found = deep.found_in(results)
         draft = Draft(notes=deep.notes(results))
-        quantiles, is_split = deep.gap_quantiles(gaps, quantile_levels, found)
-        for level, by_splitting, *quantile in zip(quantile_levels, is_split, *quantiles):
+        quantiles, _ = deep.gap_quantiles(gaps, quantile_levels, found)
+        for level, quantile in zip(quantile_levels, map(Quantiles, *quantiles)):
             name = _quantile_name(level)
-            detail = f"Of the gap at step {steps:,}, {source(by_splitting, gaps.runs)}."
             draft.curves["gap"][name] = measured_curve("step", recorded, quantile)
-            draft.findings[name] = measured(Estimate(*quantile), detail)
+            draft.findings[name] = quantile.last_finding(f"Of the gap at step {steps:,}", gaps.runs)
         for name, bound in job.envelopes.items():
-            finding = gaps.crossing(name, delta, after=after)
+            claim = Claim(1.0, delta=delta)
+            finding = judge_crossings(claim, gaps, name, after)
+            if finding.value == 0:  # a bound that was crossed is not vacuous, whatever is declared
+                level, worst = _where_it_bites(problem, method, name, bound, window)
+                claim = Claim(level, delta=delta, trivial=worst)
+                finding = judge_crossings(claim, gaps, name, after)
             if (tail := found.get(tail_of(name))) is not None:
                 span = f" it at a step from {after + 1:,} to {steps:,}"
-                finding = crossing_by_splitting(Claim(1.0, delta=delta), tail, finding, span=span)
+                finding = crossing_by_splitting(claim, tail, finding, span=span)
             (last_bound,) = bound_at([steps], name, bound)
             draft.findings[name] = with_last_looseness(finding, gaps, last_bound, delta)
         return draft.report(results["gap"])
 
     return Plan({"gap": job, **deep.jobs}, conclude, takes_summaries=True)
+
+
+def _where_it_bites(
+    problem: Problem | Process, method: Method | None, name: str, bound: Envelope, window: range
+) -> tuple[float, float]:
+    """The bound and the largest possible gap, at the first step where the bound is the lower.
+
+    If there is none, the bound is vacuous, and both are those of the last step.
+    """
+    method = method_of(problem, method)
+    pair = np.inf, np.inf
+    for first in window[::_STEPS_AT_ONCE]:
+        steps = range(first, min(first + _STEPS_AT_ONCE, window.stop))
+        levels = bound_at(steps, name, bound)
+        worst = largest_gap(problem, method, steps)
+        if (bites := np.flatnonzero(levels < worst)).size:
+            return float(levels[bites[0]]), float(worst[bites[0]])
+        pair = float(levels[-1]), float(worst[-1])
+    return pair
 
 
 def _quantile_name(level: float) -> str:

@@ -45,7 +45,8 @@ def brief(finding: Finding) -> str:
         others = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
         return f"Needs {failed[0]}{others}."
     is_unconditional = finding.proved and not _statements(finding, "unknown")
-    if finding.verdict in (Verdict.HOLDS, Verdict.VACUOUS) and is_unconditional:
+    is_final = finding.verdict in (Verdict.HOLDS, Verdict.VACUOUS)
+    if is_final and is_unconditional and finding.plain_high is None:
         return split_detail(finding)[0]
     return finding.detail
 
@@ -76,6 +77,11 @@ def legend(findings: Findings) -> str:
     sentences = []
     if any(each.low < each.high for each in findings.values()):
         sentences.append(f"Intervals are {CONFIDENCE:.0%} by default.")
+    if any(each.plain_high is not None for each in findings.values()):
+        sentences.append(
+            "Beside a guarantee of plain runs, the interval covers only the routes that splitting "
+            "found."
+        )
     if any(factor(each.looseness) or factor(each.last_looseness) for each in findings.values()):
         sentences.append("Looseness is how many times too large a bound is, where that is least.")
     if any(map(_is_looseness_of_a_curve, findings.values())):

@@ -64,7 +64,7 @@ def _line(row: Row, figure_name: str, reports: Reports) -> str:
         row.instance,
         row.sampler,
         finding.verdict,
-        _factor(finding.looseness),
+        _looseness(finding),
         _factor(finding.last_looseness),
         _control(row, finding, reports),
         link,
@@ -77,9 +77,15 @@ def _factor(number: float | None) -> str:
     return "" if number is None else rounded(number).replace("inf", "∞")
 
 
+def _looseness(finding: Finding) -> str:
+    """A route that splitting missed would make the bound less loose."""
+    factor = _factor(finding.looseness)
+    return f"≤ {factor}" if factor and finding.plain_high is not None else factor
+
+
 def _control(row: Row, finding: Finding, reports: Reports) -> str:
-    """What the test of a claim that holds would have caught."""
-    if finding.verdict != "holds":
+    """What the test of a claim that passed would have caught."""
+    if finding.verdict not in ("holds", "not refuted"):
         return ""
     if row.control is not None:
         name, point, control_finding = row.control
@@ -101,6 +107,9 @@ def _remarks(row: Row, finding: Finding, reports: Reports) -> list[str]:
     remarks = [f"needs {hypothesis.statement}" for hypothesis in failed]
     if row.remark is not None:
         remarks.append(row.remark(reports))
+    if finding.plain_high is not None:
+        guarantee = _factor(_rounded_up(finding.plain_high))
+        remarks.append(f"by splitting; plain runs guarantee a probability of at most {guarantee}")
     if not finding.proved:
         remarks.append("the proof has a gap")
     return remarks

@@ -1,6 +1,7 @@
 """Deep tails against exact chances, and what they say where they cannot know."""
 
 import dataclasses
+import tracemalloc
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from scipy import stats
 from support import FALSE_ALARM, KEY, means_agree, sign_problem
 
 import mcjax
+from mcjax import _checks
 from mcjax._errors import quiet
 from mcjax.engine import Splitter
 from mcjax.engine.splitting import _ensembles, _resampling
@@ -165,7 +167,7 @@ def test_no_upper_limit_lies_below_the_chance_of_one_big_jump(k0, steps, after):
         ([[1 - 4e-5, 4e-5, 0], [1 - 4e-5, 0, 4e-5], [1, 0, 0]], 57 * 16e-10),
     ],
 )
-def test_a_transition_too_rare_to_be_drawn_widens_the_upper_limit(matrix, chance):
+def test_the_plain_runs_limit_covers_a_transition_too_rare_to_be_drawn(matrix, chance):
     def grad(x, z, key):
         return x - jax.random.normal(key) - jnp.where(z == 2, 1e3, 0)
 
@@ -173,8 +175,35 @@ def test_a_transition_too_rare_to_be_drawn_widens_the_upper_limit(matrix, chance
     problem = mcjax.Problem(chain, x0=0.0, grad=grad, gap=lambda x: x**2)
     with quiet():
         tail = mcjax.deep_tail(**setting(problem, 100, 60), key=KEY, down_to=1e-8, ensembles=24)
-    assert "too rare to have been drawn" in " ".join(tail.doubts)
-    assert chance <= tail.survival(1e3).high < 1e-6
+    assert chance < tail.survival(1e3, splitting=False).high
+    assert tail.constant(chance / 2, splitting=False).high == np.inf
+
+
+def test_without_splitting_a_tail_gives_the_exact_limits_of_its_plain_runs(tail):
+    runs = tail.passages.plain_runs
+    for c in (2.0, 3.5, 6.0):
+        count = tail.passages.plain_counts[np.searchsorted(tail.levels, c)]
+        high = stats.beta.isf(0.005, count + 1, runs - count)
+        assert tail.survival(c, splitting=False).high == pytest.approx(high)
+    assert contains(tail.constant(1e-3, confidence=SURE, splitting=False), stats.norm.isf(1e-3))
+    assert tail.constant(1e-6).high < tail.constant(1e-6, splitting=False).high == np.inf
+    (deepest,) = (line for line in repr(tail).splitlines() if line.startswith("1e-06"))
+    assert deepest.endswith("no limit")
+    with pytest.raises(mcjax.InputError, match="splitting cannot be 'auto'"):
+        tail.constant(0.1, splitting="auto")
+
+
+def test_a_join_is_refused_just_before_the_memory_would_run_out(tail, monkeypatch):
+    parts = [dataclasses.replace(tail, ensembles=range(16 * i, 16 * i + 16)) for i in range(16)]
+    tracemalloc.start()
+    repr(mcjax.join(parts))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    monkeypatch.setattr(_checks, "memory_bytes", lambda: 2 * peak)
+    assert len(mcjax.join(parts).ensembles) == 256
+    monkeypatch.setattr(_checks, "memory_bytes", lambda: peak)
+    with pytest.raises(mcjax.InputError, match="256 ensembles would take"):
+        mcjax.join(parts)
 
 
 def test_a_jump_that_one_plain_run_met_overrules_the_ensembles(tail):

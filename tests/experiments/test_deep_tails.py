@@ -95,7 +95,7 @@ def test_a_batch_gives_the_studys_own_tail_and_reports_it(out, direct):
     assert_same(experiments.load(out)["all"], direct)
     assert experiments.report(out)["finished"]
     last_row = (out / "report" / "curves.csv").read_text().splitlines()[-1].split(",")
-    assert float(last_row[-3]) == direct.survival(2).value > 0
+    assert float(last_row[-4]) == direct.survival(2).value > 0
 
 
 def test_shards_of_a_float32_summary_give_the_same_tail(folder, tmp_path, direct):

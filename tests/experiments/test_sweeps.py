@@ -102,7 +102,7 @@ def test_the_parameters_follow_the_released_columns(batch):
     header, *findings = rows(batch / "report/findings.csv")
     assert ",".join(header) == (
         "point,name,verdict,value,low,high,bound,looseness,proved,detail,case,a,study.name,"
-        "last_looseness,refuting_factor"
+        "last_looseness,refuting_factor,plain_high"
     )
     assert [(row[3], *row[10:13]) for row in findings[1:4]] == [
         ("10", "'=plain", "1", ""),
@@ -110,8 +110,10 @@ def test_the_parameters_follow_the_released_columns(batch):
         ("520", "$own_{$", "2", "$y_{$"),
     ]
     header, curve = rows(batch / "report/curves.csv")
-    assert ",".join(header) == "point,quantity,label,kind,axis,x,value,low,high,case,a,study.name"
-    assert curve[9:] == ["'=plain", "1", ""]
+    assert ",".join(header) == (
+        "point,quantity,label,kind,axis,x,value,low,high,case,a,study.name,plain_high"
+    )
+    assert curve[9:] == ["'=plain", "1", "", ""]
     numbers = xarray.load_dataset(batch / "report/numbers.nc", engine="h5netcdf")
     assert numbers["finding_a"].values.tolist() == [2, 1, 2, 2, 4, 4]
     assert numbers["curve_case"].values.tolist() == ["=plain"]
@@ -135,14 +137,14 @@ def test_the_parameters_are_dimensions_and_a_ragged_sweep_has_holes(batch, loade
 
 def test_a_parameter_keeps_its_name_beside_a_field_of_that_name(tmp_path):
     text = 'study.use = "convergence"\nsweep.refuting_factor = [7, 8]'
-    finding = Finding(1, 0, 2, last_looseness=3.0, refuting_factor=4.0)
+    finding = Finding(1, 0, 2, last_looseness=3.0, refuting_factor=4.0, plain_high=5.0)
     reports = {label: Report({"f": finding}) for label in studies_of(text)}
     parameters = parameters_of(points_of(text))
-    expected = {"refuting_factor": 7, "last_looseness": 3, "refuting_factor_": 4}
+    expected = {"refuting_factor": 7, "last_looseness": 3, "refuting_factor_": 4, "plain_high": 5}
 
     _numbers.write(tmp_path, reports, parameters, {})
     header, first, _ = rows(tmp_path / "findings.csv")
-    assert dict(zip(header[-3:], map(float, first[-3:]))) == expected
+    assert dict(zip(header[-4:], map(float, first[-4:]))) == expected
     numbers = xarray.load_dataset(tmp_path / "numbers.nc", engine="h5netcdf")
     assert {name: numbers[f"finding_{name}"].values[0] for name in expected} == expected
     grid = _grid.of_all(reports, parameters)
@@ -259,7 +261,11 @@ def test_a_parameter_has_a_name_of_its_own(text, names):
 def test_no_parameter_can_take_a_name_of_the_reports():
     data = _grid.of_all(*made_up("cases.x = {}"))
     names = {*_numbers._FindingRow._fields, *_numbers._CurveRow._fields, *data.variables}
-    for name in names - {"last_looseness", "refuting_factor"}:  # these two give way instead
+    for name in names - {
+        "last_looseness",
+        "refuting_factor",
+        "plain_high",
+    }:  # these give way instead
         assert list(made_up(f"sweep.{name} = [1]")[1]) == [f"study.{name}"]
 
 

@@ -25,7 +25,7 @@ def tail_of(law, *, splitting_works=True):
         after=0,
         down_to=1e-12,
         backend="scan",
-        settings={"chance_of_rare_draws": 0.0},
+        settings={},
         passages=passages,
     )
 
@@ -51,7 +51,9 @@ def legend(ax):
 def test_a_light_tail_is_drawn_from_sure_to_the_chance_that_was_asked_for():
     tail = tail_of(exponential)
     ax = drawn(tail, confidence=0.9)
-    (line,) = ax.lines
+    line, guarantee = ax.lines
+    assert guarantee.get_ydata()[-1] == pytest.approx(1 - 0.05 ** (1 / RUNS))
+    assert legend(ax) == ["estimate", "estimate: upper limit of plain runs"]
     c, chance = line.get_data()
     np.testing.assert_allclose(chance, exponential(c), rtol=2e-3)
     assert chance[0] > 0.98
@@ -82,10 +84,10 @@ def test_tails_share_axes_in_their_own_colours_and_names_stay_text():
     ax = drawn(tail, label=NAME)
     mcjax.plot.survival(tail, ax, label="second")
     mcjax.plot.survival(tail, ax, label="third", colour="red")
-    first, second, third = (to_rgb(line.get_color()) for line in ax.lines)
+    first, second, third = (to_rgb(line.get_color()) for line in ax.lines[::2])
     assert first != second
     assert third == (1, 0, 0)
-    assert legend(ax) == [NAME, "second", "third"]
+    assert legend(ax)[::2] == [NAME, "second", "third"]
 
 
 def test_diverged_runs_do_not_stretch_the_axis_to_the_farthest_level():

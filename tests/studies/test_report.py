@@ -174,8 +174,9 @@ def test_names_stay_text_in_print_and_in_html():
 def test_the_dataframe_has_the_findings_unrounded():
     frame = REPORT.to_dataframe()
     assert list(frame.index[:3]) == ["wrong", "open", "safe"]
-    assert frame.loc["safe"].to_dict() == {
-        field: value for field, value in vars(REPORT["safe"]).items() if field != "hypotheses"
+    found = claim(Verdict.NOT_REFUTED, plain_high=0.5)
+    assert Report({"found": found}).to_dataframe().loc["found"].to_dict() == {
+        field: value for field, value in vars(found).items() if field != "hypotheses"
     }
     assert math.isnan(frame.loc["deep", "value"]) and math.isnan(frame.loc["deep", "bound"])
     assert frame.attrs["notes"] == [NOTE]

@@ -20,6 +20,7 @@ DELTA = 1e-9
 GAUSSIAN = noisy(np.ones(1), jax.random.normal)
 MEAN = harmonic(1, 1)
 EXACT = laws.chi2.isf(DELTA, 1) / 2
+NONE_OF_THE_PLAIN_RUNS = 1 - 0.005 ** (1 / (64 * 2048))  # the upper limit if none of a tail's cross
 LAST_STEP = {"runs": 2000, "steps": STEPS, "after": STEPS - 1}
 BOUNDS = {"high": lambda k: 1.1 * EXACT / k, "low": lambda k: 0.8 * EXACT / k}
 
@@ -43,7 +44,9 @@ def tails():
 
 def test_tails_judges_bounds_by_splitting(tails):
     _, report = tails
-    assert report["high"].verdict == "holds"
+    assert report["high"].verdict == "not refuted"
+    assert report["high"].plain_high == pytest.approx(NONE_OF_THE_PLAIN_RUNS)
+    assert "at most 4.042e-05" in report["high"].detail
     assert report["low"].verdict == "violated"
     assert "by splitting" in report["low"].detail
     assert covers(report["low"], laws.chi2.sf(1.6 * EXACT, 1))
@@ -71,6 +74,9 @@ def test_tails_finds_a_deep_quantile_at_the_last_step_only(tails):
     assert covers(deep, EXACT / STEPS)
     assert not covers(deep, 0.9 * EXACT / STEPS)
     assert "by splitting" in deep.detail
+    assert (deep.plain_high, report["quantile 0.5"].plain_high) == (np.inf, None)
+    guaranteed = report.curves["gap"]["quantile 0.999999999"].plain_high
+    assert np.isnan(guaranteed[:-1]).all() and guaranteed[-1] == np.inf
     assert "2,000 plain runs" in report["quantile 0.5"].detail
     assert np.isnan(report.curves["gap"]["quantile 0.999999999"].value[:-1]).all()
 
@@ -100,16 +106,74 @@ def test_plain_runs_overrule_a_tail_that_missed_their_crossings(tails):
     assert "splitting found fewer" in finding.detail
 
 
+def test_a_bound_holds_just_where_the_plain_runs_resolve_its_delta(tails):
+    _, report = tails
+    sups = report.results["gap"].sup("high", after=STEPS - 1)
+
+    def verdict(delta):
+        claim = mcjax.stats.Claim(1.0, delta=delta)
+        plain = mcjax.stats.crossing(sups, delta)
+        return crossing_by_splitting(claim, report.results["tail of high"], plain, span="").verdict
+
+    assert verdict(1.001 * NONE_OF_THE_PLAIN_RUNS) == "holds"
+    assert verdict(0.999 * NONE_OF_THE_PLAIN_RUNS) == "not refuted"
+    assert verdict(report["high"].value) == "inconclusive"
+
+
+def with_a_rare_jump(x, z, key):
+    noise, jump = jax.random.split(key)
+    return x - jax.random.normal(noise) - jnp.where(jax.random.bernoulli(jump, 1e-8), 1e3, 0)
+
+
+def with_a_rare_state(x, z, key):
+    return x - jax.random.normal(key) - jnp.where(z == 1, 1e3, 0)
+
+
+@pytest.mark.parametrize(
+    ("law", "grad"), [([0.5, 0.5], with_a_rare_jump), ([1 - 1e-8, 1e-8], with_a_rare_state)]
+)
+def test_a_false_bound_that_splitting_cannot_refute_does_not_hold(law, grad):
+    problem = mcjax.Problem(mcjax.chains.iid(law), x0=0.0, grad=grad, gap=lambda x: x**2)
+    options = {"runs": 100, "steps": 20, "bounds": {"false": lambda k: 2.0}, "delta": DELTA}
+    finding = studies.tails(problem, mcjax.sgd(0.05), key=KEY, **options)["false"]
+    assert finding.verdict == "not refuted"
+    assert DELTA < 1 - (1 - 1e-8) ** 20 < finding.plain_high  # any jump takes x to 50
+
+
+def test_a_hunt_that_meets_no_crossing_refutes_nothing_and_proves_nothing():
+    # x is the mean of five signs, so the ensembles reach the end of the tail at 1/16.
+    options = {"runs": 100, "steps": 5, "bounds": {"far": lambda k: 0.6}, "delta": DELTA}
+    signs = noisy(np.ones(1), lambda key, shape: jax.random.rademacher(key, shape, float))
+    finding = studies.tails(signs, MEAN, key=KEY, **options)["far"]
+    assert (finding.verdict, finding.high) == ("not refuted", finding.plain_high)
+
+
+def test_tails_calls_a_bound_vacuous_only_if_it_bites_at_no_step():
+    # From 0, x stays between the two optima -1 and 1, so the gap stays below 1/2.
+    problem = mcjax.problems.quadratic(mcjax.chains.iid(2), [1, 1], [1, -1], x0=0)
+    bounds = {
+        "above all": lambda k: 0.5,
+        "infinite": lambda k: jnp.inf,
+        "at one unrecorded step": lambda k: jnp.where(k == 77, 0.3, jnp.inf),
+        "before the window": lambda k: jnp.where(k <= 5, 0.0, 1.0),
+    }
+    options = {"runs": 200, "steps": 100, "after": 5, "bounds": bounds}
+    report = studies.tails(problem, harmonic(2, 10), key=KEY, **options)
+    assert [report[name].verdict for name in bounds] == ["vacuous", "vacuous", "holds", "vacuous"]
+
+
 def test_tail_growth_finds_the_logarithm_of_a_gaussian_tail():
     deltas = np.array([0.1, 1e-5, DELTA])
     options = LAST_STEP | {"deltas": deltas, "envelope": lambda k: 0.5 / k}
     report = studies.tail_growth(GAUSSIAN, MEAN, key=KEY, **options)
     assert covers(report["quantile"], 2 * EXACT)
-    assert report["growth"].detail.startswith("Like log(1/delta)")
+    assert report["growth"].detail.startswith("Like log(1/delta) on the routes that splitting")
+    assert [finding.plain_high for finding in report.values()] == [np.inf] * 4
     assert "to 1e-09, by splitting" in report["slope"].detail
     curve = report.curves["uniform quantile"]["every step"]
     assert curve.axis == "log(1/delta)"
     np.testing.assert_allclose(curve.x, -np.log(deltas))
+    assert curve.plain_high[0] < 1.2 * laws.chi2.isf(0.1, 1) and curve.plain_high[-1] == np.inf
 
 
 def test_tail_growth_leaves_out_what_heavy_noise_hides():
@@ -128,21 +192,33 @@ def test_tail_growth_fits_nothing_that_is_unresolved():
     assert report["growth"].detail.startswith("Cannot tell")
 
 
-def test_convergence_calibrates_and_judges_by_splitting():
-    delta = 1e-4
-    exact = laws.chi2.isf(delta, 1) / 2
+def rated(delta, factor):
+    """Only steps 10 and 100 count, and the shape is off by `factor` at the second."""
 
     class Rated(type(MEAN)):
         def expected_rate(self):
-            """Only steps 10 and 100 count, and the shape is 1.2 times too low at the second."""
-
             def rate(k):
-                scale = jnp.select([k == 10, k == 100], [1.0, 1 / 1.2], np.inf)
+                scale = jnp.select([k == 10, k == 100], [1.0, factor], np.inf)
                 return scale / k / jnp.log(k / delta)
 
             return rate
 
-    method = Rated(**{f.name: getattr(MEAN, f.name) for f in dataclasses.fields(MEAN)})
+    return Rated(**{f.name: getattr(MEAN, f.name) for f in dataclasses.fields(MEAN)})
+
+
+def test_the_calibrated_envelope_is_at_best_not_refuted():
+    delta = 3e-5
+    options = {"runs": 200, "steps": 100, "delta": delta}
+    report = studies.convergence(GAUSSIAN, rated(delta, 1.5), key=KEY, **options)
+    assert report["envelope_constant"].plain_high == np.inf
+    assert report["envelope"].verdict == "not refuted"
+    assert report["envelope"].high < delta < report["envelope"].plain_high
+
+
+def test_convergence_calibrates_and_judges_by_splitting():
+    delta = 1e-4
+    exact = laws.chi2.isf(delta, 1) / 2
+    method = rated(delta, 1 / 1.2)
     bounds = {"own": lambda k: jnp.where(k == 100, 1.2 * exact / k, np.inf)}
     options = {"runs": 200, "steps": 100, "delta": delta, "bounds": bounds}
     report = studies.convergence(GAUSSIAN, method, key=KEY, **options)
@@ -152,10 +228,13 @@ def test_convergence_calibrates_and_judges_by_splitting():
     assert constant.low - width / 2 < exact < constant.high + width / 2
     assert width < 0.1 * exact
     assert "by splitting" in constant.detail
+    assert "upper 99% limit" not in constant.detail
+    assert constant.high < constant.plain_high < 1.3 * exact
     assert covers(report["envelope"], laws.chi2.sf(2 * constant.value / 1.2, 1))
     assert report["envelope"].verdict == "violated"
     assert covers(report["own"], laws.chi2.sf(2.4 * exact, 1))
-    assert report["own"].verdict == "holds"
+    assert report["own"].high < delta
+    assert report["own"].verdict == ("holds" if report["own"].plain_high < delta else "not refuted")
     assert report["own"].last_looseness is None
 
 

@@ -41,8 +41,8 @@ def deep_tail(
     \frac{\mathrm{gap}_k}{\mathrm{envelope}(k)}.$$
 
     Runs whose gap climbs are copied and the others merged, with weights that keep the estimate
-    unbiased. That finds rare paths, but no single rare draw: read the result's `notes`. It computes
-    in float64, whatever JAX's switch says, unless on a TPU.
+    unbiased. It may miss a route to a large gap, such as a single rare draw, so it can refute a
+    bound but never prove it. It computes in float64, whatever JAX's switch says, unless on a TPU.
 
     Args:
         problem: A `Problem`, or a `Process` that observes a "gap".
@@ -62,7 +62,8 @@ def deep_tail(
 
     Returns:
         The law of S. Its `survival(c)` is the chance for a factor, and its `constant(delta)` the
-        factor for a chance, each with an interval.
+        factor for a chance, each with an interval. With `splitting=False`, both give what the
+        plain runs beside the ensembles guarantee.
 
     Examples:
         >>> import jax, mcjax

@@ -8,12 +8,12 @@ from mcjax.engine.splitting._ensembles import MOST_ENSEMBLES, Ensembles, Setting
 
 GROUP = 4  # ensembles
 NUMBERS = range(MOST_ENSEMBLES - GROUP, MOST_ENSEMBLES)
+MOST_LEVELS = 8192  # where the probability falls; a few hundred more lie around them
 
 _PACE = 1.0  # by which a stretch should move a run's log(1 / chance), on average
 _MOST_GROWTH = 2  # from one stretch to the next
 _COARSE_BITS = 2
 _FINEST_BITS = 12
-_MOST_LEVELS = 8192
 _SPARE_OCTAVES = 32
 
 
@@ -64,7 +64,7 @@ def _levels(coarse: np.ndarray, chances: np.ndarray, down_to: float) -> np.ndarr
     lowest, highest = coarse[np.clip([last_sure, first_beyond], 0, len(coarse) - 1)]
     lowest = min(lowest, highest)
     octaves = np.log2(highest) - np.log2(lowest) + 1
-    bits = min(int(np.log2(_MOST_LEVELS / octaves)), _FINEST_BITS)
+    bits = min(int(np.log2(MOST_LEVELS / octaves)), _FINEST_BITS)
     distances = np.maximum(np.log2(lowest) - np.log2(coarse), np.log2(coarse) - np.log2(highest))
     around = coarse[distances < _SPARE_OCTAVES]
     return np.unique(np.r_[0, 1, around, _floats(lowest, highest, bits)])

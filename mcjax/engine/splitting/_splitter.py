@@ -1,7 +1,6 @@
 """One deep tail's problem, traced and designed, from which any of its ensembles can be run."""
 
 import functools
-import operator
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
@@ -14,6 +13,7 @@ from mcjax import _checks, _keys, backends
 from mcjax._errors import InputError
 from mcjax._jax import PyTree, as_float, own_settings, tracing
 from mcjax.backends import Array, BackendName, Choice
+from mcjax.compiler import Program
 from mcjax.core import Method, Problem, Process
 from mcjax.engine._arguments import check_threads
 from mcjax.engine._descent import Descent
@@ -21,10 +21,10 @@ from mcjax.engine._runs import Runs
 from mcjax.engine._simulation import Simulation
 from mcjax.engine._staging import Envelope
 from mcjax.engine._workers import Workers
-from mcjax.engine.splitting import _blind_spots, _pilot
+from mcjax.engine.splitting import _pilot
 from mcjax.engine.splitting._ensembles import ENVELOPE, SIZE, Ensembles, Setting
 from mcjax.engine.splitting._pilot import GROUP, Design
-from mcjax.engine.splitting._tail import DeepTail
+from mcjax.engine.splitting._tail import DeepTail, check_size
 from mcjax.stats import Passages
 
 Score = Callable[[jax.Array, PyTree], ArrayLike]  # of the step k, as a float, and one run's state
@@ -79,6 +79,7 @@ class Splitter:
 
     def run(self, numbers: range) -> DeepTail:
         """The tail that these ensembles give. Each depends only on the key and on its number."""
+        check_size(len(numbers), _pilot.MOST_LEVELS)
         with _in_float64(), own_settings():
             choice = self._choose(len(numbers))
             design = self._design
@@ -98,7 +99,7 @@ class Splitter:
                 batches[first] = ensembles.beside_plain_runs()
 
             workers.run(run_batch, firsts)
-            passages = functools.reduce(operator.add, (batches[first] for first in firsts))
+            passages = Passages.pooled([batches[first] for first in firsts])
             return self._tail(numbers, passages, choice)
 
     @functools.cached_property
@@ -150,13 +151,9 @@ class Splitter:
 
     def _tail(self, numbers: range, passages: Passages, choice: Choice) -> DeepTail:
         simulation = self._simulation
-        unseen = _blind_spots.chance_of_rare_draws(
-            simulation.process, self._steps, ENSEMBLES * SIZE
-        )
         splitting = {
             "stretches": len(self._design.edges),
-            "chance_of_rare_draws": unseen,
-            "has_float32_normals": _blind_spots.draws_normals_in_float32(simulation.program),
+            "has_float32_normals": _draws_normals_in_float32(simulation.program),
         }
         return DeepTail(
             ensembles=numbers,
@@ -167,6 +164,14 @@ class Splitter:
             settings=simulation.settings | {"device": choice.executable.device} | splitting,
             passages=passages,
         )
+
+
+def _draws_normals_in_float32(program: Program) -> bool:
+    equations = (equation for block in program.blocks for equation in block.walk())
+    return any(
+        equation.name == "erf_inv" and equation.outputs[0].dtype == np.float32
+        for equation in equations
+    )
 
 
 def _in_float64() -> AbstractContextManager[object]:

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import itertools
 import json
-import operator
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,15 +24,15 @@ if TYPE_CHECKING:
 
 KIND = "deep tail"
 
-_BLIND_SPOT = (
-    "Splitting cannot see a single rare draw: a jump that none of the runs met is not in these "
-    "chances."
-)
+_BYTES_PER_WEIGHT = 5 * 8  # the intervals take four more arrays of the weights' size
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class DeepTail:
     """The law of S, the largest gap_k / envelope(k) over after < k <= horizon, far into its tail.
+
+    Splitting may miss a route to a large gap, so its lower limits can refute a bound, but its upper
+    limits prove none. `splitting=False` gives those of the plain runs, which cover every route.
 
     Where the runs do not resolve it, an estimate's value is NaN and only its limits speak.
     Printed, or in a notebook, it shows `constant(delta)` down to `down_to`, and its notes.
@@ -65,32 +64,39 @@ class DeepTail:
     settings: dict[str, Any]
     passages: Passages
 
-    def survival(self, c: ArrayLike, *, confidence: float = CONFIDENCE) -> Estimate:
+    def survival(
+        self, c: ArrayLike, *, confidence: float = CONFIDENCE, splitting: bool = True
+    ) -> Estimate:
         """P(S > c), for one c or several. Each interval holds by itself.
 
         Args:
             c: The multiple of the envelope.
             confidence: That of each interval.
+            splitting: False uses the plain runs alone, whose upper limit is a guarantee.
 
         Returns:
             The chance that a run ever exceeds c * envelope, with its limits, in the shape of c.
         """
-        return self._survival.at(_checks.finite_array("c", c), confidence)
+        return self._estimator(splitting).at(_checks.finite_array("c", c), confidence)
 
-    def constant(self, delta: ArrayLike, *, confidence: float = CONFIDENCE) -> Estimate:
-        """The least c for which c * envelope holds with probability 1 - delta, for each delta.
+    def constant(
+        self, delta: ArrayLike, *, confidence: float = CONFIDENCE, splitting: bool = True
+    ) -> Estimate:
+        """The least c with P(S > c) <= delta, for each delta.
 
         Args:
             delta: One or several chances that a run may ever exceed c * envelope.
             confidence: That of each interval.
+            splitting: False uses the plain runs alone, whose upper limit is a guarantee. It is
+                infinite for a delta that they are too few for.
 
         Returns:
-            c with its limits, in the shape of delta. The upper limit is the one to rely on.
+            c with its limits, in the shape of delta. A multiple below the lower limit is refuted.
         """
         deltas = _checks.finite_array("delta", delta)
+        estimator = self._estimator(splitting)
         found = [
-            self._survival.least_level(_checks.share("delta", each), confidence)
-            for each in deltas.flat
+            estimator.least_level(_checks.share("delta", each), confidence) for each in deltas.flat
         ]
         return Estimate(*(np.reshape(part, deltas.shape)[()] for part in zip(*found)))
 
@@ -115,11 +121,6 @@ class DeepTail:
                 "a better score may help, unless the noise is bounded or heavy-tailed, or a few "
                 "steps carry the rise."
             )
-        if self._survival.unseen > self.down_to / 10:
-            doubts.append(
-                "The chain has a start or a transition too rare to have been drawn. Upper limits "
-                f"allow for a run meeting it, a chance of up to {self._survival.unseen:.2g}."
-            )
         if self.settings["has_float32_normals"]:
             doubts.append(
                 "Normal draws are made in float32, where they end near 5.4. That may cut off "
@@ -132,7 +133,11 @@ class DeepTail:
     @property
     def notes(self) -> list[str]:
         """What a reader of these numbers must know."""
-        return [*self.doubts, _BLIND_SPOT]
+        missed_routes = (
+            "Splitting may miss a route to a large gap, such as a single rare draw. Its numbers "
+            "may then be too low: they can refute a bound, but only plain runs can confirm one."
+        )
+        return [*self.doubts, missed_routes]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a netCDF file, which `mcjax.load` reads.
@@ -176,7 +181,7 @@ class DeepTail:
 
     def _headline(self) -> str:
         return (
-            "Deep tail: the least c for which gap <= c * envelope at every step from "
+            "Deep tail: the least c found for which gap <= c * envelope at every step from "
             f"{self.after + 1:,} to {self.horizon:,}, with probability 1 - delta "
             f"({_display.counted(len(self.ensembles), 'ensemble')}, {self.backend} back end)."
         )
@@ -184,16 +189,32 @@ class DeepTail:
     def _constants(self) -> Table:
         deltas = sorted({*10.0 ** np.arange(-1, np.log10(self.down_to), -2), self.down_to})[::-1]
         interval = Column(f"{CONFIDENCE:.0%} interval", "interval")
+        guaranteed = self.constant(deltas, splitting=False).high
         rows = []
-        for delta, value, low, high in zip(deltas, *self.constant(deltas)):
+        for delta, value, low, high, plain_high in zip(deltas, *self.constant(deltas), guaranteed):
             digits = _display.digits_to_tell_apart(low, high)
             least = _display.number(value, digits)
-            rows.append([f"{delta:.3g}", least, _display.interval(low, high, digits)])
-        return Table([Column("delta"), Column("least c"), interval], rows)
+            limits = _display.interval(low, high, digits)
+            rows.append([f"{delta:.3g}", least, limits, _display.upper_limit(plain_high, digits)])
+        return Table([Column("delta"), Column("least c"), interval, _display.GUARANTEED], rows)
+
+    def _estimator(self, splitting: bool) -> Survival:
+        if _checks.one_of("splitting", splitting, [True, False]):
+            return self._survival
+        return Survival(self.passages, self.down_to, splitting=False)
 
     @functools.cached_property
     def _survival(self) -> Survival:
-        return Survival(self.passages, self.down_to, self.settings["chance_of_rare_draws"])
+        return Survival(self.passages, self.down_to)
+
+
+def check_size(ensembles: int, levels: int) -> None:
+    """Refuse a tail that the memory cannot hold and evaluate."""
+    _checks.fits_in_memory(
+        f"A tail of {ensembles:,} ensembles",
+        ensembles * levels * _BYTES_PER_WEIGHT,
+        "Take fewer ensembles.",
+    )
 
 
 def tail_from(data: "xarray.Dataset") -> DeepTail:
@@ -239,7 +260,8 @@ def join_tails(tails: Sequence[DeepTail]) -> DeepTail:
 
 def pooled(tails: Sequence[DeepTail]) -> DeepTail:
     """Tails that are known to belong together as one, with its ensembles numbered in order."""
-    passages = functools.reduce(operator.add, (tail.passages for tail in tails))
+    check_size(sum(len(tail.ensembles) for tail in tails), len(tails[0].levels))
+    passages = Passages.pooled([tail.passages for tail in tails])
     first = tails[0].ensembles.start
     return dataclasses.replace(
         tails[0],
