@@ -169,7 +169,7 @@ def _mark_unconfirmed(ax: Axes, label: str, curve: Curve, colour: str) -> None:
         marker=CARETUPBASE,
         markerfacecolor="none",
         color=colour,
-        markersize=4,
+        markersize=7,
         label=f"{label}: by splitting, may be higher",
     )
 

@@ -157,7 +157,7 @@ def judge_chance(
             reason = "Splitting does not resolve it."
         else:
             reason = f"The upper limit is above {delta:g}, but an excess is not sure."
-        return f"{reason} More ensembles may refute the bound, and only more plain runs confirm it."
+        return f"{reason} More ensembles in deep_tail may refute it; only plain runs confirm it."
 
     hunt = Hunt(plain_high, is_empty)
     finding = give_verdict(

@@ -148,8 +148,10 @@ def source(is_split: bool, runs: int) -> str:
 
 def with_guarantee(finding: Finding, plain_high: float) -> Finding:
     """A measurement by splitting, with the upper limit that plain runs alone put on it."""
-    limit = "no upper limit" if plain_high == math.inf else f"that it is at most {plain_high:.4g}"
-    detail = f"{finding.detail} Splitting may miss a route; plain runs alone guarantee {limit}."
+    limit = (
+        "give no upper limit" if plain_high == math.inf else f"guarantee at most {plain_high:.4g}"
+    )
+    detail = f"{finding.detail} Splitting may miss a route, and plain runs alone {limit}."
     return dataclasses.replace(finding, detail=detail, plain_high=float(plain_high))
 
 

@@ -77,9 +77,13 @@ class Splitter:
         with _in_float64(), own_settings():
             return self._simulation.cautions(self._steps)
 
+    def check_size(self, ensembles: int) -> None:
+        """Refuse so many ensembles before the pilot has chosen the levels, if they may not fit."""
+        check_size(ensembles, _pilot.MOST_LEVELS)
+
     def run(self, numbers: range) -> DeepTail:
         """The tail that these ensembles give. Each depends only on the key and on its number."""
-        check_size(len(numbers), _pilot.MOST_LEVELS)
+        self.check_size(len(numbers))
         with _in_float64(), own_settings():
             choice = self._choose(len(numbers))
             design = self._design
