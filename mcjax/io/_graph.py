@@ -14,9 +14,9 @@ from scipy.sparse import csgraph
 
 from mcjax import _checks
 from mcjax._errors import InputError, TooLargeError
-from mcjax.io import _links, _lists, _squares
+from mcjax.io import _links, _lists, _networkx, _squares
 from mcjax.io._arrays import only_matrix, read_arrays
-from mcjax.io._grid import Grid, read_grid
+from mcjax.io._grid import Grid
 from mcjax.io._links import Links, is_label
 from mcjax.io._numbers import is_text, parse, read_numbers
 from mcjax.io._source import Source
@@ -25,6 +25,12 @@ _GML = re.compile(r"(?m)^\s*graph\s*\[")
 _KONECT = re.compile(
     r"(?im)^\W*%\W*(?:(?P<bipartite>bip)\b|a?sym\W+(?:\w*weighted|\w*signed|positive|dynamic))"
 )
+_OTHER_FORMATS = {  # which could pass for delimited text
+    "in Pajek's format": r"(?im)^\*vertices\s+\d",
+    "in the format graph6 or sparse6": r"^>>(graph|sparse)6<<",
+    "in the format GEXF": r"<gexf\b",
+    "a drawing of a graph": r"(?m)^([╙╟]──|\+--) |\\begin\{tikzpicture\}",
+}
 _MOST_NAMED_EDGES = 3_000_000
 _FAMILIES = {  # name: the generator, and roughly its edges
     "karate": (networkx.karate_club_graph, lambda: 78),
@@ -80,9 +86,9 @@ def read_graph(
     """Read a graph, or make a named one. Directions, self-loops and repeated edges are dropped.
 
     Args:
-        path: An edge list or an adjacency matrix, in any format of `read_matrix`; GML; or GraphML.
-            Or a name: karate; ring:N, path:N, star:N, complete:N or barbell:N, with N nodes;
-            hypercube:D; grid:RxC or torus:RxC.
+        path: An edge list or an adjacency matrix, in any format of `read_matrix`; GML; GraphML; or
+            an adjacency list of NetworkX. Or a name: karate; ring:N, path:N, star:N, complete:N
+            or barbell:N, with N nodes; hypercube:D; grid:RxC or torus:RxC.
         weighted: Keep the edge weights, which are otherwise ignored.
         largest_component: Keep only that. Otherwise a disconnected graph is refused.
         allow_disconnected: Return a disconnected graph whole.
@@ -153,18 +159,25 @@ def _read(source: Source, weighted: bool) -> Links:
             raise source.error(f"it must be square, or a list of edges; got shape {array.shape}.")
         return _links.from_pairs(array[:, :2], np.c_[array, np.full(len(array), np.nan)][:, 2])
     if (is_graphml := "<graphml" in source.text[:10_000]) or _GML.search(source.text):
-        graph = _graphml(source) if is_graphml else _gml(source)
-        defaults = graph.graph.get("edge_default", {})
-        edges = pd.DataFrame([defaults | data for *_, data in graph.edges(data=True)])
-        keys = [key for word in ("weight", "value") for key in edges if key.lower() == word]
-        cells = edges.reindex(columns=keys[:1] or [""]).astype(object).fillna("").map(str)
-        unread = np.where(cells.isin(["", "1", "1.0"]), np.nan, 0)
-        weights = read_numbers(source, cells, "an edge") if weighted else unread
-        return _from_networkx(graph, weights.ravel())
-    # NetworkX ends each line with a dictionary of attributes, and people with a remark.
-    text = re.sub(r"(?m)(?<=[\s,;])\{(?:['\"].*)?\}[ \t]*$", _weight_in, source.text)
-    source.text = re.sub(r'(?m)(?<=\w)[ \t]+#[ \t][^"\n]*$', "", text)
-    return _from_grid(read_grid(source), weighted)
+        return _with_weights(source, _graphml(source) if is_graphml else _gml(source), weighted)
+    if _networkx.is_adjacency_list(source):
+        return _from_adjacency_list(source, weighted)
+    for name, pattern in _OTHER_FORMATS.items():
+        if re.search(pattern, source.text[:10_000]):
+            raise source.error(f"it is {name}. Save it as GraphML, GML or an edge list.")
+    source.text = re.sub(r'(?m)(?<=[\w)}])[ \t]+#[ \t][^"\n}]*$', "", source.text)  # a remark
+    return _from_grid(_networkx.read_cells(source, default_weight="1"), weighted)
+
+
+def _with_weights(source: Source, graph: Any, weighted: bool) -> Links:
+    """The links of a NetworkX graph whose weights may still be text."""
+    defaults = graph.graph.get("edge_default", {})
+    edges = pd.DataFrame([defaults | data for *_, data in graph.edges(data=True)])
+    keys = [key for word in ("weight", "value") for key in edges if key.lower() == word]
+    cells = edges.reindex(columns=keys[:1] or [""]).astype(object).fillna("").map(str)
+    unread = np.where(cells.isin(["", "1", "1.0"]), np.nan, 0)
+    weights = read_numbers(source, cells, "an edge") if weighted else unread
+    return _from_networkx(graph, weights.ravel())
 
 
 def _from_networkx(graph: Any, weights: Any) -> Links:
@@ -188,6 +201,7 @@ def _graphml(source: Source) -> Any:
 
 def _gml(source: Source) -> Any:
     text = _GML.sub("graph [ multigraph 1 ", source.text, count=1)  # repeats are merged later
+    text = re.sub(r"(?<=\s)NP\.FLOAT\d+\((\S+)\)", r"\1", text)  # as NetworkX writes NumPy's floats
     # NetworkX reads 1e-3 as 1 and a key e of -3, so numbers other than whole ones stay text.
     tokens = r'"[^"]*"|#.*|(?<=\s)(?![+-]?\d+[\s\]])([-+.\d][^\s\]]*)'
     text = re.sub(tokens, lambda token: f'"{token[1]}"' if token[1] else token[0], text)
@@ -198,10 +212,12 @@ def _gml(source: Source) -> Any:
     return networkx.relabel_nodes(graph, labels) if len(distinct) == len(labels) else graph
 
 
-def _weight_in(attributes: re.Match[str]) -> str:
-    """The number in {'weight': 0.5}, also as '0.5', np.float64(0.5) or Fraction(1, 2)."""
-    weight = re.search(r"""(?i)['"]weight['"]: *([\w.]+\()?(.*?)\)?(, *['"]|\})""", attributes[0])
-    return "1" if weight is None else '"{}"'.format(weight[2].strip("'\"").replace(", ", "/"))
+def _from_adjacency_list(source: Source, weighted: bool) -> Links:
+    nodes, edges = _networkx.read_adjacency_list(source)
+    graph = networkx.MultiDiGraph()
+    graph.add_nodes_from(nodes)
+    graph.add_edges_from((u, v, {} if w is None else {"weight": w}) for u, v, w in edges)
+    return _with_weights(source, graph, weighted)
 
 
 def _from_grid(grid: Grid, weighted: bool) -> Links:
@@ -215,7 +231,7 @@ def _from_grid(grid: Grid, weighted: bool) -> Links:
                 left = grid.body[0].astype(int).max()
                 grid.body[1] = (grid.body[1].astype(int) + left).astype(str)
             source.notes.append(f"It is bipartite; added {left:,} to the second column's numbers.")
-    elif _is_adjacency(grid):
+    elif not grid.is_known_list and _is_adjacency(grid):
         source.notes.append("Read it as an adjacency matrix.")
         return _squares.read_square(grid, is_graph=True)
     return _lists.read_list(grid, "weight" if weighted else None)

@@ -39,10 +39,16 @@ class Grid:
     has_header: bool
     body: pd.DataFrame
     comments: dict[int, str]  # those above the data, by line
+    skipped: Rows  # the titles and the footnotes
 
     @property
     def below(self) -> pd.DataFrame:
         return self.body.loc[self.line + 1 :]
+
+    @property
+    def is_known_list(self) -> bool:
+        """Whether the format shows a list of pairs, so that `top` was supplied and not read."""
+        return self.line == 0
 
     def settle_header(self, *, is_evident: bool, is_doubtful: bool = False) -> None:
         """The flag decides, or else what the reader sees in `top`."""
@@ -74,7 +80,8 @@ def read_grid(source: Source, *, convert: bool = False) -> Grid:
     start = _start_of_data(rows, width, source.header)
     top = _top_row(source, rows, comments, start, width)
     source.note_lines("Skipped the comments on {}.", [n for n in comments if n != top])
-    source.note_lines("Skipped {} above the data.", sorted(n for n in rows if top != n < start))
+    skipped = {line: cells for line, cells in rows.items() if top != line < start}
+    source.note_lines("Skipped {} above the data.", sorted(skipped))
     width = max(width, len(rows[top]))  # rows may leave out their last, empty cells
     head = [cells for line, cells in rows.items() if line >= start]
 
@@ -85,8 +92,9 @@ def read_grid(source: Source, *, convert: bool = False) -> Grid:
     filled = pd.DataFrame({i: _is_filled(body[i]) for i in body})
     filled = filled.loc[filled.any(axis=1)]
     while len(filled) > 1 and filled.iloc[-1].sum() != width:
-        if not _is_footnote(cells_on(filled.index[-1]), head, width):
+        if not _is_footnote(last := cells_on(filled.index[-1]), head, width):
             break
+        skipped[filled.index[-1]] = last
         source.notes.append(f"Skipped line {filled.index[-1]} below the data.")
         filled = filled.iloc[:-1]
     is_short = ~filled[width - 1] & (source.separator == " ")
@@ -100,7 +108,7 @@ def read_grid(source: Source, *, convert: bool = False) -> Grid:
     used = [i for i in range(width) if names[i] or filled.loc[:, i].any()]
     body = body.loc[filled.index, used].set_axis(range(len(used)), axis=1)
     comments_above = {line: comment for line, comment in comments.items() if line < start}
-    return Grid(source, [names[i] for i in used], top, top < start, body, comments_above)
+    return Grid(source, [names[i] for i in used], top, top < start, body, comments_above, skipped)
 
 
 def _is_filled(cells: Any) -> pd.Series:
@@ -123,7 +131,7 @@ def _text(source: Source) -> tuple[str, dict[int, str]]:
         text = _COMMENT_OR_QUOTED.sub(lambda found: "\n" if found[1] else found[0], text)
         changed = compress(enumerate(written), map(operator.ne, written, text.split("\n")))
         comments = {line: f"{comment}\n" for line, comment in changed}
-    given = {"tab": "\t", "\\t": "\t", "space": " "}.get(source.separator, source.separator)
+    given = source.separator
     with source.parsing("delimited text, whose separator is one character, tab or space"):
         source.separator = max([given] if given else _SEPARATORS, key=lambda s: _fit(text, s))
     return text, comments

@@ -19,6 +19,7 @@ _RANKS = {  # the words for an end, by when a move is there
 _VAGUE = re.compile(r"\b(final|post|later|initial|pre|earlier|first|last|prior|lag|lagged)\b")
 _AMOUNT = re.compile(r"\b(weights?|prob\w*)\b|^(value|count|freq|frequency)$")
 _OCCASION = re.compile(r"\b(date|year|time|timestamp)\b|^(edge |row )?(id|index|no|nr)$")
+_ACTION = re.compile(r"(action|act|control|decision)s?( (id|name|index|taken))?")
 _VALUES = {  # the headings of a value, from the surest
     "weight": (r"\bweig", r"^(w|n|value|count|freq|frequency)$"),
     "probability": (r"\bprob", "^p$", r"\b(weight|count|freq)|^(n|value)$"),
@@ -36,6 +37,23 @@ def is_amount(heading: str) -> bool:
 def is_occasion(heading: str) -> bool:
     """Whether a column says when a move happened, or numbers the moves."""
     return bool(_OCCASION.search(_words(heading)))
+
+
+def actions(names: list[str]) -> list[int]:
+    """The columns of an MDP's actions. Beside "next action" alone, an action is a chain's state."""
+    words = list(map(_words, names))
+    if words[:2] == ["s", "a"] and any(re.fullmatch(r"s[ 'p_].*|s|next.*", w) for w in words[2:3]):
+        return [1]
+    named = [i for i, word in enumerate(words) if _ACTION.fullmatch(word)]
+    return [i for i in named if "state" in words or sum(words[i] in word for word in words) == 1]
+
+
+def heads_an_mdp(names: list[str]) -> bool:
+    return bool(actions(names)) and not {"s", "state"}.isdisjoint(map(_words, names))
+
+
+def rewards(names: list[str]) -> list[int]:
+    return [i for i, name in enumerate(names) if _words(name) in ("reward", "rewards")]
 
 
 def may_name_an_end(heading: str) -> bool:

@@ -67,5 +67,6 @@ def from_pairs(ends: np.ndarray, values: Any) -> Links:
 
 
 def is_label(cell: str) -> bool:
-    """A whole number or a word, even one such as None that elsewhere marks a missing cell."""
-    return tidy(cell).lstrip("-").isdecimal() or not (cell in BLANKS or is_number(cell))
+    """A whole number, a tuple or a word, even one such as None that elsewhere is a missing cell."""
+    is_tuple = cell.startswith("(") and "," in cell
+    return is_tuple or tidy(cell).lstrip("-").isdecimal() or not (cell in BLANKS or is_number(cell))

@@ -5,11 +5,13 @@ from itertools import combinations
 
 import numpy as np
 
-from mcjax.io import _headings
+from mcjax.io import _headings, _key_columns
 from mcjax.io._grid import TOTAL, Grid
 from mcjax.io._headings import is_amount, is_end, is_occasion
-from mcjax.io._links import Links, from_pairs, is_label
+from mcjax.io._links import Links, from_pairs, is_label, tidy
 from mcjax.io._numbers import are_dates, is_number, is_text, mostly, read_numbers
+
+_QUOTE_NAMES = "If names hold the separator, put them in double quotes, or separate them by tabs."
 
 
 def is_list(grid: Grid) -> bool:
@@ -45,19 +47,38 @@ def read_list(grid: Grid, what: str | None) -> Links:
         source.notes.append(f"Took {names[ends[0]]!r} as from, and {names[ends[1]]!r} as to.")
     others = {i: name for i, name in enumerate(names) if name and i not in ends}
     others = {i: name for i, name in others.items() if not _is_arrow(grid, i)}
-    unread = np.full(len(grid.body), 0.0 if others else np.nan)
-    values = _values(grid, others, what) if what and others else unread
+    if not _headings.named_ends(names):
+        _check_skipped_lines(grid, ends)
+    if not (grid.has_header or source.is_separator_given):
+        _check_third_column(grid, ends, list(others))
+    if what == "probability":
+        _key_columns.check_no_action_is_read(grid, names, ends)
+    if not (what and others):
+        unread = np.full(len(grid.body), 0.0 if others else np.nan)
+        return from_pairs(grid.body[ends].to_numpy(), unread)
+    column = _value_column(grid, others, what)
+    further = [i for i in others if i != column]
+    if what == "probability":
+        _key_columns.check_no_action_is_read(grid, names, [column])
+    values = _values(grid, column, what)
+    if further:
+        source.notes.append(f"Took {names[column]!r} as the {what}.")
+        source.notes.append(f"Skipped the columns {[names[i] for i in further]}.")
+    if further and what == "probability":
+        _key_columns.check_one_chain(grid, ends, further, values)
     return from_pairs(grid.body[ends].to_numpy(), values)
 
 
 def _settle_header(grid: Grid) -> None:
     first = grid.top[:2]
     later = set(grid.below.iloc[:, :2].to_numpy().flat) - {""}
-    is_named = sum(map(is_end, grid.top)) > 1
+    is_named = sum(map(is_end, grid.top)) > 1 or _headings.heads_an_mdp(grid.top)
     is_apart = later.isdisjoint(first) and all(map(is_text, filter(None, first)))
     is_evident = is_apart and (is_named or bool(later and is_end(first[0])))
     # A header of text would pass for a pair, and a first pair with a bad value for a header.
-    is_odd = not later.isdisjoint(first) if grid.has_header else is_apart and bool(later)
+    names = list(filter(None, grid.top))
+    recurs = not later.isdisjoint(first) or grid.below.head(1000).isin(names).any(axis=None)
+    is_odd = bool(recurs) if grid.has_header else is_apart and bool(later)
     grid.settle_header(is_evident=is_evident, is_doubtful=is_odd and not (is_evident or is_named))
 
 
@@ -91,23 +112,60 @@ def _unnamed_ends(grid: Grid, names: list[str]) -> tuple[int, int]:
 
 
 def _is_arrow(grid: Grid, column: int) -> bool:
-    return all(re.fullmatch(r"<?[-=]+>|--|[→↔]", cell) for cell in grid.body[column])
+    """Whether the column holds arrows, or one mark such as the colon in 1 : 2."""
+    cells = set(grid.body[column])
+    pattern = r"[^\w\s]+" if len(cells) == 1 else r"<?[-=]+>|--|[→↔]"
+    return all(re.fullmatch(pattern, cell) for cell in cells)
 
 
-def _values(grid: Grid, names: dict[int, str], what: str) -> np.ndarray:
+def _nodes(grid: Grid, column: int) -> set[str]:
+    return set(map(tidy, set(grid.body[column])))
+
+
+def _check_skipped_lines(grid: Grid, ends: list[int]) -> None:
+    """Refuse a title or a footnote that may be a pair with a name such as New York."""
+    nodes = _nodes(grid, ends[0]) | _nodes(grid, ends[1]) if grid.skipped else set()
+    for line, cells in grid.skipped.items():
+        names = list(map(tidy, filter(None, cells)))
+        has_value = len(names) > 2 and is_number(names[-1])
+        if len(names) > 1 and {names[0], *names[-2 if has_value else -1 :]} & nodes:
+            raise grid.source.error(
+                f"line {line} names a node, but does not have the cells of the other lines. "
+                f"{_QUOTE_NAMES} If it is a title or a remark, begin it with #."
+            )
+
+
+def _check_third_column(grid: Grid, ends: list[int], others: list[int]) -> None:
+    """Refuse words after the ends, unless the ends are evidently whole names without them."""
+    for column in others:
+        words = {cell for cell in set(grid.body[column].head(1000)) if is_text(cell)}
+        if not words:
+            continue
+        starts, stops = (_nodes(grid, i) for i in ends)
+        are_whole = not starts.isdisjoint(stops) or not any(map(is_text, starts | stops))
+        if not (are_whole and words.isdisjoint(starts | stops)):
+            raise grid.source.error(
+                f"its third column has words, such as {min(words)!r}, which may be parts of names. "
+                f"{_QUOTE_NAMES} If they are attributes, confirm the separator with --separator."
+            )
+
+
+def _value_column(grid: Grid, names: dict[int, str], what: str) -> int:
     """The column that is headed as the values are, or else the only numeric one."""
-    error = grid.source.error
-    cells = {i: grid.body[i].tolist() for i in names}
-    numeric = [i for i in names if mostly(is_number, cells[i])]
+    numeric = [i for i in names if mostly(is_number, grid.body[i].tolist())]
     measured = [i for i in numeric if not is_occasion(names[i])]
     columns = _headings.named_values(names, what) or measured or numeric or list(names)
-    column, *others = columns
-    if others:
-        raise error(f"its values may be any of {[names[i] for i in columns]}. Call one {what}.")
-    if len(names) > 1:
-        grid.source.notes.append(f"Took {names[column]!r} as the {what}.")
-    if what == "weight" and are_dates(cells[column]):
-        raise error(f"it has dates, such as {cells[column][0]!r}, where the weights should be.")
+    if len(columns) > 1:
+        headings = [names[i] for i in columns]
+        raise grid.source.error(f"its values may be any of {headings}. Call one {what}.")
+    return columns[0]
+
+
+def _values(grid: Grid, column: int, what: str) -> np.ndarray:
+    error = grid.source.error
+    cells = grid.body[column].tolist()
+    if what == "weight" and are_dates(cells):
+        raise error(f"it has dates, such as {cells[0]!r}, where the weights should be.")
     values = read_numbers(grid.source, grid.body.loc[:, [column]])[:, 0]
     if (lacking := grid.body.index[np.isnan(values)]).size:
         raise error(f"line {lacking[0]} lacks its {what}. Complete or remove it.")

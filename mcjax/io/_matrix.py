@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from mcjax import _checks
-from mcjax.io import _links, _lists, _squares
+from mcjax.io import _headings, _links, _lists, _networkx, _squares
 from mcjax.io._arrays import only_matrix, read_arrays
-from mcjax.io._grid import TOTAL, Grid, read_grid
+from mcjax.io._grid import TOTAL, Grid
 from mcjax.io._source import Source
 from mcjax.theory import ROUNDING, normalize_rows, square_matrix
 
@@ -73,7 +73,7 @@ def read_matrix(
     source = Source(Path(path), header, separator, decimal, sheet)
     if arrays := read_arrays(source):
         values, labels = only_matrix(source, arrays)
-    elif _is_triplets(grid := read_grid(source), counts):
+    elif _is_triplets(grid := _networkx.read_cells(source, default_weight=""), counts):
         values, labels = _from_triplets(grid)
         orientation = orientation or "rows"
     else:
@@ -135,9 +135,12 @@ def _stochastic(
 
 def _is_triplets(grid: Grid, counts: bool) -> bool:
     source = grid.source
+    if grid.is_known_list:
+        return True
     if _squares.label_column(grid) is not None:
         return False
-    if _lists.is_list(grid) or (len(grid.top) == 3 and len(grid.body) > 4):
+    is_long = len(grid.top) == 3 and len(grid.body) > 4
+    if is_long or _lists.is_list(grid) or _headings.heads_an_mdp(grid.top):
         return True
     if grid.has_header or source.header or not _lists_every_start(grid):
         return False

@@ -32,7 +32,8 @@ class Source:
     ) -> None:
         self.name = str(path)
         self.header = header
-        self.separator = separator
+        self.separator: Any = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator, separator)
+        self.is_separator_given = bool(separator)
         self.sheet = sheet
         self.decimal = _checks.one_of("decimal", decimal, [None, ".", ","])
         self.notes: list[str] = []

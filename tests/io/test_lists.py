@@ -95,3 +95,47 @@ def test_columns_that_r_has_numbered_may_be_a_square_or_a_list(write):
     assert (square.labels, square.edges) == (("V1", "V2", "V3", "V4"), 4)
     listed = read_graph(write("V1,V2,V3\n1,2,5\n2,3,1\n3,4,1\n4,5,2\n"))
     assert (listed.nodes, listed.edges) == (5, 4)
+
+
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [
+        (
+            "state,action,next_state,probability\na,stay,a,1\na,go,b,1\nb,stay,b,1\nb,go,a,1",
+            "action",
+        ),
+        ("state,action,next_state,n\na,stay,a,5\na,go,b,3\nb,stay,b,2\nb,go,a,7", "action"),
+        ("state,action,next_state\n0,1,0\n0,2,1\n1,1,1\n1,2,0", "action"),
+        ("state,action,next_state,reward\n0,0,0,1\n0,1,1,2\n1,0,1,3\n1,1,0,4", "reward"),
+        ("state,action,probability\n0,0,0.5\n0,1,0.5\n1,0,0.2\n1,1,0.8", "action"),
+        ("state,action,x,y\nx,l,0.5,0.5\nx,r,1,0\ny,l,0,1\ny,r,0.2,0.8", "action"),
+        ("s,a,s2,p\n0,0,0,1\n0,1,1,1\n1,0,1,1\n1,1,0,1", "a"),
+        ("from,to,year,p\na,a,2020,1\na,b,2021,1\nb,b,2020,1\nb,a,2021,1", "year"),
+        ("sex,from,to,p\nf,a,a,50\nf,a,b,50\nm,a,a,100\nf,b,a,100\nm,b,a,100", "sex"),
+        ("x,y,from,to,p\n0,0,a,a,1\n0,1,a,b,1\n1,0,a,c,1\n0,0,b,a,1\n0,0,c,a,1", "x' and 'y"),
+    ],
+)
+def test_a_table_of_several_chains_is_not_read_as_one(text, column, write):
+    for counts in (False, True):
+        with pytest.raises(mcjax.InputError, match=f"'{column}'.*one chain"):
+            read_matrix(write(text), counts=counts)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "state,action,next_state,p\na,go,a,.9\na,go,b,.1\nb,wait,a,.5\nb,wait,b,.5",
+        "state,action,next_state,p\na,wait,a,.9\na,go,b,.1\nb,go,a,.5\nb,wait,b,.5",
+        "from,to,n,remark\na,a,18,sure\na,b,2,rare\nb,a,3,rare\nb,b,3,sure",
+        "state,next_state,probability,reward\na,a,.9,1\na,b,.1,0\nb,a,.5,0\nb,b,.5,1",
+    ],
+)
+def test_a_further_column_that_leaves_one_chain_is_skipped_with_a_note(text, write):
+    read = read_matrix(write(text))
+    np.testing.assert_allclose(read.matrix.toarray(), LAWS)
+    assert any(note.startswith("Skipped the columns") for note in read.notes)
+
+
+def test_a_chain_whose_states_are_actions(write):
+    read = read_matrix(write("action,next_action,p\n" + lines("{0},{1},{2}")))
+    np.testing.assert_allclose(read.matrix.toarray(), LAWS)
