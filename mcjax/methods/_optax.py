@@ -1,19 +1,33 @@
-"""Optax transformations inside a run: their extra arguments and their sign."""
+"""Optax transformations inside a run: the parameters and the extra arguments that they expect."""
 
 import contextlib
+import functools
+import logging
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
+from optax.contrib import DifferentiallyPrivateAggregateState, SAMState
 
 from mcjax._errors import InputError
-from mcjax._jax import PyTree, own_settings
+from mcjax._host import is_key
+from mcjax._jax import PyTree, as_float
+from mcjax.methods._compensated import CompensatedSum
+from mcjax.methods._optax_points import SlowWeights, find, part_of
 
-_PROBE_SIZE = 32  # enough entries that noise does not give them all one sign
-_FIRST_STEPS = 12
+Rule = optax.GradientTransformation | optax.MultiSteps
+
+LINE_SEARCHES = (optax.ScaleByBacktrackingLinesearchState, optax.ScaleByZoomLinesearchState)
+_FAILURES = (TypeError, ValueError, LookupError, AttributeError, AssertionError)
+_EXPLAINED_ELSEWHERE = (InputError, jax.errors.JAXTypeError, jax.errors.JAXIndexError)
+
+
+class PerExample(NamedTuple):
+    """The state of a rule that takes a batch of gradients, as DP-SGD does. A step's has one."""
+
+    inner: PyTree
 
 
 # Optax mixes its integer counts with floats, which strict promotion would refuse.
@@ -23,105 +37,178 @@ def _usual_promotion() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def _without_lookahead_warning() -> Iterator[None]:
+    """Lookahead logs that it was initialised with the fast weights, which is intended here."""
+
+    def is_another(record: logging.LogRecord) -> bool:
+        return "no attribute `fast`" not in record.getMessage()
+
+    logger = logging.getLogger("absl")
+    logger.addFilter(is_another)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_another)
+
+
+def as_transformation(rule: Any) -> Any:
+    """`optax.MultiSteps` as the transformation that it stands for, and anything else as it is."""
+    if isinstance(rule, optax.MultiSteps):
+        return optax.GradientTransformationExtraArgs(rule.init, rule.update)
+    return rule
+
+
+def adapted(transform: optax.GradientTransformation) -> optax.GradientTransformation:
+    """The same rule on plain parameters and gradients, as `optax.partition` needs it."""
+    transform = optax.with_extra_args_support(transform)
+    return optax.GradientTransformationExtraArgs(
+        functools.partial(init, transform), functools.partial(_apply, transform)
+    )
+
+
+@_usual_promotion()
+def init(transform: optax.GradientTransformation, x: PyTree) -> PyTree:
+    """The transformation's first state, wrapped if it needs slow weights or a batch axis."""
+    try:
+        with _without_lookahead_warning():
+            state = transform.init(x)
+    except _EXPLAINED_ELSEWHERE:
+        raise
+    except _FAILURES as error:
+        raise InputError(f"Optax cannot start this transformation from x0: {error}") from error
+    slow = []
+    weights, inner = x, state
+    while lookaheads := _not_yet_adapted(inner, optax.LookaheadState):
+        slow.append(CompensatedSum.of(weights))
+        weights, inner = optax.LookaheadParams.init_synced(weights), lookaheads[0].fast_state
+    if _not_yet_adapted(state, DifferentiallyPrivateAggregateState):
+        state = PerExample(state)
+    return SlowWeights(tuple(slow), state) if slow else state
+
+
 @_usual_promotion()
 def update(
+    transform: optax.GradientTransformation,
+    state: PyTree,
+    x: PyTree,
+    key: jax.Array,
+    field: Callable[[PyTree], PyTree],
+    loss: Callable[[PyTree], jax.Array] | None,
+) -> tuple[PyTree, PyTree]:
+    """The move from x and the next state, with the extra arguments that the rule asks for.
+
+    Some rules refuse arguments that they do not use, and wrappers hide their rules' signatures.
+    So an argument is given only once an attempt without it has failed and named it.
+    """
+    gradient = field(x)
+
+    def grad_fn(part: PyTree, adversarial_step: int) -> PyTree:
+        return part_of(field(part_of(x, part)[1](part)), part)[0]
+
+    def value_fn(part: PyTree) -> jax.Array:
+        if loss is None:
+            raise InputError(
+                "This Optax transformation needs a loss to minimise, and the players of a "
+                "SaddleProblem share none. Use a rule that needs only gradients."
+            )
+        return loss(part_of(x, part)[1](part))
+
+    offers = {
+        "value": lambda: value_fn(x),
+        "grad": lambda: gradient,
+        "key": lambda: key,
+        "value_fn": lambda: value_fn,
+        "obj_fn": lambda: value_fn,
+        "grad_fn": lambda: grad_fn,
+    }
+    given: dict[str, Any] = {}
+    while True:
+        try:
+            return _apply(transform, gradient, state, x, **given)
+        except _EXPLAINED_ELSEWHERE:
+            raise
+        except _FAILURES as error:
+            asked = [name for name in offers if _is_named(name, error)]
+            if set(asked) <= set(given):
+                raise _refusal(error, state, asked, list(offers)) from error
+        given |= {name: offers[name]() for name in asked if name not in given}
+
+
+def _apply(
     transform: optax.GradientTransformation,
     gradient: PyTree,
     state: PyTree,
     x: PyTree,
-    loss: Callable[[PyTree], jax.Array] | None,
+    **extra: Any,
 ) -> tuple[PyTree, PyTree]:
-    """`transform.update`, with this step's loss for a transformation that asks for it."""
-    try:
-        return transform.update(gradient, state, x)
-    except TypeError as error:
-        if "required keyword-only argument" not in str(error):
-            raise
-        if loss is None or not any(f"'{name}'" in str(error) for name in ("value", "value_fn")):
-            raise InputError(
-                f"This Optax transformation needs more than the gradient: {error}. It can be "
-                "given `value`, `grad` and `value_fn`, by sgd on a Problem with loss=."
-            ) from error
-    extra: Any = {"value": loss(x), "grad": gradient, "value_fn": loss}
-    return transform.update(gradient, state, x, **extra)
+    """`transform.update`, with the slow weights and the batch axis that `init` found it to need."""
+    if isinstance(state, SlowWeights):
+        weights = functools.reduce(optax.LookaheadParams, (s.total for s in state.slow), x)
+        move, inner = _apply(transform, gradient, state.inner, weights, **extra)
+        slow = []
+        for each in reversed(state.slow):
+            slow.insert(0, each.plus(as_float(move.slow)))
+            move = move.fast
+        return move, SlowWeights(tuple(slow), inner)
+    if isinstance(state, PerExample):
+        batch = jax.tree.map(lambda leaf: leaf[None], gradient)
+        move, inner = _apply(transform, batch, state.inner, x, **extra)
+        return move, PerExample(inner)
+    move, state = transform.update(gradient, state, x, **extra)
+    if _shapes(move) != _shapes(x):
+        raise ValueError(f"its update has the shapes {_shapes(move)}, not {_shapes(x)}")
+    return move, jax.tree.map(_without_measurements, state, is_leaf=_is_monitor)
 
 
-def check_transform(transform: object) -> None:
-    """Refuse, as a transformation of the gradient, what is none or would climb the loss."""
-    if not isinstance(transform, optax.GradientTransformation):
-        raise InputError(f"transform must be like optax.scale_by_adam(); got {transform!r}.")
-    if _direction(transform) < 0:
-        raise InputError(
-            "transform reverses the gradient, as a complete optimiser does, so the method would "
-            "climb the loss. Use its form without a learning rate, such as optax.scale_by_adam()."
+def _not_yet_adapted(state: PyTree, kind: type) -> list[Any]:
+    return [n for n in find(state, (kind, SlowWeights, PerExample)) if isinstance(n, kind)]
+
+
+def _shapes(tree: PyTree) -> PyTree:
+    return jax.tree.map(jnp.shape, tree)
+
+
+def _is_monitor(node: PyTree) -> bool:
+    return isinstance(node, optax.MonitorState)
+
+
+def _without_measurements(node: PyTree) -> PyTree:
+    """`optax.monitor` starts without measurements, and a state must keep its structure."""
+    return node._replace(measurements={}) if _is_monitor(node) else node
+
+
+def _is_named(argument: str, error: Exception) -> bool:
+    """Whether the error is about this argument. A common word counts only in quotes."""
+    return (argument if argument.endswith("_fn") else repr(argument)) in str(error)
+
+
+def _refusal(error: Exception, state: PyTree, asked: list[str], offers: list[str]) -> InputError:
+    """Why Optax failed although it was given all that it asked for and mcjax has."""
+    transparent = [sam for sam in find(state, (SAMState,)) if sam.cache is not None]
+    if asked:
+        reason = (
+            f"One of its rules needs {', '.join(asked)}, and another refuses that argument or does "
+            "not pass it on, as lookahead and SAM do. Use the two rules apart."
         )
-    if _expects_a_move(transform):
-        raise InputError(
-            "transform takes its input for the move and not for the gradient, so the method would "
-            "climb the loss. Chain it after a learning rate, as in sgd(optax.chain(optax.sgd(0.1), "
-            "transform)), or use project=mcjax.projections.box(0, math.inf)."
+    elif any(is_key(leaf.dtype) for sam in transparent for leaf in find(sam, (jax.Array,))):
+        reason = "SAM can hold a rule that draws random numbers only with opaque_mode=True."
+    elif find(state, (SlowWeights,)):
+        reason = (
+            "optax.lookahead works on a pair of fast and slow weights, which the rules around it "
+            "may not take. Put them inside it: optax.lookahead(optax.chain(...), ...)."
         )
-
-
-def check_optimiser(optimiser: optax.GradientTransformation) -> None:
-    """Refuse, as a complete optimiser, what has no learning rate."""
-    if _direction(optimiser) > 0:
-        raise InputError(
-            "This Optax transformation has no learning rate, so it would climb the loss. "
-            "Pass it as sgd(schedule, transform=...)."
+    elif find(state, (PerExample,)):
+        reason = (
+            "DP-SGD takes gradients with a batch axis and returns one without, which the rules "
+            "around it may not take. Put it first in an optax.chain, and the others after it."
         )
-
-
-def _direction(transform: optax.GradientTransformation) -> int:
-    """+1 if the updates follow the gradient, -1 if they oppose it, and 0 if that is not known."""
-    if _searches_a_line(transform):
-        return -1
-    for up, down in zip(_probe(transform, 0.0, gradient=1.0), _probe(transform, 0.0, -1.0)):
-        change = up - down  # any noise cancels
-        if change.any():
-            return int((change > 0).all()) - int((change < 0).all())
-    return 0
-
-
-def _searches_a_line(transform: optax.GradientTransformation) -> bool:
-    try:
-        jax.eval_shape(lambda x: transform.update(x, transform.init(x), x), np.ones(_PROBE_SIZE))
-    except Exception as error:
-        return "'value_fn'" in str(error)
-    return False
-
-
-def _expects_a_move(transform: optax.GradientTransformation) -> bool:
-    """Whether a zero gradient gives a result that points to the origin, and so is no gradient."""
-    for x in (-1.0, 1.0):
-        moved = next(_probe(transform, x, gradient=0.0), None)
-        if moved is not None and (moved * x < 0).all():
-            return True
-    return False
-
-
-def _probe(
-    transform: optax.GradientTransformation, x: float, gradient: float
-) -> Iterator[np.ndarray]:
-    """The updates at the first steps, and then at ever later ones, which ends any warm-up."""
-
-    def loss(point: jax.Array) -> jax.Array:
-        return 1 + gradient * point.sum() + (point - x) @ (point - x) / 2
-
-    def at_count(count: int, leaf: jax.Array) -> jax.Array:
-        is_count = jnp.ndim(leaf) == 0 and jnp.issubdtype(jnp.result_type(leaf), jnp.signedinteger)
-        return jnp.full_like(leaf, count) if is_count else leaf
-
-    state = None
-    for count in [*[None] * _FIRST_STEPS, *(4**power for power in range(2, 16))]:
-        try:
-            with jax.ensure_compile_time_eval(), own_settings():
-                point = jnp.full(_PROBE_SIZE, x)
-                state = transform.init(point) if state is None else state
-                if count is not None:
-                    state = jax.tree.map(lambda leaf, count=count: at_count(count, leaf), state)
-                moved, state = update(transform, jnp.full_like(point, gradient), state, point, loss)
-                moved = np.asarray(moved)
-        except Exception:  # it is traced, or wants parameters of its own structure
-            return
-        yield moved
+    elif find(state, LINE_SEARCHES):
+        reason = (
+            "A line search needs the gradient in the form of its parameters. Leave out "
+            "optax.flatten around it, and give a mask around it mask_compatible_extra_args=True."
+        )
+    else:
+        reason = f"Check it in a plain Optax loop. The extra arguments on offer are {offers}."
+    failure = str(error).partition("\n")[0].rstrip(".")
+    return InputError(f"Optax cannot run this transformation: {failure}. {reason}")

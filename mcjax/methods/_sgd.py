@@ -12,7 +12,7 @@ from mcjax import _checks
 from mcjax._errors import InputError
 from mcjax._jax import PyTree, as_float, as_pytree
 from mcjax.core import Method, Oracle, Schedule
-from mcjax.methods import _optax, _rates, _schedules
+from mcjax.methods import _optax, _optax_points, _optax_signs, _rates, _schedules
 from mcjax.methods._compensated import CompensatedSum
 from mcjax.methods._projections import Projection
 
@@ -31,7 +31,7 @@ class Memory(NamedTuple):
 
 class SGDState(NamedTuple):
     x: PyTree
-    average: PyTree  # None unless the method averages
+    average: PyTree  # the output: None if that is x, else a mean or an Optax rule's own point
     memory: Memory
 
 
@@ -53,9 +53,15 @@ class SGD(Method):
         nothing_lost = CompensatedSum.of(x0).lost
         memory = Memory(x_lost=nothing_lost)
         if self.transform is not None:
-            memory = memory._replace(optax=self.transform.init(x0))
+            memory = memory._replace(optax=_optax.init(self.transform, x0))
+            _optax_points.check_use(
+                memory.optax,
+                x0,
+                is_scaled=self.schedule is not None,
+                is_projected=self.project is not None,
+            )
         if self.average is None:
-            return SGDState(x0, None, memory)
+            return SGDState(x0, _optax_points.evaluated(memory.optax, x0), memory)
         memory = memory._replace(average_lost=nothing_lost)
         if self.average == "step":
             weight = CompensatedSum.of(jnp.zeros(()))
@@ -64,21 +70,25 @@ class SGD(Method):
 
     def step(self, key: jax.Array, k: jax.Array, state: SGDState, oracle: Oracle) -> SGDState:
         memory = state.memory
-        move = oracle.field(state.x)
-        if self.transform is not None:
+        if self.transform is None:
+            move = oracle.field(state.x)
+        else:
             loss = None if self.is_saddle else oracle.value
-            move, optax_state = _optax.update(self.transform, move, memory.optax, state.x, loss)
+            move, optax_state = _optax.update(
+                self.transform, memory.optax, state.x, key, oracle.field, loss
+            )
             memory = memory._replace(optax=optax_state)
         size = 1.0
         if self.schedule is not None:
             size = _schedules.size_at(self.schedule, k)
             move = jax.tree.map(lambda leaf: -size * leaf, move)
         x = CompensatedSum(state.x, memory.x_lost).plus(as_float(move), self.project)
-        moved = SGDState(x.total, state.average, memory._replace(x_lost=x.lost))
-        return moved if self.average is None else self._with_new_average(moved, k, size)
+        evaluated = _optax_points.evaluated(memory.optax, x.total)
+        moved = SGDState(x.total, evaluated, memory._replace(x_lost=x.lost))
+        return moved if self.average is None else self._averaged(moved, state.average, k, size)
 
     def output(self, state: SGDState) -> PyTree:
-        return state.x if self.average is None else state.average
+        return state.x if state.average is None else state.average
 
     def iterate(self, state: SGDState) -> PyTree:
         return state.x
@@ -98,7 +108,8 @@ class SGD(Method):
             return _rates.of_weighted_average(law)
         return _schedules.decay(law.k0, law.b)
 
-    def _with_new_average(self, state: SGDState, k: jax.Array, size: ArrayLike) -> SGDState:
+    def _averaged(self, state: SGDState, mean: PyTree, k: jax.Array, size: ArrayLike) -> SGDState:
+        """The state whose output is the mean of the earlier outputs and this state's own."""
         memory = state.memory
         if self.average == "uniform":
             share = 1 / (as_float(k) + 1)
@@ -106,7 +117,7 @@ class SGD(Method):
             weight = CompensatedSum(memory.weight, memory.weight_lost).plus(size)
             memory = memory._replace(weight=weight.total, weight_lost=weight.lost)
             share = size / jnp.where(weight.total > 0, weight.total, 1)
-        average = CompensatedSum(state.average, memory.average_lost).towards(state.x, share)
+        average = CompensatedSum(mean, memory.average_lost).towards(self.output(state), share)
         return SGDState(state.x, average.total, memory._replace(average_lost=average.lost))
 
 
@@ -119,9 +130,9 @@ def plain_schedule(method: Method | None) -> Schedule | None:
 
 
 def sgd(
-    schedule: Schedule | float | optax.GradientTransformation,
+    schedule: Schedule | float | _optax.Rule,
     *,
-    transform: optax.GradientTransformation | None = None,
+    transform: _optax.Rule | None = None,
     project: Projection | None = None,
     average: Average = None,
 ) -> SGD:
@@ -134,6 +145,7 @@ def sgd(
     Args:
         schedule: One of `mcjax.schedules`, any function of k (which arrives as a float), a
             constant step size, or a complete Optax optimiser such as `optax.adam(1e-2)`.
+            Lookahead, schedule-free and SAM output the point that their authors evaluate.
         transform: An Optax transformation without a learning rate, such as
             `optax.scale_by_adam()` or `optax.trace(0.9)`.
         project: One of `mcjax.projections`, or any function of the iterate.
@@ -142,7 +154,7 @@ def sgd(
 
     Returns:
         A `Method` for a `Problem`. In its result, `final.x` is each run's last iterate, and
-        `final.average` its mean, or None.
+        `final.average` its output if that is another point, or else None.
 
     Examples:
         >>> import jax, mcjax
@@ -155,15 +167,17 @@ def sgd(
     _checks.one_of("average", average, [None, "step", "uniform"])
     if project is not None:
         _checks.function("project", project, "mcjax.projections.ball(1.0)")
-    if isinstance(schedule, optax.GradientTransformation):
+    transform = _optax.as_transformation(transform)
+    if isinstance(schedule, _optax.Rule):
         if transform is not None or average == "step":
             raise InputError(
                 "A complete Optax optimiser hides its step size, so it takes neither `transform` "
                 'nor average="step". Use average="uniform", or keep the step size in sight: '
                 "sgd(schedule, transform=optax.scale_by_adam())."
             )
-        _optax.check_optimiser(schedule)
-        return SGD(None, schedule, as_pytree(project), average)
+        optimiser = _optax.as_transformation(schedule)
+        _optax_signs.check_optimiser(optimiser)
+        return SGD(None, optimiser, as_pytree(project), average)
     if transform is not None:
-        _optax.check_transform(transform)
+        _optax_signs.check_transform(transform)
     return SGD(_schedules.as_schedule(schedule), transform, as_pytree(project), average)

@@ -7,7 +7,7 @@ import optax
 from mcjax._errors import InputError
 from mcjax._jax import PyTree
 from mcjax.core import Schedule
-from mcjax.methods import _optax
+from mcjax.methods import _optax, _optax_signs
 from mcjax.methods._projections import Projection, checked_projections, for_each_player
 from mcjax.methods._sgd import SGD, Average, sgd
 
@@ -22,9 +22,9 @@ class SGDA(SGD):
 
 
 def sgda(
-    schedule: Schedule | float | optax.GradientTransformation,
+    schedule: Schedule | float | _optax.Rule,
     *,
-    transform: ForEach[optax.GradientTransformation] = None,
+    transform: ForEach[_optax.Rule] = None,
     project: ForEach[Projection] = None,
     average: Average = None,
 ) -> SGDA:
@@ -56,11 +56,11 @@ def sgda(
         >>> x.item(), y.item()
         (0.5, 1.25)
     """
-    transforms = _pair("transform", transform)
+    transforms = [_optax.as_transformation(each) for each in _pair("transform", transform)]
     project = checked_projections(project)
     for each in transforms:
         if each is not None:
-            _optax.check_transform(each)
+            _optax_signs.check_transform(each)
     one_player = sgd(schedule, transform=transforms[0] or transforms[1], average=average)
     if one_player.schedule is None:  # a complete optimiser, of which each player gets a copy
         transforms = one_player.transform, one_player.transform
@@ -81,5 +81,6 @@ def _pair(name: str, value: PyTree) -> tuple[PyTree, PyTree]:
 
 
 def _side_by_side(*transforms: optax.GradientTransformation | None) -> optax.GradientTransformation:
-    by_player: PyTree = {str(i): each or optax.identity() for i, each in enumerate(transforms)}
+    rules = (_optax.adapted(each or optax.identity()) for each in transforms)
+    by_player: PyTree = {str(i): rule for i, rule in enumerate(rules)}
     return optax.partition(by_player, ("0", "1"))
