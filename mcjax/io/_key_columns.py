@@ -24,16 +24,19 @@ def check_one_chain(grid: Grid, ends: list[int], further: list[int], values: np.
     """Refuse a further column that divides the transitions out of a state into several sets."""
     table = grid.body[ends].map(tidy).join(grid.body[further])
     start = ends[0]
-    dividing = [i for i in further if table.groupby(start)[i].nunique().max() > 1]
+
+    def varies(column: int, within: list[int]) -> bool:
+        return len(table.drop_duplicates([*within, column])) > len(table.drop_duplicates(within))
 
     def are_distributions(keys: list[int]) -> bool:
         sums = pd.Series(values, table.index).groupby([table[i] for i in (start, *keys)]).sum()
-        return any(np.allclose(sums, total, rtol=ROUNDING) for total in (1, 100))
+        return any(np.allclose(np.asarray(sums), total, rtol=ROUNDING) for total in (1, 100))
 
+    dividing = [i for i in further if varies(i, within=[start])]
     actions = [i for i in _headings.actions(grid.top) if i in dividing]
     labels = [i for i in dividing if all(map(is_label, set(table[i]))) and not table[i].is_unique]
     if table.duplicated(ends).any():
-        differing = [i for i in dividing if table.groupby(ends)[i].nunique().max() > 1]
+        differing = [i for i in dividing if varies(i, within=ends)]
         keys = actions or [i for i in differing if i in labels] or differing
     elif not dividing or are_distributions([]):
         keys = []

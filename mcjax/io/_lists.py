@@ -153,7 +153,8 @@ def _check_third_column(grid: Grid, ends: list[int], others: list[int]) -> None:
 def _value_column(grid: Grid, names: dict[int, str], what: str) -> int:
     """The column that is headed as the values are, or else the only numeric one."""
     numeric = [i for i in names if mostly(is_number, grid.body[i].tolist())]
-    measured = [i for i in numeric if not is_occasion(names[i])]
+    actions = _headings.actions(grid.top)
+    measured = [i for i in numeric if not (is_occasion(names[i]) or i in actions)]
     columns = _headings.named_values(names, what) or measured or numeric or list(names)
     if len(columns) > 1:
         headings = [names[i] for i in columns]

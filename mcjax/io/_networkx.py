@@ -7,7 +7,6 @@ from os.path import commonprefix
 import pandas as pd
 
 from mcjax.io._grid import Grid, read_grid
-from mcjax.io._headings import is_end
 from mcjax.io._source import Source
 
 Edge = tuple[str, str, str | None]  # two nodes, and the weight as it is written
@@ -102,10 +101,12 @@ def _edge_list(source: Source, lines: list[str], default_weight: str) -> Grid:
     edges = [n for n, (text, _) in parts.items() if text != rows[n]]
     delimiter = source.separator or _delimiter([parts[n][0] for n in edges])
     has_weights = any(weight is not None for _, weight in parts.values())
+    names = {n: _cut(parts[n][0].strip().removesuffix(delimiter), delimiter) for n in parts}
+    nodes = {node for n in edges for node in names[n]}
     cells = {}
-    for n, (text, weight) in parts.items():
-        ends = _cut(text.strip().removesuffix(delimiter), delimiter)
-        if text == rows[n] and n < edges[0] and (len(ends) != 2 or all(map(is_end, ends))):
+    for n, ends in names.items():
+        weight = parts[n][1]
+        if n < edges[0] and nodes.isdisjoint(ends[:1] + ends[-1:]):
             source.notes.append(f"Skipped line {n} above the data.")
         elif len(ends) != 2:
             raise source.error(

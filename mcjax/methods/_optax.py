@@ -54,17 +54,16 @@ def _without_lookahead_warning() -> Iterator[None]:
 
 def as_transformation(rule: Any) -> Any:
     """`optax.MultiSteps` as the transformation that it stands for, and anything else as it is."""
-    if isinstance(rule, optax.MultiSteps):
-        return optax.GradientTransformationExtraArgs(rule.init, rule.update)
+    if isinstance(rule, optax.MultiSteps):  # so marked, it is passed its rule's extra arguments
+        return optax.GradientTransformationExtraArgs(*rule.gradient_transformation())
     return rule
 
 
 def adapted(transform: optax.GradientTransformation) -> optax.GradientTransformation:
     """The same rule on plain parameters and gradients, as `optax.partition` needs it."""
     transform = optax.with_extra_args_support(transform)
-    return optax.GradientTransformationExtraArgs(
-        functools.partial(init, transform), functools.partial(_apply, transform)
-    )
+    functions: Any = functools.partial(init, transform), functools.partial(_apply, transform)
+    return optax.GradientTransformationExtraArgs(*functions)
 
 
 @_usual_promotion()
@@ -87,7 +86,6 @@ def init(transform: optax.GradientTransformation, x: PyTree) -> PyTree:
     return SlowWeights(tuple(slow), state) if slow else state
 
 
-@_usual_promotion()
 def update(
     transform: optax.GradientTransformation,
     state: PyTree,
@@ -135,6 +133,7 @@ def update(
         given |= {name: offers[name]() for name in asked if name not in given}
 
 
+@_usual_promotion()
 def _apply(
     transform: optax.GradientTransformation,
     gradient: PyTree,
@@ -154,6 +153,8 @@ def _apply(
     if isinstance(state, PerExample):
         batch = jax.tree.map(lambda leaf: leaf[None], gradient)
         move, inner = _apply(transform, batch, state.inner, x, **extra)
+        if _shapes(inner) != _shapes(state.inner):
+            raise ValueError("a rule has taken the batch axis into its state")
         return move, PerExample(inner)
     move, state = transform.update(gradient, state, x, **extra)
     if _shapes(move) != _shapes(x):

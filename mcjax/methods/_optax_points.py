@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax.flatten_util import ravel_pytree
-from optax.contrib import SAMState, ScheduleFreeState, schedule_free_eval_params
+from optax.contrib import MechanicState, SAMState, ScheduleFreeState, schedule_free_eval_params
 
 from mcjax._errors import InputError
-from mcjax._jax import PyTree
+from mcjax._jax import PyTree, as_float
 from mcjax.methods._compensated import CompensatedSum
 
 
@@ -49,6 +49,11 @@ def evaluated(state: PyTree, x: PyTree) -> PyTree | None:
 
 def check_use(state: PyTree, x: PyTree, *, is_scaled: bool, is_projected: bool) -> None:
     """Refuse to alter the moves of a rule that keeps a second point in step with them."""
+    if find(find(state, (MechanicState,)), (ScheduleFreeState,)):
+        raise InputError(
+            "mechanize rescales the moves of the schedule-free rule inside it, whose evaluated "
+            "point then has no meaning. Use one of the two."
+        )
     for rule in find(state, tuple(_RULES)):
         name = _RULES[type(rule)]
         if is_scaled and evaluated(rule, x) is not None:
@@ -105,7 +110,7 @@ def _of_rule(rule: SlowWeights | ScheduleFreeState | SAMState, x: PyTree) -> PyT
         part, put_back = part_of(x, rule.z)
         if evaluated(rule.base_optimizer_state, part) is not None:
             raise _conflict(rule, find(rule.base_optimizer_state, tuple(_RULES))[0])
-        return put_back(schedule_free_eval_params(rule, part))
+        return put_back(schedule_free_eval_params(rule._replace(z=as_float(rule.z)), part))
     if rule.cache is None:  # opaque SAM takes its adversarial steps within one update
         return evaluated(rule.opt_state, x)
     part, put_back = part_of(x, rule.cache)

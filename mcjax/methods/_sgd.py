@@ -167,7 +167,6 @@ def sgd(
     _checks.one_of("average", average, [None, "step", "uniform"])
     if project is not None:
         _checks.function("project", project, "mcjax.projections.ball(1.0)")
-    transform = _optax.as_transformation(transform)
     if isinstance(schedule, _optax.Rule):
         if transform is not None or average == "step":
             raise InputError(
@@ -178,6 +177,7 @@ def sgd(
         optimiser = _optax.as_transformation(schedule)
         _optax_signs.check_optimiser(optimiser)
         return SGD(None, optimiser, as_pytree(project), average)
-    if transform is not None:
-        _optax_signs.check_transform(transform)
-    return SGD(_schedules.as_schedule(schedule), transform, as_pytree(project), average)
+    transformation = _optax.as_transformation(transform)
+    if transformation is not None:
+        _optax_signs.check_transform(transformation)
+    return SGD(_schedules.as_schedule(schedule), transformation, as_pytree(project), average)

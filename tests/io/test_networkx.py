@@ -98,6 +98,10 @@ def test_a_delimiter_of_several_characters_is_no_node(writer, delimiter, tmp_pat
     assert_is_read_back(NODES["numbers"], writer, delimiter, tmp_path / "graph")
 
 
+def test_a_title_of_two_words_is_no_edge(write):
+    assert read_graph(write("My graph\n0 1\n1 2 {}\n2 3 {}\n")).labels == ("0", "1", "2", "3")
+
+
 def test_dictionaries_without_a_weight_give_none(write):
     with pytest.raises(mcjax.InputError, match="no edge weights"):
         read_graph(write("1 2 {'capacity': 3}\n2 3 {'capacity': 5}\n"), weighted=True)

@@ -310,6 +310,8 @@ REFUSALS = {
     "Put them inside it": lambda: mcjax.sgd(optax.apply_if_finite(LOOKAHEAD, 3)),
     "needs value, .* not pass it on": lambda: mcjax.sgd(optax.lookahead(contrib.momo(), 2, 0.5)),
     "only with opaque_mode": lambda: mcjax.sgd(contrib.sam(PRIVATE, ADVERSARY)),
+    "mechanize rescales": lambda: mcjax.sgd(contrib.mechanize(FREE)),
+    "Put it first": lambda: mcjax.sgd(optax.chain(optax.trace(0.5), PRIVATE)),
     "batch axis": lambda: mcjax.sgd(on_first_leaf(PRIVATE)),
     "mask_compatible_extra_args": lambda: mcjax.sgd(on_first_leaf(LINE_SEARCH)),
     "flatten inside a mask": lambda: mcjax.sgd(on_first_leaf(optax.flatten(FREE))),
