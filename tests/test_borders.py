@@ -14,6 +14,7 @@ LAYERS = [
     *("problems", "methods", "chains", "core", "io", "theory", "stats"),
 ]
 WITHOUT_JAX = {"io", "theory", "stats"}
+COMPILED_RECURSIONS = {"mcjax.theory._moments"}
 SHARED_WITH_JAX = {"_bits", "_host", "_jax", "_keys", "_portable", "_threefry", "_tracing"}
 OF_NAMED_TUPLES = {"_asdict", "_fields", "_make", "_replace"}
 OF_THE_STANDARD_LIBRARY = {"_getframe"}
@@ -50,16 +51,17 @@ def layer(module):
 
 def trespasses(module, tree):
     own = layer(module)
+    is_numpy_only = own in WITHOUT_JAX and module not in COMPILED_RECURSIONS
     for imported in imports(tree):
         top, *path = imported.split(".")
         other = layer(imported)
         if top != "mcjax":
             is_jax = top in ("jax", "optax", "equinox")
-            if (is_jax and own in WITHOUT_JAX) or (is_jax and any(map(is_private, path))):
+            if (is_jax and is_numpy_only) or (is_jax and any(map(is_private, path))):
                 yield imported
         elif other is None:
             is_facade = not path or not is_private(path[0])
-            needs_jax = own in WITHOUT_JAX and bool(SHARED_WITH_JAX.intersection(path))
+            needs_jax = is_numpy_only and bool(SHARED_WITH_JAX.intersection(path))
             if own is not None and (needs_jax or (is_facade and own not in ("cli", "experiments"))):
                 yield imported
         elif other != own:

@@ -7,6 +7,7 @@ from mcjax.problems._noise import with_noise
 from mcjax.problems._plain import PlainSGD as PlainSGD
 from mcjax.problems._plain import plain_sgd as plain_sgd
 from mcjax.problems._ready import ReadyProblem
+from mcjax.problems._ready import step_sizes as step_sizes
 from mcjax.problems._repellence import with_repellence
 from mcjax.problems._worst_case import first_gap as first_gap
 from mcjax.problems._worst_case import largest_gap as largest_gap

@@ -1,18 +1,20 @@
 """Problems that know their optimum and their constants."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 
 import equinox as eqx
 import jax
+import jax.core
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _checks, _keys, methods, theory
+from mcjax import _checks, _keys, _tracing, methods, theory
 from mcjax._errors import InputError
-from mcjax._jax import PyTree, outline, own_settings
+from mcjax._jax import PyTree, on_host, outline, own_settings, tracing
 from mcjax.chains import FiniteChain
-from mcjax.core import Chain, ControlledChain, Method, Problem
+from mcjax.core import Chain, ControlledChain, Method, Problem, Schedule
 from mcjax.problems._cautions import step_size_cautions
 from mcjax.problems._facts import Facts, Linearization, mixing_facts, summed_distance
 from mcjax.problems._plain import plain_sgd
@@ -150,7 +152,7 @@ class ReadyProblem(Problem):
     def exact_mean(self, method: Method | None = None, *, steps: ArrayLike) -> np.ndarray:
         """The mean gap without simulation, for an affine field on a finite chain.
 
-        It takes time in proportion to the last step: some seconds for 1e5.
+        It takes time in proportion to the last step: under a second for 1e5 on a small problem.
 
         Args:
             method: SGD without transform or projection; by default the problem's own. It may
@@ -172,7 +174,8 @@ class ReadyProblem(Problem):
                 "The exact mean is for SGD without transform or projection, as mcjax.sgd(schedule) "
                 "makes it, and for its average. Simulate any other method."
             )
-        return self.recursion.mean_gap(plain.schedule, steps, plain.average)
+        sizes = functools.partial(step_sizes, plain.schedule)
+        return self.recursion.mean_gap(sizes, steps, plain.average)
 
     def limit_law(self, method: Method | None = None) -> LimitLaw:
         """The law that the scaled gap tends to, by the central limit theorem.
@@ -264,6 +267,16 @@ class CatalogueProblem(ReadyProblem):
 def dimension(problem: Problem) -> int:
     """How many numbers an iterate holds."""
     return _size(_iterate_shapes(problem))
+
+
+def step_sizes(schedule: Schedule, steps: np.ndarray) -> np.ndarray:
+    """Those of many steps, in float64. A user's schedule is called on one step at a time."""
+    steps = np.asarray(steps, np.float64)
+    if methods.power_law(schedule) is not None:
+        return np.asarray(schedule(steps))
+    with jax.core.eval_context(), on_host(), tracing("The schedule"):
+        at_each = jax.vmap(functools.partial(methods.size_at, schedule))
+        return np.asarray(_tracing.call(at_each, steps))
 
 
 def _linearization(facts: Facts) -> Linearization:

@@ -31,11 +31,15 @@ from mcjax.stats._quantiles import quantiles
 from mcjax.stats._quantiles import resolves as resolves
 from mcjax.stats._quantiles import within_reach as within_reach
 from mcjax.stats._rates import Decay, decay
+from mcjax.stats._rates import exponent_within as exponent_within
 from mcjax.stats._resampling import resample as resample
 from mcjax.stats._resampling import slope as slope
 from mcjax.stats._survival import Passages as Passages
 from mcjax.stats._survival import Survival as Survival
+from mcjax.stats._tail_index import Known as Known
+from mcjax.stats._tail_index import TailCheck as TailCheck
 from mcjax.stats._tail_index import TailIndex as TailIndex
+from mcjax.stats._tail_index import check_tail as check_tail
 from mcjax.stats._verdicts import FALSE_ALARM as FALSE_ALARM
 from mcjax.stats._verdicts import Claim, judge
 from mcjax.stats._verdicts import is_open as is_open

@@ -18,7 +18,7 @@ from mcjax.stats._estimates import (
     standard_error,
     student_interval,
 )
-from mcjax.stats._tail_index import TailIndex
+from mcjax.stats._tail_index import check_tail
 
 _LEAST_SKEWNESS = 1e-3  # Hall's formula divides by it
 _FEW_RUNS = 100  # up to which the added run is twice as far out as the farthest; then less
@@ -35,8 +35,11 @@ def mean(
 
     Each limit is the farther of Student's and Hall's ("On the removal of skewness by
     transformation"). Hall's is taken with one run added, beyond the farthest on that side.
-    A limit is infinite where the runs on its side show a tail index surely below 1.5, since the
-    mean may then not exist. No interval can allow for a rare event that no run came near.
+    No interval can allow for a rare event that no run came near.
+
+    The limits on one side are infinite if the runs show a power law of a low index there, since the
+    mean may then not exist. The columns count as one quantity at several steps, so that is decided
+    for all of them together. Pass unrelated quantities one at a time.
 
     Args:
         samples: An array whose first axis counts independent runs. NaN counts as +inf.
@@ -67,9 +70,10 @@ def mean(
         _, low, high = student_interval(value, standard_error(samples), freedom, side)
         low = np.fmin(low, value - spread * _reach_above(-scaled, side))
         high = np.fmax(high, value + spread * _reach_above(scaled, side))
-    if not finite:
-        low = np.where(TailIndex.of(-samples).is_heavy, -np.inf, low)[()]
-        high = np.where(TailIndex.of(samples).is_heavy, np.inf, high)[()]
+    if not finite and check_tail(-samples).refusal:
+        low = np.where(value == np.inf, low, -np.inf)[()]
+    if not finite and check_tail(samples).refusal:
+        high = np.full_like(high, np.inf)[()]
     has_floor = nonnegative | ((least >= 0) & (0.5**runs <= side))
     floor = np.where(has_floor, np.minimum(least, 0), -np.inf)
     return Estimate(value, np.maximum(low, floor), high)

@@ -96,6 +96,19 @@ def decay(
     )
 
 
+def exponent_within(xs: np.ndarray, band: Estimate) -> Estimate:
+    """The fitted exponent, with the least and the most that any curve within the band has."""
+    log_xs = np.log(xs)
+    is_late = log_xs > log_xs.mean()
+    flattest = np.where(is_late, band.low, band.high)
+    steepest = np.where(is_late, band.high, band.low)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        value, low, high = (slope(log_xs, np.log(y)) for y in (band.value, flattest, steepest))
+    if not np.isfinite([value, low, high]).all():
+        return Estimate(np.nan, -np.inf, np.inf)
+    return Estimate(value, low, high)
+
+
 def _why_unsettled(last: Estimate, drift: Estimate) -> str:
     """`drift` is the last decade's slope less that of the decade before."""
     if not np.isfinite(last.value):

@@ -1,6 +1,5 @@
 """How far from the optimum a constant step size leaves the mean iterate."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,13 +13,19 @@ from mcjax._jax import PyTree
 from mcjax.core import Method, Problem
 from mcjax.engine import Result
 from mcjax.problems import ReadyProblem
-from mcjax.stats import CONFIDENCE, FALSE_ALARM, Estimate, measured
+from mcjax.stats import CONFIDENCE, FALSE_ALARM, Estimate, Known, measured
+from mcjax.studies._bias_transient import Errors, Transient
+from mcjax.studies._exact_mean import exact_finding
+from mcjax.studies._mean_gap import known_of_gap
 from mcjax.studies._report import Draft, Report, known_curve, measured_curve
 from mcjax.studies._study import Job, Plan, Study
 
 _AXIS = "step size"
 _QUANTITY = "|bias|"
-_MOST_REMEMBERED = 0.1  # of the measured length, which may be what is left of x_0
+_MOST_REMEMBERED = 0.1  # of the measured length, which may be what is left of the transient
+_DRIFT_CONFIDENCE = 0.999
+_ROUNDING = 100  # of the mean iterate, in units of the last place
+_EXACT_ROUNDING = 1e-12
 
 
 class _Contender(NamedTuple):
@@ -51,10 +56,12 @@ def bias(
 
     Each run averages its outputs over the steps after `start`. The curves "|bias|" are the
     length of the mean error, beside the exact one if the problem knows its `bias`. A bias that
-    the runs cannot tell from zero has only an interval.
+    the runs cannot tell from zero has only an interval. So has one that they may not have reached
+    by `start`: it takes as long to build up from x* as x_0 takes to be forgotten.
 
     The findings are "exponent" for SGD and "extrapolated_exponent" for Richardson-Romberg: that
     of the step size in the bias, from the least to the largest size at which it is resolved.
+    They are exact if the problem knows its `bias`, and their details give the measured ones.
 
     Args:
         problem: A ready problem that knows `x_star`.
@@ -99,14 +106,16 @@ def bias(
     def conclude(results: Mapping[str, Result]) -> Report:
         draft = Draft()
         known = _known_biases(draft, problem, rising)
-        optimum = max(np.abs(leaf).max() for leaf in jax.tree.leaves(problem.x_star))
+        runs_of = {
+            contender.label: [Errors.of(results[_job_name(contender, size)]) for size in rising]
+            for contender in _CONTENDERS
+        }
+        transient = Transient.of(problem, np.array(rising), runs_of["SGD"], start, steps)
         for contender in _CONTENDERS:
-            of_sizes = [results[_job_name(contender, size)]["error"] for size in rising]
-            first, errors = np.stack(of_sizes, axis=1).transpose(2, 0, 1, 3)  # (runs, sizes, d)
-            distance = np.linalg.norm(first[:, 0], axis=-1).mean()
-            remains = distance * _remembered(problem.facts.mu * np.array(rising), start, steps)
-            _add_measurement(draft, contender, np.array(rising), errors, remains)
-            _add_exact(draft, contender, rising, errors, known, scale=optimum + distance)
+            own = runs_of[contender.label]
+            length = _add_measurement(draft, problem, contender, own, transient)
+            exact = _add_exact(draft, contender, own, transient, known)
+            _add_exponent(draft, problem, contender, transient.sizes, length, exact)
         draft.notes += problem.facts.cautions
         return draft.report(*results.values())
 
@@ -128,51 +137,94 @@ def _with_error(problem: ReadyProblem) -> Problem:
     )
 
 
-def _remembered(rates: np.ndarray, start: int, steps: int) -> np.ndarray:
-    """About the share of x_0 - x* that is left in the average, if it decays at these rates."""
-    return np.exp(-rates * start) / np.maximum(rates * (steps - start), 1)
-
-
 def _add_measurement(
-    draft: Draft, contender: _Contender, sizes: np.ndarray, errors: np.ndarray, remains: np.ndarray
-) -> None:
-    """`remains` is what may be left of the first error at each size."""
-    length = _length(stats.mean(errors, confidence=CONFIDENCE), stats.standard_error(errors))
+    draft: Draft,
+    problem: ReadyProblem,
+    contender: _Contender,
+    runs: Sequence[Errors],
+    transient: Transient,
+) -> Estimate:
+    """Add the curve of the measured bias, and return it. Its limits allow for the transient."""
+    sizes = transient.sizes
+    confidence = 1 - (1 - CONFIDENCE) / len(sizes)
+    lengths = []
+    for size, each in zip(sizes, runs):
+        known = known_of_gap(problem, methods.sgd(max(contender.weights) * size), 1)
+        lengths.append(_length(each.errors, confidence, finite=known == Known.BOUNDED))
+    length = Estimate(*np.transpose(lengths))
+
+    remains = transient.remains(contender.weights)
+    drifts = np.array([_length(each.drifts, _DRIFT_CONFIDENCE, finite=True).low for each in runs])
+    rounding = _ROUNDING * np.finfo(runs[0].errors.dtype).eps * transient.scale
+    is_drifting = drifts > 2 * remains + rounding  # which refutes the rate behind `remains`
+    remains = np.where(is_drifting, np.inf, remains)
+
     is_seen = (length.low > 0) & (length.high < np.inf)
-    remembers = is_seen & (remains > _MOST_REMEMBERED * length.value)
-    is_resolved = is_seen & ~remembers
-    shown = Estimate(
-        np.where((length.low > 0) & ~remembers, length.value, np.nan),
-        np.where(remembers, np.maximum(length.low - remains, 0), length.low),
-        np.where(remembers, length.high + remains, length.high),
-    )
+    remembers = (remains > _MOST_REMEMBERED * length.high) & (length.high < np.inf)
+    remembers |= is_seen & (remains > _MOST_REMEMBERED * length.value)
+    with np.errstate(invalid="ignore"):
+        shown = Estimate(
+            np.where((length.low > 0) & ~remembers, length.value, np.nan),
+            np.where(np.isinf(length.low), np.inf, np.maximum(length.low - remains, 0)),
+            length.high + remains,
+        )
     draft.curves[_QUANTITY][contender.label] = measured_curve(_AXIS, sizes, shown)
-    if not is_seen.all():
-        listed = ", ".join(f"{size:g}" for size in sizes[~is_seen])
+
+    if (is_unseen := ~is_seen & ~remembers).any():
+        listed = _listed(sizes[is_unseen])
         draft.notes.append(f"The runs do not resolve the bias of {contender.label} at {listed}.")
     if remembers.any():
-        listed = ", ".join(f"{size:g}" for size in sizes[remembers])
+        later = transient.start_that_forgets(sizes[remembers].min())
+        advice = f"Take start={later:,} and steps={2 * later:,}."
+        if (remembers & is_drifting).any():
+            advice = "Its mean is still moving, more slowly than mu says. Take a later `start`."
         draft.notes.append(
-            f"{contender.label} may not have forgotten x_0 at {listed}. Take a later `start`."
+            f"{contender.label} may not have forgotten x_0 at {_listed(sizes[remembers])}. {advice}"
         )
-    if is_resolved.sum() < 2:
+    return shown
+
+
+def _add_exponent(
+    draft: Draft,
+    problem: ReadyProblem,
+    contender: _Contender,
+    sizes: np.ndarray,
+    length: Estimate,
+    exact: np.ndarray,
+) -> None:
+    """`exact` is the exact length at the first sizes. If it covers two, it gives the exponent."""
+    is_resolved = (length.value > 0) & (length.low > 0) & (length.high < np.inf)
+    is_exact = len(exact) >= 2
+    if is_exact:
+        # A bias of 0 comes out as the rounding of the states' own optima.
+        rounding = _EXACT_ROUNDING * np.abs(problem.recursion.residuals).max() / problem.facts.mu
+        places = np.flatnonzero(exact > rounding)
+    else:
+        places = np.flatnonzero(is_resolved)
+    if len(places) < 2:
         return
-    first, *_, last = np.flatnonzero(is_resolved)
-    span = math.log(sizes[last] / sizes[first])
-    exponent = Estimate(
-        math.log(length.value[last] / length.value[first]) / span,
-        math.log(length.low[last] / length.high[first]) / span,
-        math.log(length.high[last] / length.low[first]) / span,
-    )
-    draft.findings[contender.finding] = measured(
-        exponent,
+    ends = places[[0, -1]]
+    sampled = stats.exponent_within(sizes[ends], Estimate(*(part[ends] for part in length)))
+    detail = (
         f"The exponent of the step size in the bias of {contender.label}, "
-        f"from {sizes[first]:g} to {sizes[last]:g}.",
+        f"from {sizes[ends[0]]:g} to {sizes[ends[1]]:g}."
     )
+    if is_exact:
+        exponent = stats.slope(np.log(sizes[ends]), np.log(exact[ends]))
+        finding = exact_finding(Estimate(exponent, exponent, exponent), sampled, detail)
+    else:
+        finding = measured(sampled, detail)
+    draft.findings[contender.finding] = finding
 
 
-def _length(vectors: Estimate, errors: np.ndarray) -> Estimate:
-    """That of each vector, between those of the nearest and the farthest point of its box."""
+def _listed(sizes: np.ndarray) -> str:
+    return ", ".join(f"{size:g}" for size in sizes)
+
+
+def _length(samples: np.ndarray, confidence: float, *, finite: bool) -> Estimate:
+    """That of the mean vector, between those of the nearest and the farthest point of its box."""
+    vectors = stats.mean(samples, confidence=confidence, finite=finite)
+    errors = stats.standard_error(samples)
     nearest = np.clip(0, vectors.low, vectors.high)
     farthest = np.maximum(np.abs(vectors.low), np.abs(vectors.high))
     value, noise, low, high = np.linalg.norm([vectors.value, errors, nearest, farthest], axis=-1)
@@ -200,28 +252,29 @@ def _known_biases(
 def _add_exact(
     draft: Draft,
     contender: _Contender,
-    sizes: Sequence[float],
-    errors: np.ndarray,
+    runs: Sequence[Errors],
+    transient: Transient,
     known: Mapping[float, np.ndarray],
-    scale: float,
-) -> None:
-    """`scale` is that of the iterates, which sets their rounding."""
+) -> np.ndarray:
+    """Add the curve of the exact bias, and return its values: those at the first sizes."""
     weights = contender.weights
-    covered = np.array([size for size in sizes if max(weights) * size in known])
+    covered = np.array([size for size in transient.sizes if max(weights) * size in known])
     if covered.size == 0:
-        return
+        return covered
     exact = np.array(
         [sum(weight * known[times * size] for times, weight in weights.items()) for size in covered]
     )
     curve = known_curve(_AXIS, covered, np.linalg.norm(exact, axis=1), "exact")
     draft.curves[_QUANTITY][f"{contender.label}, exact"] = curve
 
-    _, low, high = stats.mean(errors[:, : len(covered)], confidence=1 - FALSE_ALARM)
-    rounding = 100 * np.finfo(errors.dtype).eps * scale
+    errors = np.stack([each.errors for each in runs[: len(covered)]], axis=1)
+    _, low, high = stats.mean(errors, confidence=1 - FALSE_ALARM, finite=True)
+    rounding = _ROUNDING * np.finfo(errors.dtype).eps * transient.scale
     is_missed = ((exact < low - rounding) | (exact > high + rounding)).any(axis=1)
     if is_missed.any():
-        listed = ", ".join(f"{size:g}" for size in covered[is_missed])
         draft.notes.append(
-            f"The runs miss the exact bias of {contender.label} at {listed}. Either they have not "
-            "forgotten x_0 by `start`, or events too rare for them carry the mean."
+            f"The runs miss the exact bias of {contender.label} at {_listed(covered[is_missed])}. "
+            "Either they have not forgotten x_0 by `start`, or events too rare for them carry the "
+            "mean."
         )
+    return curve.value

@@ -5,18 +5,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcjax import _checks, _display, stats
 from mcjax._errors import InputError
 from mcjax.core import Method, Problem, Process
 from mcjax.engine import DeepTail, Envelopes, Result, check_record
 from mcjax.problems import largest_gap
-from mcjax.stats import Claim, Estimate, Verdict, check_levels, measured
+from mcjax.stats import Claim, Estimate, Finding, Verdict, check_levels, measured
 from mcjax.studies._envelope import SHAPE, CalibratedEnvelope
+from mcjax.studies._exact_mean import exact_finding, without_negligible_rounding
 from mcjax.studies._gap_verdicts import GapEvidence, bound_at
 from mcjax.studies._gaps import Gaps
 from mcjax.studies._mean_gap import MeanGap
-from mcjax.studies._ready import add_exact_answers
+from mcjax.studies._ready import add_exact_mean, add_limit_law
 from mcjax.studies._report import Draft, Report, known_curve, measured_curve
 from mcjax.studies._splitting import SplittingChoice, TailPlan, tail_of
 from mcjax.studies._study import PaddedJob, Plan, Study
@@ -64,8 +66,9 @@ def convergence(
         delta: The share of runs that may ever cross a uniform bound.
         levels: The quantiles to report.
         bounds: Named functions of k, claimed to hold at all k at once with probability 1 - delta.
-        mean_bounds: Named functions of k, claimed to bound the mean gap. None holds if the tail
-            index of the noise, or of the gaps, says that the mean may be infinite.
+        mean_bounds: Named functions of k, claimed to bound the mean gap. Where the problem has an
+            `exact_mean`, that decides, at every step. Otherwise none holds if the tail index of
+            the noise, or of the gaps, says that the mean may be infinite.
         constants: Constants that you declare in place of the problem's.
         trivial: A level that the gap surely stays below. A bound that never does is vacuous. For
             plain SGD, so is one above the most that any noise could do, where that is known.
@@ -115,7 +118,11 @@ def convergence(
     if not every_step:
         claims = {name: claim for name, claim in claims.items() if claim.delta is None}
         envelopes = {}
-    worst = np.minimum(trivial, largest_gap(problem, method, record, constants))
+
+    def ceiling(at: ArrayLike) -> np.ndarray:
+        return np.minimum(trivial, largest_gap(problem, method, at, constants))
+
+    worst = ceiling(record)
     recorded_claims = {
         name: dataclasses.replace(claim, bound=_bound_at(record, name, claim), trivial=worst)
         for name, claim in claims.items()
@@ -135,18 +142,18 @@ def convergence(
         draft = Draft()
         is_sure = _stays_below(draft, result, worst)
         mean = MeanGap.of(result, problem, method, trivial if is_sure else np.inf)
-        _add_mean(draft, result, mean)
+        draft.curves["gap"]["mean"] = measured_curve("step", result.steps, mean.estimate())
         _add_quantiles(draft, result, quantile_levels, deep, tails)
-        _add_rate(draft, result, method, mean)
+        exact = add_exact_mean(draft, problem, method, result)
+        evidence = GapEvidence(result, mean, exact, ceiling if is_sure else None)
+        draft.findings["mean"] = _last_mean(evidence)
+        draft.findings["rate"] = _rate(evidence, method)
         if every_step:
             calibrated.add_findings(draft, result, tails)
         else:
             draft.notes.append("With every_step=False, nothing is judged at all steps at once.")
-        add_exact_answers(draft, problem, method, result, quantile_levels)
-        exact_mean = draft.curves["gap"].get("exact mean")
-        evidence = GapEvidence(result, mean, exact_mean)
-        judged = recorded_claims if is_sure else _without_trivial_bounds(recorded_claims)
-        _add_verdicts(draft, evidence, judged, tails)
+        add_limit_law(draft, problem, method, result, mean, quantile_levels)
+        _add_verdicts(draft, evidence, claims, tails)
         draft.notes += deep.notes(results)
         return draft.report(result)
 
@@ -192,15 +199,22 @@ def _stays_below(draft: Draft, result: Result, worst: np.ndarray) -> bool:
     return not beyond.size
 
 
-def _without_trivial_bounds(claims: Mapping[str, Claim]) -> dict[str, Claim]:
-    return {name: dataclasses.replace(claim, trivial=np.inf) for name, claim in claims.items()}
+def _last_mean(evidence: GapEvidence) -> Finding:
+    """The runs' mean, or the exact one if they miss it."""
+    horizon = evidence.result.horizon
+    estimate = evidence.mean.estimate()
+    subject = f"The mean gap at step {horizon:,}"
+    if evidence.exact_mean is not None and evidence.is_exact:
+        exact = evidence.exact_mean.at(horizon)
+        if horizon in evidence.missed_steps:
+            return exact_finding(exact, estimate, f"{subject}.")
+        subject += _whose_exact_value(exact)
+    return measured(estimate, f"{subject}. {evidence.mean.tail.refusal}".strip())
 
 
-def _add_mean(draft: Draft, result: Result, mean: MeanGap) -> None:
-    estimate = mean.estimate()
-    detail = f"The mean gap at step {result.steps[-1]:,}. {mean.doubt}".strip()
-    draft.findings["mean"] = measured(estimate, detail)
-    draft.curves["gap"]["mean"] = measured_curve("step", result.steps, estimate)
+def _whose_exact_value(exact: Estimate) -> str:
+    value, low, high = without_negligible_rounding(exact)
+    return f", whose exact value is {value:.4g}" if low == high else ""
 
 
 def _add_quantiles(
@@ -214,30 +228,40 @@ def _add_quantiles(
             draft.notes.append(f"The last point of the curve {name!r} was found by splitting.")
 
 
-def _add_rate(draft: Draft, result: Result, method: Method | None, mean: MeanGap) -> None:
-    decay = stats.decay(result.steps, result["gap"], of=0.5 if mean.doubt else "mean")
+def _rate(evidence: GapEvidence, method: Method | None) -> Finding:
+    """The exponent of the runs' mean, or of the exact one if they miss it or cannot bound it."""
+    result = evidence.result
+    is_unbounded = bool(evidence.mean.tail.refusal)
+    decay = stats.decay(result.steps, result["gap"], of=0.5 if is_unbounded else "mean")
     first, last = decay.decades[-1]
     note = decay.note
     step_size = step_size_law(method)
     if not note and step_size is not None and step_size.b > 0 and first < 10 * step_size.k0:
         note = f"Not yet asymptotic: the window must start well after k0 = {step_size.k0:.4g}."
     exponent = Estimate(decay.slope, decay.low, decay.high)
-    if mean.doubt:
+    if is_unbounded:
         of_median = _display.estimate(*exponent)
         note = f"The runs cannot bound the mean. The median's exponent is {of_median}. {note}"
         exponent = Estimate(np.nan, -np.inf, np.inf)
-    detail = f"The exponent of the mean, from step {first:,} to {last:,}. {note}".strip()
-    draft.findings["rate"] = measured(exponent, detail)
+
+    subject = f"The exponent of the mean, from step {first:,} to {last:,}"
+    if evidence.exact_mean is not None and evidence.is_exact:
+        window = result.steps[result.steps >= first]
+        exact = stats.exponent_within(window, evidence.exact_mean.at(window))
+        if is_unbounded or np.isin(window, evidence.missed_steps).any():
+            return exact_finding(exact, exponent, f"{subject}.")
+        subject += _whose_exact_value(exact)
+    return measured(exponent, f"{subject}. {note}".strip())
 
 
 def _add_verdicts(
     draft: Draft, evidence: GapEvidence, claims: Mapping[str, Claim], tails: Mapping[str, DeepTail]
 ) -> None:
     draft.notes += evidence.notes()
+    steps = evidence.result.steps
     for name, claim in claims.items():
         finding = evidence.finding(name, claim, tails.get(tail_of(name)))
         draft.findings[name] = finding
-        if claim.bound is not None and finding.verdict != Verdict.NOT_APPLICABLE:
-            draft.curves["gap"][name] = known_curve(
-                "step", evidence.result.steps, np.asarray(claim.bound), "bound"
-            )
+        if callable(claim.bound) and finding.verdict != Verdict.NOT_APPLICABLE:
+            bound = bound_at(steps, name, claim.bound)
+            draft.curves["gap"][name] = known_curve("step", steps, bound, "bound")

@@ -1,22 +1,35 @@
 """What a comparison ranks by, the mean gap or a quantile, with its paired intervals.
 
-Gaps come as (runs, recorded steps), or as (runs,) at the last step. A diverged run is +inf.
+A diverged run is +inf.
 """
 
 import abc
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from mcjax import _checks, _display, stats
-from mcjax.stats import Estimate, error_per_side
+from mcjax.stats import Estimate, Known, error_per_side
+from mcjax.studies._mean_gap import MeanGap
 
-_NO_VARIANCE = 0.5  # the shape of a Pareto tail from which on the variance is infinite
-_NO_VARIANCE_SURELY = 0.7  # what one of many steps must show, if the last step does not
-_LEAST_TAIL = 10  # runs, from which a shape is estimated
-_ROUNDING = 1e-5
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """An entry's gaps as (runs, recorded steps), and what is known of their tail."""
+
+    gaps: np.ndarray
+    known: Known = Known.NOTHING
+
+    @property
+    def last(self) -> np.ndarray:
+        return self.gaps[:, -1]
+
+    @cached_property
+    def mean(self) -> MeanGap:
+        return MeanGap.of_gaps(self.gaps, self.known)
 
 
 class Criterion(abc.ABC):
@@ -27,19 +40,20 @@ class Criterion(abc.ABC):
     def name(self) -> str: ...
 
     @abc.abstractmethod
-    def value(self, gaps: np.ndarray) -> float: ...
+    def value(self, gaps: np.ndarray) -> float:
+        """That of the runs' gaps at one step."""
 
     @abc.abstractmethod
-    def curve(self, gaps: np.ndarray, confidence: float) -> Estimate:
+    def curve(self, sample: Sample, confidence: float) -> Estimate:
         """The value at each step, with intervals that hold at once."""
 
     @abc.abstractmethod
-    def difference(self, first: np.ndarray, second: np.ndarray, confidence: float) -> Estimate:
-        """The first value less the second, from runs that are paired."""
+    def difference(self, first: Sample, second: Sample, confidence: float) -> Estimate:
+        """The first's last value less the second's, from runs that are paired."""
 
     @abc.abstractmethod
-    def doubt(self, gaps: np.ndarray) -> str | None:
-        """Why these runs cannot bound the value, if they cannot."""
+    def caveat(self, sample: Sample) -> str:
+        """Why these runs may not bound the value; empty if they do."""
 
 
 def criterion_of(choice: str | float) -> Criterion:
@@ -50,7 +64,7 @@ def criterion_of(choice: str | float) -> Criterion:
 
 
 class Mean(Criterion):
-    """Its intervals allow for skew, and are open on the side of a tail without a variance."""
+    """Its intervals allow for skew, and are open on the side of a tail that is too heavy."""
 
     @property
     def name(self) -> str:
@@ -60,36 +74,30 @@ class Mean(Criterion):
         with np.errstate(over="ignore"):
             return float(gaps.mean())
 
-    def curve(self, gaps: np.ndarray, confidence: float) -> Estimate:
-        value, low, high = stats.mean(gaps, confidence=confidence, nonnegative=True)
-        shapes = _tail_shape(gaps)
-        limit = _NO_VARIANCE if shapes[-1] > _NO_VARIANCE else _NO_VARIANCE_SURELY
-        return Estimate(value, low, np.where(shapes > limit, np.inf, high))
+    def curve(self, sample: Sample, confidence: float) -> Estimate:
+        return sample.mean.estimate(confidence)
 
-    def difference(self, first: np.ndarray, second: np.ndarray, confidence: float) -> Estimate:
-        if np.isinf(first).any() or np.isinf(second).any():
-            value = self.value(first) - self.value(second)
+    def difference(self, first: Sample, second: Sample, confidence: float) -> Estimate:
+        if np.isinf(first.last).any() or np.isinf(second.last).any():
+            value = self.value(first.last) - self.value(second.last)
             # The other may diverge as often, unseen. McNemar's test says if that is plausible.
-            alone = np.isinf(first) != np.isinf(second)
+            alone = np.isinf(first.last) != np.isinf(second.last)
             side = error_per_side(confidence)
-            is_alike = _is_plausible(np.isinf(first[alone]).sum(), alone.sum(), 0.5, side)
+            is_alike = _is_plausible(np.isinf(first.last[alone]).sum(), alone.sum(), 0.5, side)
             if is_alike or math.isnan(value):
                 return Estimate(value, -np.inf, np.inf)
             return Estimate(value, value, value)
-        value, low, high = stats.mean(first - second, confidence=confidence)
+        value, low, high = stats.mean(first.last - second.last, confidence=confidence, finite=True)
         return Estimate(
             value,
-            -np.inf if _tail_shape(second) > _NO_VARIANCE else low,
-            np.inf if _tail_shape(first) > _NO_VARIANCE else high,
+            -np.inf if second.mean.tail.matters_beside(value) else low,
+            np.inf if first.mean.tail.matters_beside(value) else high,
         )
 
-    def doubt(self, gaps: np.ndarray) -> str | None:
-        if not _tail_shape(gaps) > _NO_VARIANCE:
-            return None
-        return (
-            "Its mean cannot be trusted, and may not exist: the largest gaps look like a power law "
-            "without a variance. Use criterion='median' or a quantile, or more runs."
-        )
+    def caveat(self, sample: Sample) -> str:
+        if refusal := sample.mean.tail.refusal:
+            return f"{refusal} Use criterion='median' or a quantile."
+        return sample.mean.tail.caution
 
 
 @dataclass(frozen=True)
@@ -107,10 +115,10 @@ class Quantile(Criterion):
     def value(self, gaps: np.ndarray) -> float:
         return float(stats.interpolate(np.sort(gaps), np.array(self.level)))
 
-    def curve(self, gaps: np.ndarray, confidence: float) -> Estimate:
-        return stats.quantiles(gaps, self.level, confidence=confidence)
+    def curve(self, sample: Sample, confidence: float) -> Estimate:
+        return stats.quantiles(sample.gaps, self.level, confidence=confidence)
 
-    def difference(self, first: np.ndarray, second: np.ndarray, confidence: float) -> Estimate:
+    def difference(self, first: Sample, second: Sample, confidence: float) -> Estimate:
         """The range of s - t over a joint confidence region of the two quantiles (s, t).
 
         At the true pair, the runs with first <= s number Binomial(runs, level), and so do those
@@ -118,49 +126,30 @@ class Quantile(Criterion):
         which is McNemar's test. The region holds the pairs that pass all three tests.
         """
         side = error_per_side(confidence, 3)
-        counts = np.arange(len(first) + 1)
-        counts = counts[_is_plausible(counts, len(first), self.level, side)]
-        in_both = _joint_counts(first, second, counts)
+        counts = np.arange(len(first.last) + 1)
+        counts = counts[_is_plausible(counts, len(first.last), self.level, side)]
+        in_both = _joint_counts(first.last, second.last, counts)
         only_first = counts[:, None] - in_both
         only_second = counts[None, :] - in_both
         i, j = np.nonzero(_is_plausible(only_first, only_first + only_second, 0.5, side))
 
         # With c runs at or below it, s lies from s_ends[c] to s_ends[c + 1].
-        s_ends = np.r_[-np.inf, np.sort(first), np.inf]
-        t_ends = np.r_[-np.inf, np.sort(second), np.inf]
+        s_ends = np.r_[-np.inf, np.sort(first.last), np.inf]
+        t_ends = np.r_[-np.inf, np.sort(second.last), np.inf]
         with np.errstate(invalid="ignore"):
             low = np.min(s_ends[counts[i]] - t_ends[counts[j] + 1])
             high = np.max(s_ends[counts[i] + 1] - t_ends[counts[j]])
         return Estimate(
-            self.value(first) - self.value(second),
+            self.value(first.last) - self.value(second.last),
             -np.inf if np.isnan(low) else low,
             np.inf if np.isnan(high) else high,
         )
 
-    def doubt(self, gaps: np.ndarray) -> str | None:
+    def caveat(self, sample: Sample) -> str:
         needed = 20 / min(self.level, 1 - self.level)
-        if len(gaps) >= needed:
-            return None
+        if len(sample.gaps) >= needed:
+            return ""
         return f"The runs are few for this quantile: take {needed:,.0f} or more."
-
-
-def _tail_shape(gaps: np.ndarray) -> np.ndarray:
-    """The shape of a generalised Pareto law fitted to the largest gaps; NaN if there is no tail.
-
-    It is 0 for an exponential tail and 1/a for P(gap > t) ~ t^-a. The fit is by
-    probability-weighted moments, and so stays below 1.
-    """
-    runs = len(gaps)
-    size = min(runs // 2, round(3 * math.sqrt(runs)))
-    if size < _LEAST_TAIL:
-        return np.full(gaps.shape[1:], np.nan)
-    threshold, *largest = np.sort(gaps, axis=0)[-size - 1 :]
-    with np.errstate(all="ignore"):
-        excess = np.array(largest) - threshold
-        mean = excess.mean(axis=0)
-        weighted_mean = np.linspace(1, 0, size) @ excess / size
-        shape = 2 - mean / (mean - 2 * weighted_mean)
-        return np.where(excess[-1] > _ROUNDING * np.abs(threshold), shape, np.nan)
 
 
 def _is_plausible(

@@ -1,5 +1,6 @@
 """The entries of a comparison, each as a grid of problems with methods."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -11,19 +12,26 @@ from mcjax._errors import InputError
 from mcjax.chains import FiniteChain
 from mcjax.core import Chain, ControlledChain, Method, Problem, Process
 from mcjax.problems import ReadyProblem
+from mcjax.studies._exact_mean import FindRecursion, recursion_of
 from mcjax.studies._grids import Grid, listed
 from mcjax.studies._subject import method_of
+from mcjax.theory import LinearRecursion
 
 _LAW_TOLERANCE = 1e-9
 _USE_PROBLEMS = "Make a problem for each chain, and call compare({'name': problem, ...})."
 
 
 class Contender(NamedTuple):
-    """What one setting of an entry runs, and what its problem warns of, apart from step sizes."""
+    """What one setting of an entry runs.
+
+    Attributes:
+        original: The problem as it was given, with all that it knows, before any change of chain.
+    """
 
     problem: Problem | Process
     method: Method | None
-    cautions: tuple[str, ...]
+    original: Problem | Process
+    find_recursion: FindRecursion | None
 
 
 def entries_of(problem: object, entries: object, method: object) -> dict[str, Grid]:
@@ -84,8 +92,7 @@ def _holds_methods(entry: object) -> bool:
 
 
 def _contender(problem: Problem | Process, method: Method | None) -> Contender:
-    cautions = tuple(problem.facts.cautions) if isinstance(problem, ReadyProblem) else ()
-    return Contender(problem, method_of(problem, method), cautions)
+    return Contender(problem, method_of(problem, method), problem, recursion_of(problem))
 
 
 def _on_chain(problem: Problem, chain: object, method: Method | None) -> Contender:
@@ -107,4 +114,12 @@ def _on_chain(problem: Problem, chain: object, method: Method | None) -> Contend
             f"so it leads to another optimum than the gap's. {_USE_PROBLEMS}"
         )
     moved = eqx.tree_at(lambda problem: problem.chain, bare(problem), chain)
-    return _contender(problem, method)._replace(problem=moved)
+    contender = _contender(problem, method)._replace(problem=moved)
+    if (find := contender.find_recursion) is None:
+        return contender
+
+    @functools.cache
+    def find_moved() -> LinearRecursion:
+        return dataclasses.replace(find(), chain=chain.analysis, start=chain.start)
+
+    return contender._replace(find_recursion=find_moved)

@@ -1,17 +1,20 @@
 """Measuring the gap for the verdict on a claim about it, in mean or uniformly in time."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcjax import _tracing, stats
 from mcjax._errors import InputError
-from mcjax._jax import as_float, tracing
+from mcjax._jax import on_host, tracing
 from mcjax.engine import DeepTail, Envelope, Result
 from mcjax.stats import (
+    CONFIDENCE,
     FALSE_ALARM,
     Claim,
     Estimate,
@@ -20,47 +23,76 @@ from mcjax.stats import (
     Verdict,
     judge,
 )
+from mcjax.studies._exact_mean import ExactMean, measurement_text, without_negligible_rounding
 from mcjax.studies._gaps import Gaps, with_last_looseness
 from mcjax.studies._mean_gap import MeanGap
-from mcjax.studies._report import Curve
 from mcjax.studies._splitting import crossing_by_splitting
 
+_NEAR_ROUNDING = "The exact mean cannot be told from the bound in float64."
 
-def bound_at(steps: Sequence[int], name: str, bound: Envelope) -> np.ndarray:
-    """The values of a function of k."""
-    with tracing(f"The bound {name!r}"):
-        values = _tracing.call(jax.vmap(bound), as_float(np.array(steps, float)))
-    values = np.asarray(values, np.float64)
-    if values.shape != (len(steps),) or np.isnan(values).any():
+
+def bound_at(steps: ArrayLike, name: str, bound: Envelope) -> np.ndarray:
+    """The values of a function of k, in float64."""
+    steps = np.array(steps, float)
+    with on_host(), tracing(f"The bound {name!r}"):
+        values = np.asarray(_tracing.call(jax.vmap(bound), steps), np.float64)
+    if values.shape != steps.shape or np.isnan(values).any():
         raise InputError(f"The bound {name!r} must give one number, never NaN, at each k >= 1.")
     return values
 
 
 @dataclass(frozen=True, eq=False)
 class GapEvidence:
-    """What is known of the gap: the runs, and perhaps its exact mean at the early steps."""
+    """What is known of the gap.
+
+    Attributes:
+        result: The runs.
+        mean: Their mean at the recorded steps.
+        exact_mean: The exact one at every step, up to the horizon or as far as it is affordable.
+        ceiling: Gives, for an array of steps, the levels that the gap surely stays below. They
+            take the place of a claim's own trivial bound.
+    """
 
     result: Result
     mean: MeanGap
-    exact_mean: Curve | None
+    exact_mean: ExactMean | None
+    ceiling: Callable[[np.ndarray], np.ndarray] | None = None
 
     def notes(self) -> list[str]:
         """What a reader must know of this evidence, whatever the claim."""
         notes = []
         if self._is_ever_negative:
             notes.append(f"The gap falls to {self.result['gap'].min():.4g}, so f* is too high.")
-        if self.mean.caution and self.exact_mean is None:
-            notes.append(self.mean.caution)
-        missed = self._steps_missed_by(self._sampled_mean(1 - FALSE_ALARM))
-        if missed.size:
+        if self.mean.tail.caution and not self.is_exact:
+            notes.append(self.mean.tail.caution)
+        if self.missed_steps.size:
             notes.append(
-                f"The runs miss the exact mean, first at step {self.result.steps[missed[0]]:,}: it "
-                "is carried by events too rare for them. Verdicts use the exact mean there."
+                f"The runs miss the exact mean, first at step {self.missed_steps[0]:,}: it is "
+                "carried by events too rare for them. Verdicts use the exact mean."
             )
         return notes
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether the mean is known exactly up to the horizon."""
+        return self._last_exact_step == self.result.horizon
+
+    @cached_property
+    def missed_steps(self) -> np.ndarray:
+        """The recorded steps at which the exact mean is surely outside the runs' interval."""
+        steps = self.result.steps[self.result.steps <= self._last_exact_step]
+        if self.exact_mean is None:
+            return steps
+        exact = self.exact_mean.at(steps)
+        value, low, high = (part[: len(steps)] for part in self._sampled_mean(1 - FALSE_ALARM))
+        rounding = 1 + self._relative_rounding  # of the runs, which stall at some level too
+        is_below = exact.high * rounding + 1e-13 * np.maximum.accumulate(exact.value) < low
+        is_above = exact.low > high * rounding
+        has_diverged = ~np.isfinite(value)  # and so stays +inf
+        return steps[(is_below | is_above) & ~has_diverged]
+
     def finding(self, name: str, claim: Claim, tail: DeepTail | None = None) -> Finding:
-        """The verdict on a claim whose bound is given at the recorded steps.
+        """The verdict on a claim whose bound is a function of k.
 
         A claim with a delta must also have been the envelope of this name, and of the `tail`.
         """
@@ -69,7 +101,8 @@ class GapEvidence:
             hypotheses = (*claim.hypotheses, Hypothesis(statement, "failed"))
             claim = dataclasses.replace(claim, hypotheses=hypotheses)
         if claim.delta is None:
-            return self._in_mean(claim)
+            return self._in_mean(name, claim)
+        claim = self._evaluated(name, claim, self.result.steps)
         finding = self._uniformly(name, claim, claim.delta, tail)
         if claim.bound is None:
             return finding
@@ -96,49 +129,96 @@ class GapEvidence:
             return quantile._replace(value=np.nan)
         return quantile
 
-    def _in_mean(self, claim: Claim) -> Finding:
-        runs, steps = self.result["gap"].shape
-        span = f"{steps} recorded steps up to {self.result.horizon:,}"
+    def _evaluated(self, name: str, claim: Claim, steps: np.ndarray) -> Claim:
+        """The claim with its bound and its trivial bound at these steps."""
+        bound = bound_at(steps, name, claim.bound) if callable(claim.bound) else claim.bound
+        trivial = claim.trivial if self.ceiling is None else self.ceiling(steps)
+        return dataclasses.replace(claim, bound=bound, trivial=trivial)
+
+    def _in_mean(self, name: str, claim: Claim) -> Finding:
+        applies = all(each.status != "failed" for each in claim.hypotheses)
+        steps = self._mean_steps if applies and callable(claim.bound) else self.result.steps
+        claim = self._evaluated(name, claim, steps)
+        bound = np.broadcast_to(np.asarray(claim.bound, float), steps.shape)  # NaN for None
+        trivial = np.broadcast_to(claim.trivial, steps.shape)
+        means = {each: self._mean(steps, bound, each) for each in (CONFIDENCE, 1 - FALSE_ALARM)}
+        places = _deciding_places(bound, trivial, *means.values())
+
+        span = self._span(steps)
         choice = "" if claim.bound is None else f", which fares worst of {span}"
-        what = [f"The mean gap at step {step:,}{choice}" for step in self.result.steps]
-        finding = judge(claim, self._mean, what=what, runs=runs)
-        if self.mean.doubt and finding.verdict == Verdict.INCONCLUSIVE:
+        finding = judge(
+            dataclasses.replace(
+                claim,
+                bound=None if claim.bound is None else bound[places],
+                trivial=trivial[places],
+            ),
+            lambda confidence: Estimate(*(part[places] for part in means[confidence])),
+            what=[self._name_of_mean(step, choice) for step in steps[places]],
+            runs=len(self.result.runs),
+        )
+        reason = _NEAR_ROUNDING if self.is_exact else self.mean.tail.refusal
+        if reason and claim.bound is not None and finding.verdict == Verdict.INCONCLUSIVE:
             source = f"({claim.source}) " if claim.source else ""
-            detail = f"{source}The mean gap, of {span}. {self.mean.doubt}"
+            detail = f"{source}The mean gap, of {span}. {reason}"
             finding = dataclasses.replace(finding, detail=detail)
         return finding
 
-    def _mean(self, confidence: float) -> Estimate:
-        """The runs' mean, or the exact one at the steps where they miss it or cannot bound it."""
-        estimate = self._sampled_mean(confidence)
-        if self.exact_mean is not None:
-            exact = self.exact_mean.value
-            is_open = np.isfinite(estimate.value) & (estimate.high == np.inf)
-            places = np.union1d(
-                self._steps_missed_by(estimate), np.flatnonzero(is_open[: len(exact)])
-            )
-            for part in estimate:
-                part[places] = exact[places]
-        return estimate
+    @property
+    def _last_exact_step(self) -> int:
+        return -1 if self.exact_mean is None else self.exact_mean.last_step
+
+    @property
+    def _sampled_steps(self) -> np.ndarray:
+        """Those at which `_sampled_mean` is given."""
+        return self.result.steps
+
+    @cached_property
+    def _mean_steps(self) -> np.ndarray:
+        """Those at which the mean is known: exactly at first, and from the runs after that."""
+        later = self._sampled_steps[self._sampled_steps > self._last_exact_step]
+        return np.r_[np.arange(1, self._last_exact_step + 1), later]
+
+    def _mean(self, steps: np.ndarray, bound: np.ndarray, confidence: float) -> Estimate:
+        """The mean at some of `_mean_steps`."""
+        is_exact = steps <= self._last_exact_step
+        places = np.searchsorted(self._sampled_steps, steps[~is_exact])
+        sampled = [part[places] for part in self._sampled_mean(confidence)]
+        if self.exact_mean is None:
+            return Estimate(*sampled)
+        exact = _beside_bound(self.exact_mean.at(steps[is_exact]), bound[is_exact])
+        return Estimate(*map(np.concatenate, zip(exact, sampled)))
 
     def _sampled_mean(self, confidence: float) -> Estimate:
         runs, steps = self.result["gap"].shape
         value, low, high = self.mean.estimate(confidence)
         # However alike the runs are, an event that none of them met could have the gap 0.
-        least_chance_of_the_seen = stats.error_per_side(confidence, steps) ** (1 / runs)
-        return Estimate(value, np.minimum(low, value * least_chance_of_the_seen), high)
+        least_share_of_the_seen = stats.error_per_side(confidence, steps) ** (1 / runs)
+        return Estimate(value, np.minimum(low, value * least_share_of_the_seen), high)
 
-    def _steps_missed_by(self, estimate: Estimate) -> np.ndarray:
-        """The places at which the exact mean is outside the interval, by more than rounding."""
-        exact = np.zeros(0) if self.exact_mean is None else self.exact_mean.value
-        value, low, high = (part[: len(exact)] for part in estimate)
-        # The recursion of the exact mean keeps only the digits of its largest value so far.
-        rounding = self._relative_rounding * exact + 1e-13 * np.maximum.accumulate(exact)
-        with np.errstate(invalid="ignore"):
-            is_below = exact + rounding < low
-            is_above = np.fmin(exact - rounding, exact) > high  # inf - inf is NaN
-        has_diverged = ~np.isfinite(value)  # and so stays +inf
-        return np.flatnonzero((is_below | is_above) & ~has_diverged)
+    def _span(self, steps: np.ndarray) -> str:
+        """Words for the steps at which a mean is judged."""
+        horizon = self.result.horizon
+        consecutive = np.count_nonzero(steps == np.arange(1, len(steps) + 1))
+        if consecutive == horizon:
+            return f"all steps up to {horizon:,}"
+        if len(steps) == len(self.result.steps):
+            return f"{len(steps)} recorded steps up to {horizon:,}"
+        return f"all steps up to {consecutive:,} and the recorded ones up to {horizon:,}"
+
+    def _name_of_mean(self, step: int, choice: str) -> str:
+        """Words for the mean at a step. Beside an exact one stands the nearest measurement."""
+        if step > self._last_exact_step:
+            return f"The mean gap at step {step:,}{choice}"
+        place = np.abs(self._sampled_steps - step).argmin()
+        sampled = measurement_text(Estimate(*(part[place] for part in self._reported_mean)))
+        return (
+            f"The exact mean gap at step {step:,}{choice}; the runs measure {sampled} at step "
+            f"{self._sampled_steps[place]:,}"
+        )
+
+    @cached_property
+    def _reported_mean(self) -> Estimate:
+        return self._sampled_mean(CONFIDENCE)
 
     @property
     def _is_ever_negative(self) -> bool:
@@ -149,3 +229,21 @@ class GapEvidence:
     @property
     def _relative_rounding(self) -> float:
         return float(np.finfo(self.result["gap"].dtype).eps) ** 0.5
+
+
+def _beside_bound(exact: Estimate, bound: np.ndarray) -> Estimate:
+    """The exact mean, which equals the bound where only negligible rounding parts them."""
+    shown = without_negligible_rounding(exact)
+    is_equal = (shown.low == shown.high) & (exact.low <= bound) & (bound <= exact.high)
+    return Estimate(*(np.where(is_equal, bound, part) for part in shown))
+
+
+def _deciding_places(bound: np.ndarray, trivial: np.ndarray, *means: Estimate) -> np.ndarray:
+    """The few steps that give the same finding as all of them: the worst by each measure."""
+    places = {len(bound) - 1}
+    with np.errstate(all="ignore"):
+        for level in (trivial, *(part for mean in means for part in mean)):
+            for excess in (level / np.abs(bound), level - bound):
+                latest_first = np.where(np.isnan(excess), -np.inf, excess)[::-1]
+                places.add(len(bound) - 1 - int(latest_first.argmax()))
+    return np.array(sorted(places))

@@ -8,12 +8,16 @@ from mcjax._errors import InputError
 from mcjax.chains import iid
 from mcjax.core import Method, Problem, Process
 from mcjax.problems import ReadyProblem, plain_sgd
+from mcjax.theory import LinearRecursion
 
 
-def gaussian_limit(problem: Problem | Process, method: Method | None) -> Problem:
+def gaussian_limit(
+    problem: Problem | Process, method: Method | None
+) -> tuple[Problem, LinearRecursion]:
     """The linearised field with independent normal noise of the problem's long-run covariance.
 
     Its iterate is x - x*, and starts at 0. So it suits only a method that a shift leaves alone.
+    The recursion is that of its exact mean.
     """
     if not isinstance(problem, ReadyProblem) or problem.facts.find_limit is None:
         raise InputError(
@@ -37,4 +41,15 @@ def gaussian_limit(problem: Problem | Process, method: Method | None) -> Problem
     def gap(y: jax.Array) -> jax.Array:
         return y @ jnp.asarray(hessian, y.dtype) @ y / 2
 
-    return Problem(iid(1), x0=np.zeros(len(hessian)), grad=field, gap=gap)
+    chain = iid(1)
+    origin = np.zeros(len(hessian))
+    recursion = LinearRecursion(
+        chain=chain.analysis,
+        start=chain.start,
+        hessians=drift[None],
+        residuals=origin[None],
+        hessian=hessian,
+        y0=origin,
+        noise=lambda moments: moments[:, -1:, -1:] * covariance,
+    )
+    return Problem(chain, x0=origin, grad=field, gap=gap), recursion

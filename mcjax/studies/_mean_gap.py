@@ -4,65 +4,56 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mcjax import methods, stats
 from mcjax.core import Method, Problem, Process
 from mcjax.engine import Result
-from mcjax.problems import NO_VARIANCE, ReadyProblem, plain_sgd
-from mcjax.stats import CONFIDENCE, Estimate
+from mcjax.problems import NO_VARIANCE, ReadyProblem, plain_sgd, step_sizes
+from mcjax.stats import CONFIDENCE, Estimate, Known, TailCheck
 
 
 @dataclass(frozen=True, eq=False)
 class MeanGap:
-    """The runs' mean at each recorded step, and how far it can be trusted.
-
-    Attributes:
-        doubt: Why the runs cannot bound the true mean, if so. There is then no upper limit.
-        caution: What to say of a heavy tail of a gap that is known to be bounded.
-    """
+    """The runs' gaps as (runs, steps), and whether their mean can be given an upper limit."""
 
     gaps: np.ndarray
-    doubt: str = ""
-    caution: str = ""
+    tail: TailCheck
 
     @staticmethod
     def of(
         result: Result, problem: Problem | Process, method: Method | None, trivial: float
     ) -> "MeanGap":
-        """What is known of the noise decides, and otherwise the largest gaps do."""
-        gaps = np.asarray(result["gap"])
-        is_bounded = trivial < math.inf or _clips(method) or _has_bounded_steps(problem, method)
-        if not is_bounded and _lacks_a_variance(problem):
-            doubt = "The noise has a tail index of at most 2, so the mean may be infinite."
-            return MeanGap(gaps, doubt)
-        index = stats.TailIndex.of(gaps).common_index()
-        if index is None:
-            return MeanGap(gaps)
-        seen = f"The largest gaps look like a power law with the tail index {index:.2g}"
-        if is_bounded:
-            return MeanGap(gaps, caution=f"{seen}. The mean is finite, but may exceed its limits.")
-        if _has_a_mean(problem, method):
-            return MeanGap(gaps, f"{seen}. The mean is finite, but the runs cannot bound it.")
-        return MeanGap(gaps, f"{seen}, so the mean may be infinite.")
+        """`trivial` is a level that the gap surely stays below, or inf."""
+        known = Known.BOUNDED if trivial < math.inf else known_of_gap(problem, method, result.steps)
+        return MeanGap.of_gaps(np.asarray(result["gap"]), known)
+
+    @staticmethod
+    def of_gaps(gaps: np.ndarray, known: Known = Known.NOTHING) -> "MeanGap":
+        return MeanGap(gaps, stats.check_tail(gaps, known))
 
     def estimate(self, confidence: float = CONFIDENCE) -> Estimate:
         mean = stats.mean(self.gaps, confidence=confidence, nonnegative=True, finite=True)
-        return mean._replace(high=np.full_like(mean.high, np.inf)) if self.doubt else mean
+        return mean._replace(high=np.full_like(mean.high, np.inf)) if self.tail.refusal else mean
 
 
-def _lacks_a_variance(problem: Problem | Process) -> bool:
-    return isinstance(problem, ReadyProblem) and NO_VARIANCE in problem.facts.hypotheses
-
-
-def _has_a_mean(problem: Problem | Process, method: Method | None) -> bool:
-    """Whether the noise surely has a variance, and the method adds none of its own."""
-    is_certified = isinstance(problem, ReadyProblem) and problem.facts.is_certified
-    return is_certified and not _lacks_a_variance(problem) and plain_sgd(method) is not None
-
-
-def _has_bounded_steps(problem: Problem | Process, method: Method | None) -> bool:
-    is_bounded = isinstance(problem, ReadyProblem) and problem.facts.has_bounded_noise
-    return is_bounded and _has_a_mean(problem, method)
+def known_of_gap(problem: Problem | Process, method: Method | None, steps: ArrayLike) -> Known:
+    """What the problem and the method say of the gap's tail at these steps."""
+    if _clips(method):
+        return Known.BOUNDED
+    if not isinstance(problem, ReadyProblem):
+        return Known.NOTHING
+    facts = problem.facts
+    if NO_VARIANCE in facts.hypotheses:
+        return Known.NO_VARIANCE
+    plain = plain_sgd(method)
+    if plain is None or not facts.is_certified:  # another method may add noise of its own
+        return Known.NOTHING
+    if not facts.has_bounded_noise:
+        return Known.FINITE_MEAN
+    # Steps that overshoot multiply the gap, and its bound is then too far away to be of use.
+    sizes = step_sizes(plain.schedule, np.r_[0, np.ravel(steps) - 1].clip(0))
+    return Known.BOUNDED if sizes.max() * facts.largest_curvature <= 2 else Known.FINITE_MEAN
 
 
 def _clips(method: Method | None) -> bool:

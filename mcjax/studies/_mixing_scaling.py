@@ -11,9 +11,10 @@ from mcjax._errors import InputError
 from mcjax.chains import FiniteChain, iid, sticky
 from mcjax.core import Method, Problem, Process
 from mcjax.stats import CONFIDENCE, Estimate, measured
+from mcjax.studies._exact_mean import recursion_of, without_negligible_rounding
 from mcjax.studies._gaussian_limit import gaussian_limit
 from mcjax.studies._mixing_sweep import Stage, Sweep
-from mcjax.studies._report import Draft, Report, measured_curve
+from mcjax.studies._report import Curve, Draft, Report, measured_curve
 from mcjax.studies._splitting import SplittingChoice
 from mcjax.studies._study import Plan, Study
 from mcjax.studies._subject import MethodChoice, check_choice, method_for
@@ -59,7 +60,7 @@ def mixing_scaling(
         k0_power: The power in it. 0 keeps k0 fixed. Theorem 3.1 of the PL paper asks for 2, with
             a factor of millions.
         steps_per_k0: The horizon, as a multiple of k0.
-        delta: The chance that the quantile is exceeded.
+        delta: The probability that the quantile is exceeded.
         method: A function that makes a `Method` from the schedule. By default `sgd`.
         gaussian: Whether to run the Gaussian limit too, over the same steps: the field
             linearised at the optimum, with independent normal noise of the chain's long-run
@@ -73,6 +74,8 @@ def mixing_scaling(
         and the same with "_last", between the last two. An unresolved value is NaN. `gaussian`
         adds the limit's four, with the prefix "gaussian_", and "excess": the quantile over the
         limit's at the largest t. The curves are "(k+k0) gap" and, with `gaussian`, "excess".
+        Where the problem has an `exact_mean`, the mean's exponents are exact, and their details
+        give the measured ones.
 
     Examples:
         A rare state whose noise pushes one way makes the tail heavier than the limit's.
@@ -105,7 +108,8 @@ def mixing_scaling(
     def stage(t: float, k0: float) -> Stage:
         subject = problem(sticky(law, 1 - least_time / t))
         steps = round(steps_per_k0 * k0)
-        return Stage(f"t={t:g}", t, k0, steps, subject, _method(subject, method, a, k0))
+        its_method = _method(subject, method, a, k0)
+        return Stage(f"t={t:g}", t, k0, steps, subject, its_method, recursion_of(subject))
 
     def sweep_of(stages: Sequence[Stage]) -> Sweep:
         return Sweep(stages, runs=runs, delta=delta, splitting=splitting)
@@ -150,14 +154,18 @@ def _method(
 
 
 def _in_the_limit(stage: Stage) -> Stage:
-    subject = gaussian_limit(stage.subject, stage.method)
-    return stage._replace(name=f"Gaussian limit, {stage.name}", subject=subject)
+    subject, recursion = gaussian_limit(stage.subject, stage.method)
+    name = f"Gaussian limit, {stage.name}"
+    return stage._replace(name=name, subject=subject, find_recursion=lambda: recursion)
 
 
 def _add_curves(draft: Draft, sweep: Sweep, results: Mapping[str, Any], prefix: str) -> None:
     curves = draft.curves[_SCALED_GAP]
     curves[f"{prefix}mean"] = measured_curve("t", sweep.ts, sweep.means(results))
     curves[f"{prefix}uniform quantile"] = measured_curve("t", sweep.ts, sweep.quantiles(results))
+    if sweep.exact_means is not None:
+        exact = without_negligible_rounding(sweep.exact_means)
+        curves[f"{prefix}mean, exact"] = Curve("t", sweep.ts, *exact, "exact")
 
 
 def _add_limit(draft: Draft, sweep: Sweep, limit: Sweep, results: Mapping[str, Any]) -> None:
@@ -192,8 +200,8 @@ def _what_it_shows(k0_power: float, has_limit: bool) -> str:
         cause = "With k0 in proportion to t, a change of the unit of time"
     else:
         cause = "With k0 growing faster than t, the central limit theorem"
-    mend = "Read the excess" if has_limit else "Measure the excess with gaussian=True"
+    advice = "Read the excess" if has_limit else "Measure the excess with gaussian=True"
     return (
         f"{cause} takes SGD's exponents to 1 as t grows. So they are no evidence that a "
-        f"bound's t^2 can be improved. {mend}, at several small deltas."
+        f"bound's t^2 can be improved. {advice}, at several small deltas."
     )

@@ -1,14 +1,18 @@
 """One subject at each of several mixing times: its jobs, and the exponents that they give."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcjax import methods, stats
+from mcjax._errors import InputError
 from mcjax.core import Method, Problem, Process
 from mcjax.engine import DeepTail, Result
 from mcjax.stats import CONFIDENCE, Estimate, Finding, interpolate, measured, resample, slope
+from mcjax.studies._exact_mean import ExactMean, FindRecursion, exact_finding
+from mcjax.studies._mean_gap import MeanGap, known_of_gap
 from mcjax.studies._splitting import SplittingChoice, TailPlan
 from mcjax.studies._study import Job, TailJob
 
@@ -26,6 +30,7 @@ class Stage(NamedTuple):
     steps: int
     subject: Problem | Process
     method: Method | None
+    find_recursion: FindRecursion | None
 
     @property
     def tail_name(self) -> str:
@@ -42,6 +47,7 @@ class Sweep:
         self.ts = np.array([stage.t for stage in stages])
         self.jobs: dict[str, Job | TailJob] = {}
         self._delta = delta
+        self._runs = runs
         self._deep = [TailPlan(stage.subject, stage.method, splitting) for stage in stages]
         for stage, deep in zip(stages, self._deep):
             rate = methods.decay(stage.k0, 1)
@@ -61,10 +67,23 @@ class Sweep:
         return [results[stage.name] for stage in self.stages]
 
     def means(self, results: Mapping[str, Any]) -> Estimate:
-        means = stats.mean(self._last_gaps(results))
-        if self._heavy_tail_index(results) is None:
-            return means
-        return means._replace(high=np.full(len(self.stages), np.inf))
+        return self._mean_gap(results).estimate()
+
+    @cached_property
+    def exact_means(self) -> Estimate | None:
+        """Those that `means` estimates, if they are known at every stage."""
+        means = []
+        for stage in self.stages:
+            try:
+                exact = ExactMean.of(
+                    stage.find_recursion, stage.method, stage.steps, runs=self._runs
+                )
+            except InputError:
+                return None
+            if exact is None:
+                return None
+            means.append(np.multiply(exact.at(stage.steps), stage.steps + stage.k0))
+        return Estimate(*np.transpose(means))
 
     def quantiles(self, results: Mapping[str, Any], confidence: float = CONFIDENCE) -> Estimate:
         """At each stage, with intervals that all hold at once. An unresolved value is NaN."""
@@ -84,7 +103,7 @@ class Sweep:
         """The findings, whose details speak of `whose` mean and quantile."""
         estimates = self._resampled_exponents(results)
         quantiles = self.quantiles(results)
-        if self._heavy_tail_index(results) is not None:
+        if self._mean_gap(results).tail.refusal:
             estimates |= {("mean", suffix): _UNKNOWN for suffix in _WINDOWS}
         is_split = bool(self._tails(results))
         for suffix, window in _WINDOWS.items():
@@ -92,7 +111,7 @@ class Sweep:
             if not np.isfinite(band).all():  # resampling sees nothing beyond the largest run
                 estimates["quantile", suffix] = _UNKNOWN
             elif is_split:
-                estimates["quantile", suffix] = _exponent_within(self.ts[window], band)
+                estimates["quantile", suffix] = stats.exponent_within(self.ts[window], band)
 
         meanings = {
             "mean": "last mean gap",
@@ -102,7 +121,12 @@ class Sweep:
         for (statistic, suffix), estimate in estimates.items():
             span = f"from t = {self.ts[_WINDOWS[suffix]][0]:g} to {self.ts[-1]:g}"
             detail = f"The exponent of t in {whose} {meanings[statistic]}, {span}."
-            findings[f"{statistic}_exponent{suffix}"] = measured(estimate, detail)
+            finding = measured(estimate, detail)
+            if statistic == "mean" and self.exact_means is not None:
+                band = Estimate(*(part[_WINDOWS[suffix]] for part in self.exact_means))
+                exact = stats.exponent_within(self.ts[_WINDOWS[suffix]], band)
+                finding = exact_finding(exact, estimate, detail)
+            findings[f"{statistic}_exponent{suffix}"] = finding
         return findings
 
     def is_set_by_start(self, results: Mapping[str, Any]) -> bool:
@@ -113,11 +137,11 @@ class Sweep:
     def notes(self, results: Mapping[str, Any]) -> list[str]:
         """Those of splitting, and why a mean or a quantile is unresolved."""
         notes = [note for deep in self._deep for note in deep.notes(results)]
-        if (index := self._heavy_tail_index(results)) is not None:
-            notes.append(
-                f"The gap has a heavy tail, of an index near {index:.2g}. Its mean may not exist, "
-                "and gets no exponent."
-            )
+        tail = self._mean_gap(results).tail
+        if self.exact_means is None and tail.refusal:
+            notes.append(f"The gap has a heavy tail, and its mean gets no exponent. {tail.refusal}")
+        if self.exact_means is None and tail.caution:
+            notes.append(tail.caution)
         if self._tails(results):
             return notes
         quantiles = self.quantiles(results)
@@ -133,9 +157,9 @@ class Sweep:
         pairs = zip(self.plain(results), self.stages)
         return np.stack([r["gap"][:, -1] * (r.horizon + stage.k0) for r, stage in pairs], 1)
 
-    def _heavy_tail_index(self, results: Mapping[str, Any]) -> float | None:
-        """That of the last gaps, if it is too low for an interval of their mean."""
-        return stats.TailIndex.of(self._last_gaps(results)).common_index()
+    def _mean_gap(self, results: Mapping[str, Any]) -> MeanGap:
+        known = max(known_of_gap(each.subject, each.method, each.steps) for each in self.stages)
+        return MeanGap.of_gaps(self._last_gaps(results), known)
 
     def _sups(self, results: Mapping[str, Any]) -> np.ndarray:
         return np.stack([result.sup(_RATE) for result in self.plain(results)], 1)
@@ -162,13 +186,3 @@ class Sweep:
             ]
 
         return dict(zip(fits, map(Estimate, *resample(exponents, len(sups))(CONFIDENCE))))
-
-
-def _exponent_within(ts: np.ndarray, band: Estimate) -> Estimate:
-    """The fitted exponent, with the least and the most that any curve within the band has."""
-    log_ts = np.log(ts)
-    is_late = log_ts > log_ts.mean()
-    flattest = np.where(is_late, band.low, band.high)
-    steepest = np.where(is_late, band.high, band.low)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return Estimate(*(slope(log_ts, np.log(y)) for y in (band.value, flattest, steepest)))

@@ -4,9 +4,9 @@ With y = x - x*, the field in state z is H_z y + r_z and the gap is y'Hy / 2. Fo
 H_z is symmetric and H is its mean. The recursions need neither.
 """
 
-import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +14,10 @@ from numpy.typing import ArrayLike
 
 from mcjax import _checks
 from mcjax._errors import InputError
-from mcjax.theory._closed_forms import StickyAnalysis
-from mcjax.theory._moves import MoveAnalysis
+from mcjax.theory._moments import STEPS_PER_CALL, MomentRecursion
 from mcjax.theory.markov import Analysis
 
-_Update = Callable[[np.ndarray, float], np.ndarray]  # of the moments and the step size
-
-_STEPS_PER_CALL = 10_000
+StepSizes = Callable[[np.ndarray], ArrayLike]  # of an array of steps
 
 
 class Average(NamedTuple):
@@ -28,14 +25,6 @@ class Average(NamedTuple):
 
     start: int = 0
     is_weighted: bool = False  # each iterate by the step size that produced it
-
-
-class _Sum(NamedTuple):
-    """The moments of s, the weighted sum of the y that are averaged."""
-
-    cross: np.ndarray  # E[v s' 1{Z = z}], for v = (y, 1)
-    square: float  # E[s'Hs]
-    weight: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,29 +79,14 @@ class LinearRecursion:
         Returns:
             E[gap] after each of `steps`; inf where it overflows.
         """
-        wanted = [_checks.count("A step", k, least=0) for k in np.ravel(steps)]
-        v0 = np.r_[self.y0, 1]
-        if self._can_pool_states:
-            moments = np.outer(v0, v0)[None]
-            update = self._pooled_update()
-        else:
-            moments = self.start[:, None, None] * np.outer(v0, v0)
-            update = self._update_by_state()
-        carry = self._cross_update()
-        total = _Sum(np.zeros_like(moments[..., :-1]), square=0.0, weight=0.0)
-        means = {}
-        with np.errstate(over="ignore", invalid="ignore"):
-            for first, stop in itertools.pairwise([0, *sorted(set(wanted))]):
-                for k, size in enumerate(_step_sizes(schedule, first, stop), first):
-                    moments = update(moments, size)
-                    if average is not None and k >= average.start:
-                        total = total._replace(cross=carry(total.cross, size))
-                        total = self._plus(total, moments, size if average.is_weighted else 1.0)
-                if total.weight > 0:
-                    means[stop] = total.square / total.weight**2 / 2
-                else:
-                    means[stop] = self._form(moments) / 2
-        return np.nan_to_num([means[k] for k in wanted], nan=np.inf, posinf=np.inf, neginf=np.inf)
+        wanted = np.array([_checks.count("A step", k, least=0) for k in np.ravel(steps)], int)
+        means = np.empty(len(wanted))
+        first = 0
+        for gaps in _mean_gaps(self, schedule, wanted.max(initial=0), average, inflated=False):
+            is_here = (first <= wanted) & (wanted < first + len(gaps))
+            means[is_here] = gaps[wanted[is_here] - first]
+            first += len(gaps)
+        return means
 
     def poisson(self, y: ArrayLike) -> np.ndarray:
         """Solve the Poisson equation V - PV = field - mean field (Lemma 4.1 of the PL paper).
@@ -149,84 +123,25 @@ class LinearRecursion:
     @property
     def seconds_per_step(self) -> float:
         """A rough cost of `mean_gap`, for deciding how far to take it."""
-        n, d = self.residuals.shape
-        if self._can_pool_states:
-            return 6e-6 + 4e-10 * (d + 1) ** 4
-        needs_no_matrix = isinstance(self.chain, StickyAnalysis | MoveAnalysis)
-        transitions = n if needs_no_matrix else self.chain.matrix.nnz
-        work = n * 4e-7 + (n * (d + 25) + 2 * transitions) * (d + 1) ** 2 * 2e-10
-        return (8e-6 + work) * (1 if self.noise is None else 3)
+        return self._moments.seconds_per_step
 
-    @property
-    def _fields(self) -> np.ndarray:
-        """The matrices that map (y, 1) to (H_z y + r_z, 0)."""
+    @cached_property
+    def _moments(self) -> MomentRecursion:
         fields = np.concatenate([self.hessians, self.residuals[..., None]], axis=2)
-        return np.pad(fields, [(0, 0), (0, 1), (0, 0)])
+        square = np.pad(fields, [(0, 0), (0, 1), (0, 0)])  # maps (y, 1) to (H_z y + r_z, 0)
+        return MomentRecursion(self.chain, self.start, square, self.noise, self.hessian, self.y0)
 
-    @property
-    def _can_pool_states(self) -> bool:
-        """Whether Z_k is independent of y_k, and one moment matrix for all states is cheaper."""
-        n, d = self.residuals.shape
-        is_iid = isinstance(self.chain, StickyAnalysis) and self.chain.stay == 0
-        is_stationary = is_iid and np.array_equal(self.start, self.chain.stationary)
-        return is_stationary and self.noise is None and d <= min(n, 64)
 
-    def _form(self, moments: np.ndarray) -> float:
-        """E[y'Hu], from the moments E[v u' 1{Z = z}] of v = (y, 1) with u or with (u, 1)."""
-        d = len(self.y0)
-        return float(np.vdot(self.hessian, moments.sum(axis=0)[:d, :d]))
-
-    def _plus(self, total: _Sum, moments: np.ndarray, weight: float) -> _Sum:
-        """The sum with one more iterate, whose second moments are given."""
-        added_square = 2 * self._form(total.cross) + weight * self._form(moments)
-        return _Sum(
-            cross=total.cross + weight * moments[..., :-1],
-            square=total.square + weight * added_square,
-            weight=total.weight + weight,
-        )
-
-    def _cross_update(self) -> _Update:
-        """One step of E[v s' 1{Z = z}] for an s of the past, which the new noise is blind to."""
-        fields = self._fields
-        if self._can_pool_states:
-            mean_field = np.tensordot(self.start, fields, 1)
-            return lambda cross, size: cross - size * mean_field @ cross
-
-        def update(cross: np.ndarray, size: float) -> np.ndarray:
-            moved = cross - size * (fields @ cross)
-            return self.chain.advance(moved.reshape(len(moved), -1)).reshape(moved.shape)
-
-        return update
-
-    def _update_by_state(self) -> _Update:
-        """One step of E[v v' 1{Z = z}], for v = (y, 1)."""
-        fields = self._fields
-        transposed = fields.mT.copy()
-        identity = np.eye(len(self.y0) + 1)
-
-        def update(moments: np.ndarray, size: float) -> np.ndarray:
-            moved = (identity - size * fields) @ moments @ (identity - size * transposed)
-            if self.noise is not None:
-                moved[:, :-1, :-1] += size * size * self.noise(moments)
-            return self.chain.advance(moved.reshape(len(moved), -1)).reshape(moved.shape)
-
-        return update
-
-    def _pooled_update(self) -> _Update:
-        """One step of E[v v'], from the fields' first and second moments."""
-        fields = self._fields
-        m = len(self.y0) + 1
-        mean_field = np.tensordot(self.start, fields, 1)
-        flat = fields.reshape(len(fields), -1)
-        products = ((flat.T * self.start) @ flat).reshape(m, m, m, m)
-        mean_kronecker = products.transpose(0, 2, 1, 3).reshape(m * m, m * m)
-
-        def update(moments: np.ndarray, size: float) -> np.ndarray:
-            first_order = mean_field @ moments + moments @ mean_field.T
-            second_order = (mean_kronecker @ moments.ravel()).reshape(m, m)
-            return moments - size * (first_order - size * second_order)
-
-        return update
+def mean_at_every_step(
+    recursion: LinearRecursion, schedule: StepSizes, horizon: int, average: Average | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean gap after 0, 1, ..., horizon steps, and a bound on its rounding error."""
+    mean, above = (
+        np.concatenate([*_mean_gaps(recursion, schedule, horizon, average, inflated=inflated)])
+        for inflated in (False, True)
+    )
+    with np.errstate(invalid="ignore"):
+        return mean, np.where(np.isinf(mean), 0, np.abs(above - mean))
 
 
 def long_run_covariance(chain: Analysis, values: np.ndarray) -> np.ndarray:
@@ -236,10 +151,24 @@ def long_run_covariance(chain: Analysis, values: np.ndarray) -> np.ndarray:
     return over_later_steps + over_later_steps.T - weighted @ values
 
 
-def _step_sizes(
-    schedule: Callable[[np.ndarray], ArrayLike], first: int, stop: int
-) -> Iterator[float]:
-    """Those of the steps first..stop-1. The schedule is called on many steps at once."""
-    for start in range(first, stop, _STEPS_PER_CALL):
-        steps = np.arange(start, min(start + _STEPS_PER_CALL, stop), dtype=np.float64)
-        yield from np.broadcast_to(schedule(steps), steps.shape).tolist()
+def _mean_gaps(
+    recursion: LinearRecursion,
+    schedule: StepSizes,
+    horizon: int,
+    average: Average | None,
+    *,
+    inflated: bool,
+) -> Iterator[np.ndarray]:
+    """The mean gap after 0, 1, ..., horizon steps, in chunks; inf where it overflows."""
+
+    def sizes_and_weights(first: int) -> tuple[np.ndarray, np.ndarray]:
+        steps = np.arange(first, min(first + STEPS_PER_CALL, horizon), dtype=np.float64)
+        sizes = np.broadcast_to(np.asarray(schedule(steps), np.float64), steps.shape)
+        start, is_weighted = average or Average()
+        return sizes, np.where(steps >= start, sizes if is_weighted else 1.0, 0.0)
+
+    moments = recursion._moments
+    yield np.array([moments.first_gap])
+    chunks = map(sizes_and_weights, range(0, horizon, STEPS_PER_CALL))
+    for gaps in moments.gaps(chunks, averages=average is not None, inflated=inflated):
+        yield np.where(np.isfinite(gaps), gaps, np.inf)

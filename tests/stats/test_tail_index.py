@@ -7,7 +7,7 @@ from support import FALSE_ALARM
 
 from mcjax import stats
 
-BATCHES = 400  # as columns
+BATCHES = 400
 
 SKEWED = {
     "squares": lambda rng, shape: rng.normal(size=shape) ** 2,
@@ -21,7 +21,8 @@ SKEWED = {
 @pytest.mark.parametrize("offset", [0, 1e6])
 def test_hills_estimate_is_the_inverse_index(offset):
     samples = offset + np.random.default_rng(0).pareto(0.9, 10**6)
-    inverse, size = stats.TailIndex.of(samples)
+    hill = stats.TailIndex.of(samples)
+    (inverse,), (size,) = hill.inverse, hill.size
     capped_mean = -np.expm1(-0.9 * 4) / 0.9  # of an exponential spacing that is cut at 4
     assert inverse == pytest.approx(capped_mean, rel=laws.norm.isf(FALSE_ALARM / 2) / size**0.5)
 
@@ -29,8 +30,9 @@ def test_hills_estimate_is_the_inverse_index(offset):
 @pytest.mark.parametrize("runs", [64, 256, 2000])
 @pytest.mark.parametrize("law", SKEWED)
 def test_a_merely_skewed_law_keeps_its_limits(law, runs):
-    mean = stats.mean(SKEWED[law](np.random.default_rng(0), (runs, BATCHES)))
-    assert np.isinf([mean.low, mean.high]).sum() <= laws.binom.isf(FALSE_ALARM, BATCHES, 1e-3)
+    batches = SKEWED[law](np.random.default_rng(0), (BATCHES, runs))
+    limits = [stats.mean(batch)[1:] for batch in batches]
+    assert np.isinf(limits).sum() <= laws.binom.isf(FALSE_ALARM, BATCHES, 1e-3)
 
 
 def test_no_bound_holds_on_a_mean_that_is_infinite_and_none_is_violated_below():

@@ -1,11 +1,13 @@
 """The paired intervals of a comparison, on laws whose means and quantiles are known."""
 
+import functools
+
 import numpy as np
 import pytest
 from scipy import stats
 from support import FALSE_ALARM
 
-from mcjax.studies._criteria import Mean, Quantile
+from mcjax.studies._criteria import Mean, Quantile, Sample
 
 REPEATS = 600
 
@@ -25,6 +27,10 @@ def counts(rng, runs):
     return 1.0 * shared + rng.poisson(3, runs), 1.0 * shared
 
 
+def difference(criterion, first, second, confidence=0.99):
+    return criterion.difference(Sample(first[:, None]), Sample(second[:, None]), confidence)
+
+
 def covers(interval, draw, truth, confidence):
     rng = np.random.default_rng(0)
     limits = np.array([interval(*draw(rng, 100), confidence)[1:] for _ in range(REPEATS)])
@@ -34,7 +40,7 @@ def covers(interval, draw, truth, confidence):
 
 @pytest.mark.parametrize(("draw", "truth"), [(squares, 1), (pareto, 1)])
 def test_the_difference_of_means_is_covered(draw, truth):
-    assert covers(Mean().difference, draw, truth, 0.99)
+    assert covers(functools.partial(difference, Mean()), draw, truth, 0.99)
 
 
 def test_students_interval_would_miss_it():
@@ -55,7 +61,7 @@ def test_students_interval_would_miss_it():
     ],
 )
 def test_the_difference_of_quantiles_is_covered(draw, level, truth):
-    assert covers(Quantile(level).difference, draw, truth, 0.8)
+    assert covers(functools.partial(difference, Quantile(level)), draw, truth, 0.8)
 
 
 @pytest.mark.parametrize("criterion", [Mean(), Quantile(0.5)])
@@ -63,25 +69,26 @@ def test_pairing_resolves_a_difference_that_unpaired_runs_do_not(criterion):
     rng = np.random.default_rng(0)
     second = rng.exponential(size=2000)
     first = 1.04 * second
-    assert criterion.difference(first, second, 0.99).low > 0
-    assert criterion.difference(second, first, 0.99).high < 0
-    assert criterion.difference(rng.permutation(first), second, 0.99).low < 0
+    assert difference(criterion, first, second, 0.99).low > 0
+    assert difference(criterion, second, first, 0.99).high < 0
+    assert difference(criterion, rng.permutation(first), second, 0.99).low < 0
 
 
 def test_a_mean_that_does_not_exist_has_no_upper_limit():
     rng = np.random.default_rng(0)
     heavy = rng.standard_t(1.5, 1000) ** 2
     light = rng.normal(size=1000) ** 2
-    assert "cannot be trusted" in Mean().doubt(heavy)
-    assert Mean().doubt(light) is None
-    assert np.isinf(Mean().curve(np.c_[light, heavy], 0.99).high).tolist() == [False, True]
-    assert Mean().difference(light, heavy, 0.99).low == -np.inf
+    assert "may be infinite" in Mean().caveat(Sample(heavy[:, None]))
+    assert not Mean().caveat(Sample(light[:, None]))
+    assert np.isinf(Mean().curve(Sample(np.c_[light, heavy]), 0.99).high).all()
+    assert difference(Mean(), light, 1e-24 * heavy).low > 0
+    assert difference(Mean(), light, heavy, 0.99).low == -np.inf
 
 
 def test_diverged_runs_and_too_few_runs_leave_the_limits_open():
     finite = np.arange(5.0)
     diverged = np.r_[finite[1:], np.inf]
-    assert Mean().difference(diverged, finite, 0.99) == (np.inf, -np.inf, np.inf)
-    assert Mean().difference(np.full(8, np.inf), np.ones(8), 0.99) == (np.inf, np.inf, np.inf)
-    assert Mean().difference(diverged, diverged, 0.99)[1:] == (-np.inf, np.inf)
-    assert Quantile(0.5).difference(diverged, finite, 0.99) == (1, -np.inf, np.inf)
+    assert difference(Mean(), diverged, finite, 0.99) == (np.inf, -np.inf, np.inf)
+    assert difference(Mean(), np.full(8, np.inf), np.ones(8), 0.99) == (np.inf, np.inf, np.inf)
+    assert difference(Mean(), diverged, diverged, 0.99)[1:] == (-np.inf, np.inf)
+    assert difference(Quantile(0.5), diverged, finite, 0.99) == (1, -np.inf, np.inf)
