@@ -174,10 +174,10 @@ def _add_measurement(
         listed = _listed(sizes[is_unseen])
         draft.notes.append(f"The runs do not resolve the bias of {contender.label} at {listed}.")
     if remembers.any():
-        later = transient.start_that_forgets(sizes[remembers].min())
+        later = transient.start_that_forgets(remembers)
         advice = f"Take start={later:,} and steps={2 * later:,}."
         if (remembers & is_drifting).any():
-            advice = "Its mean is still moving, more slowly than mu says. Take a later `start`."
+            advice = "Its mean is still moving. Take a later `start`."
         draft.notes.append(
             f"{contender.label} may not have forgotten x_0 at {_listed(sizes[remembers])}. {advice}"
         )

@@ -20,6 +20,8 @@ from mcjax.engine import Result
 from mcjax.problems import ReadyProblem
 
 _RELAXATION_TIMES = 20  # that the advice asks for; they leave 2e-9 of the transient
+_LEAST_AVERAGED = 0.1  # share of the steps, from which the average shows a rate
+_LEAST_DECAY = 0.05  # over all the steps, that can be told from none
 
 
 class Errors(NamedTuple):
@@ -48,17 +50,18 @@ class Errors(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Transient:
-    """SGD's transient at each step size, taken to decay at the rate that the problem states.
+    """SGD's transient at each step size.
 
     Attributes:
-        reach: How far the mean is seen or known to travel, at each size.
+        rates: At which it decays, in each step.
+        reach: How far the mean is seen or known to travel.
         scale: That of the iterates, which sets their rounding.
     """
 
-    problem: ReadyProblem
     sizes: np.ndarray
     start: int
     steps: int
+    rates: np.ndarray
     reach: np.ndarray
     scale: float
 
@@ -66,39 +69,54 @@ class Transient:
     def of(
         problem: ReadyProblem, sizes: np.ndarray, of_sgd: Sequence[Errors], start: int, steps: int
     ) -> "Transient":
+        facts = problem.facts
+        # A chain that is slower than the iterate sets the rate in place of the step size.
+        slowness = sizes * facts.largest_curvature * _relaxation_time(problem.chain)
+        rates = facts.mu * sizes / (1 + slowness)
+        if not (facts.is_certified and isinstance(problem.chain, FiniteChain)):
+            rates = np.minimum(rates, [_seen_rate(each, start, steps) for each in of_sgd])
         distance = float(np.linalg.norm(of_sgd[0].first, axis=1).mean())
-        reach = [distance + _travelled(each, problem.chain) for each in of_sgd]
+        reach = np.array([distance + _travelled(each, problem.chain) for each in of_sgd])
         optimum = max(np.abs(leaf).max() for leaf in jax.tree.leaves(problem.x_star))
-        return Transient(problem, sizes, start, steps, np.array(reach), optimum + distance)
+        return Transient(sizes, start, steps, rates, reach, optimum + distance)
 
     def remains(self, weights: Mapping[int, int]) -> np.ndarray:
         """The most that is left in a weighted sum of SGD's averages at multiples of each size."""
-        # The runs show only the part of the bias that has built up. It grows with the step size.
-        shares = sum(
-            abs(weight) * times * self._share_left(times * self.sizes)
-            for times, weight in weights.items()
-        )
+        share = _share_left(self.rates, self.start, self.steps)
+        # The bias grows with the step size, and the runs show only the part that has built up.
+        factor = sum(abs(weight) * times for times, weight in weights.items())
         with np.errstate(divide="ignore", invalid="ignore"):
-            remains = shares * self.reach / (1 - self._share_left(self.sizes))
+            remains = factor * self.reach * share / (1 - share)
         return np.where(np.isnan(remains), np.inf, remains)
 
-    def start_that_forgets(self, size: float) -> int:
-        """A round number of steps after which the transient at this size is negligible."""
-        needed = max(_RELAXATION_TIMES / self._rate(np.array(size)), 2 * self.start)
+    def start_that_forgets(self, is_wanted: np.ndarray) -> int:
+        """A round number of steps after which the transient at these sizes is negligible."""
+        needed = max(_RELAXATION_TIMES / self.rates[is_wanted].min(), 2 * self.start, 1)
         unit = 10 ** math.floor(math.log10(needed))
         return math.ceil(needed / unit) * unit
 
-    def _share_left(self, sizes: np.ndarray) -> np.ndarray:
-        """The mean of exp(-rate k) over the steps that are averaged."""
-        rate = self._rate(sizes)
-        span = rate * (self.steps - self.start)
-        return np.exp(-rate * self.start) * -np.expm1(-span) / span
 
-    def _rate(self, sizes: np.ndarray) -> np.ndarray:
-        """mu times the step size, or less if the chain is slower than the iterate."""
-        facts = self.problem.facts
-        slowness = sizes * facts.largest_curvature * _relaxation_time(self.problem.chain)
-        return facts.mu * sizes / (1 + slowness)
+def _share_left(rates: np.ndarray, start: int, steps: int) -> np.ndarray:
+    """The mean of exp(-rate k) over the steps that are averaged."""
+    spans = rates * (steps - start)
+    return np.exp(-rates * start) * -np.expm1(-spans) / spans
+
+
+def _seen_rate(runs: Errors, start: int, steps: int) -> float:
+    """The rate at which the runs forget their past; inf if they do not show it.
+
+    Averaging lowers the variance only over steps that have forgotten each other. This is the rate
+    of the Ornstein-Uhlenbeck process whose variance it lowers as much.
+    """
+    with np.errstate(all="ignore"):
+        seen = runs.errors.var(axis=0).sum() / (runs.errors + runs.drifts).var(axis=0).sum()
+    if not np.isfinite(seen) or steps - start < _LEAST_AVERAGED * steps:
+        return math.inf
+    rates = np.geomspace(1, _LEAST_DECAY / steps, 1000)
+    spans = rates * (steps - start)
+    of_average = 2 * (spans + np.expm1(-spans)) / spans**2 - _share_left(rates, start, steps) ** 2
+    of_last = -np.expm1(-2 * rates * steps)
+    return float(np.interp(seen, of_average / of_last, rates))
 
 
 def _travelled(runs: Errors, chain: Chain | ControlledChain) -> float:

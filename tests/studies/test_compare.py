@@ -10,6 +10,7 @@ from support import FALSE_ALARM, KEY, means_agree, sign_problem
 import mcjax
 from mcjax import InputError, chains, experiments, sgd
 from mcjax.studies import compare, grid
+from mcjax.studies._entries import bare
 
 STEPS = 200
 SIZES = [1e-4, 0.02, 0.5]  # too short to arrive, about right, and noisy
@@ -59,7 +60,7 @@ def test_the_paired_intervals_cover_the_exact_differences_at_once():
     problem = quadratic()
     sizes = {"a": 0.02, "b": 0.03, "c": 0.2}
     entries = {name: sgd(size) for name, size in sizes.items()}
-    reports = repeated(compare.plan(problem, entries, runs=100, steps=STEPS), 200)
+    reports = repeated(compare.plan(bare(problem), entries, runs=100, steps=STEPS), 200)
     means = {name: exact(problem, size) for name, size in sizes.items()}
 
     def misses(scale):
@@ -105,7 +106,8 @@ def test_tuning_among_settings_of_one_law_does_not_flatter_the_measurement():
     assert not means_agree(best_on_all_runs, 1)
 
 
-def test_the_choice_is_reported_and_so_is_an_edge():
+@pytest.mark.parametrize("make", [lambda problem: problem, bare], ids=["exact", "sampled"])
+def test_the_choice_is_reported_and_so_is_an_edge(make):
     problem = quadratic()
     entries = {
         "inside": grid(sgd, schedule=SIZES),
@@ -113,9 +115,9 @@ def test_the_choice_is_reported_and_so_is_an_edge():
         "high": grid(sgd, schedule=SIZES[:2]),
         "listed": [sgd(size) for size in SIZES[1:]],
     }
-    report = run(problem, entries)
+    report = run(make(problem), entries)
     assert [report[f"{name}: schedule"].value for name in ("inside", "low", "high")] == [0.02] * 3
-    assert report["inside"].low < exact(problem, 0.02) < report["inside"].high
+    assert report["inside"].low <= exact(problem, 0.02) <= report["inside"].high
     assert "schedule=0.02" in report["inside"].detail
     assert [note.partition(" tried")[0] for note in report.notes if "edge" in note] == [
         "low: the best schedule, 0.02, is the least",
@@ -142,7 +144,11 @@ def test_chains_are_compared_directly_or_as_problems():
     direct = run(quadratic(), {n: chains.sticky(2, s) for n, s in stays.items()}, method=method)
     assert dict(direct) == dict(run({n: quadratic(s) for n, s in stays.items()}, method=method))
     truth = exact(quadratic(0.9), 0.02) - exact(quadratic(0.1), 0.02)
-    assert 0 < direct["slow - fast"].low < truth < direct["slow - fast"].high
+    assert direct["slow - fast"].value == pytest.approx(truth, rel=1e-12)
+    sampled = run(
+        bare(quadratic()), {n: chains.sticky(2, s) for n, s in stays.items()}, method=method
+    )
+    assert 0 < sampled["slow - fast"].low < truth < sampled["slow - fast"].high
 
 
 def test_grids_nest_and_keep_their_axes_apart():

@@ -6,6 +6,7 @@ from support import KEY, TESTS, means_agree
 
 import mcjax
 from mcjax import problems, studies
+from mcjax.studies._entries import bare
 
 EXACT = runpy.run_path(str(TESTS.parent / "figures" / "exact_quantiles.py"))
 LAW = np.array([0.9, 0.1])
@@ -51,7 +52,8 @@ def exact_quantiles(t, k0, steps, delta):
 def test_the_exponents_of_a_quadratic():
     options = {"key": KEY, "runs": 4000, "a": 2, "times": [8, 32]}
     report = studies.mixing_scaling(sign, 2, k0_scale=20, k0_power=1, **options)
-    assert near(report["mean_exponent"], np.log(127 / 31) / np.log(4))
+    # The limit of the mean is reached to within about 1 / 50 of it, alike at both times.
+    assert report["mean_exponent"].value == pytest.approx(np.log(127 / 31) / np.log(4), abs=0.005)
     assert near(report["quantile_exponent"], np.log(32.5 * 32 / (31.5 * 8)) / np.log(4))
     assert not near(report["quantile_exponent"], 2)
     assert len(report.notes) == 1  # that this had to come out
@@ -104,8 +106,27 @@ def test_the_limit_of_a_field_that_is_no_gradient_has_its_exact_mean(precision):
 
     gaps = report.results["Gaussian limit, t=2"]["gap"][:, -1]
     assert means_agree(gaps, mean_gap(drift, long_run_covariance(2, noise)))
+    exact = report.curves["(k+k0) gap"]["Gaussian mean, exact"].value[0]
+    assert exact == pytest.approx(120 * mean_gap(drift, long_run_covariance(2, noise)))
     assert not means_agree(gaps, mean_gap(drift.T, long_run_covariance(2, noise)))
     assert not means_agree(gaps, mean_gap(drift, noise.T @ (LAW[:, None] * noise)))
+
+
+def test_the_means_exponent_is_exact_with_the_measured_one_beside_it():
+    def scaled_mean(t):
+        k0 = 10 * t**2
+        method = mcjax.sgd(mcjax.schedules.harmonic(2, k0))
+        chain = mcjax.chains.sticky(2, 1 - 0.5 / t)
+        return 3 * k0 * sign(chain).exact_mean(method, steps=[2 * k0])[0]
+
+    exponent = np.log2(scaled_mean(4) / scaled_mean(2))
+    options = SMALL | {"runs": 2000}
+    exact = studies.mixing_scaling(sign, 2, **options)["mean_exponent"]
+    sampled = studies.mixing_scaling(lambda chain: bare(sign(chain)), 2, **options)["mean_exponent"]
+    assert exact.low == exact.high == pytest.approx(exponent)
+    assert f"the runs measure {sampled.value:.4g} [" in exact.detail
+    assert near(sampled, exponent)
+    assert not near(sampled, 2)
 
 
 def test_the_limit_leaves_the_other_findings_as_they_are():
