@@ -19,6 +19,7 @@ from mcjax.stats._estimates import Numbers, as_samples
 
 _TAIL_SHARE = 0.4  # of the runs above the median, which are few if most runs are alike
 _LEAST_TAIL = 10  # runs, from which an index is estimated
+_LEAST_LONE_TAIL = 25  # in one of many columns; with fewer, a rare state passes for a power law
 _LEAST_TIP = 4  # runs at the very top, which are otherwise a quarter of the tail
 _LARGEST_SPACING = 4  # so that the one step up to a cluster of outliers does not pass for a tail
 # Each is an index, and the probability that a tail with that index is taken for a heavier one.
@@ -122,7 +123,7 @@ class TailIndex:
         index, false_alarm = _ONE_COLUMN
         false_alarm *= min(_USUAL_COLUMNS / len(self.inverse), 1)
         is_heavy = self.inverse > _threshold(self.size, index, false_alarm)
-        is_heavy &= self.tip_inverse > 1
+        is_heavy &= (self.tip_inverse > 1) & (self.size >= _LEAST_LONE_TAIL)
         return float(1 / self.inverse[is_heavy].mean()) if is_heavy.any() else None
 
     def _is_heavy_on_average(self) -> bool:

@@ -21,6 +21,7 @@ from mcjax.problems import ReadyProblem
 
 _RELAXATION_TIMES = 20  # that the advice asks for; they leave 2e-9 of the transient
 _LEAST_AVERAGED = 0.1  # share of the steps, from which the average shows a rate
+_RATIO_MARGIN = 5  # over the root of the runs: about three standard errors of a ratio of variances
 _LEAST_DECAY = 0.05  # over all the steps, that can be told from none
 
 
@@ -53,7 +54,8 @@ class Transient:
     """SGD's transient at each step size.
 
     Attributes:
-        rates: At which it decays, in each step.
+        stated_rates: At which it decays in each step, by the problem's constants.
+        rates: Those, or the lower ones that the runs show.
         reach: How far the mean is seen or known to travel.
         scale: That of the iterates, which sets their rounding.
     """
@@ -61,6 +63,7 @@ class Transient:
     sizes: np.ndarray
     start: int
     steps: int
+    stated_rates: np.ndarray
     rates: np.ndarray
     reach: np.ndarray
     scale: float
@@ -72,13 +75,13 @@ class Transient:
         facts = problem.facts
         # A chain that is slower than the iterate sets the rate in place of the step size.
         slowness = sizes * facts.largest_curvature * _relaxation_time(problem.chain)
-        rates = facts.mu * sizes / (1 + slowness)
+        rates = stated = facts.mu * sizes / (1 + slowness)
         if not (facts.is_certified and isinstance(problem.chain, FiniteChain)):
-            rates = np.minimum(rates, [_seen_rate(each, start, steps) for each in of_sgd])
+            rates = np.minimum(stated, [_seen_rate(each, start, steps) for each in of_sgd])
         distance = float(np.linalg.norm(of_sgd[0].first, axis=1).mean())
         reach = np.array([distance + _travelled(each, problem.chain) for each in of_sgd])
         optimum = max(np.abs(leaf).max() for leaf in jax.tree.leaves(problem.x_star))
-        return Transient(sizes, start, steps, rates, reach, optimum + distance)
+        return Transient(sizes, start, steps, stated, rates, reach, optimum + distance)
 
     def remains(self, weights: Mapping[int, int]) -> np.ndarray:
         """The most that is left in a weighted sum of SGD's averages at multiples of each size."""
@@ -91,7 +94,9 @@ class Transient:
 
     def start_that_forgets(self, is_wanted: np.ndarray) -> int:
         """A round number of steps after which the transient at these sizes is negligible."""
-        needed = max(_RELAXATION_TIMES / self.rates[is_wanted].min(), 2 * self.start, 1)
+        # The runs cannot tell rates below 1 / steps apart.
+        rates = np.minimum(self.stated_rates, np.maximum(self.rates, 1 / self.steps))
+        needed = max(_RELAXATION_TIMES / rates[is_wanted].min(), 2 * self.start, 1)
         unit = 10 ** math.floor(math.log10(needed))
         return math.ceil(needed / unit) * unit
 
@@ -103,7 +108,7 @@ def _share_left(rates: np.ndarray, start: int, steps: int) -> np.ndarray:
 
 
 def _seen_rate(runs: Errors, start: int, steps: int) -> float:
-    """The rate at which the runs forget their past; inf if they do not show it.
+    """A lower limit on the rate at which the runs forget their past; inf if they do not show it.
 
     Averaging lowers the variance only over steps that have forgotten each other. This is the rate
     of the Ornstein-Uhlenbeck process whose variance it lowers as much.
@@ -116,7 +121,10 @@ def _seen_rate(runs: Errors, start: int, steps: int) -> float:
     spans = rates * (steps - start)
     of_average = 2 * (spans + np.expm1(-spans)) / spans**2 - _share_left(rates, start, steps) ** 2
     of_last = -np.expm1(-2 * rates * steps)
-    return float(np.interp(seen, of_average / of_last, rates))
+    ratios = of_average / of_last
+    most_seen = seen * (1 + _RATIO_MARGIN / math.sqrt(len(runs.errors)))
+    # Among the lowest rates the ratio is not monotonic, and the least of them must stand for all.
+    return float(np.interp(most_seen, np.minimum(ratios, ratios[-1]), rates))
 
 
 def _travelled(runs: Errors, chain: Chain | ControlledChain) -> float:

@@ -263,7 +263,7 @@ class _Comparison:
             subject = f"difference in the {self.criterion.name}"
             if first.exact is not None and second.exact is not None:
                 difference = _exact_difference(first.exact, second.exact)
-                outcome = _outcome(difference, names, "they are equal in float64")
+                outcome = _outcome(difference, names, "float64 does not tell which is better")
                 finding = exact_finding(difference, paired, f"The {subject}: {outcome}.")
             elif first.exact is not None or second.exact is not None:
                 difference = _half_exact_difference(first, second, confidence)

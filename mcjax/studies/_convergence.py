@@ -189,7 +189,8 @@ def _stays_below(draft: Draft, result: Result, worst: np.ndarray) -> bool:
     """Whether the runs bear out the level that was thought sure. If not, a note says so."""
     largest = np.asarray(result["gap"]).max(axis=0)
     rounding = _ROUNDING * np.maximum.accumulate(worst) + np.finfo(largest.dtype).eps ** 1.5
-    beyond = np.flatnonzero(largest > worst + rounding)
+    can_overflow = worst > np.finfo(largest.dtype).max
+    beyond = np.flatnonzero((largest > worst + rounding) & ~can_overflow)
     if beyond.size:
         at = beyond[0]
         draft.notes.append(

@@ -100,14 +100,14 @@ class GapEvidence:
             statement = f"a gap that is never negative (it falls to {self.result['gap'].min():.4g})"
             hypotheses = (*claim.hypotheses, Hypothesis(statement, "failed"))
             claim = dataclasses.replace(claim, hypotheses=hypotheses)
-        if claim.delta is None:
+        if (delta := claim.delta) is None:
             return self._in_mean(name, claim)
         claim = self._evaluated(name, claim, self.result.steps)
-        finding = self._uniformly(name, claim, claim.delta, tail)
+        finding = self._uniformly(name, claim, delta, tail)
         if claim.bound is None:
             return finding
         last_bound = np.asarray(claim.bound)[-1]
-        return with_last_looseness(finding, Gaps.of(self.result), last_bound, claim.delta)
+        return with_last_looseness(finding, Gaps.of(self.result), last_bound, delta)
 
     def _uniformly(self, name: str, claim: Claim, delta: float, tail: DeepTail | None) -> Finding:
         horizon = self.result.horizon

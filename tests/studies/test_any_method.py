@@ -229,7 +229,8 @@ def test_the_mixing_study_takes_a_process_or_a_method():
         sign, 2, a=4, method=lambda schedule: Plain(lambda k: schedule(k) / 2), **options
     )
     ours = studies.mixing_scaling(sign, 2, a=2, **options)
-    assert halved["mean_exponent"].value == pytest.approx(ours["mean_exponent"].value)
+    means = [report.curves["(k+k0) gap"]["mean"].value for report in (halved, ours)]
+    np.testing.assert_allclose(*means)
 
 
 def test_a_users_method_has_its_stability_on_a_chain_that_visits_few_examples():

@@ -250,7 +250,7 @@ def test_a_state_that_no_run_meets_decides_no_mean_bound_wrongly():
     costly = problems.quadratic(chains.iid([1 - 1e-7, 1e-7]), [1, 1], [0, 1e5])
     low = {"low": lambda k: 1 / (k + 20)}
     report = studies.convergence(costly, harmonic(2, 20), mean_bounds=low, **options)
-    assert report["mean"].high < report["low"].bound < report["low"].value
+    assert report.curves["gap"]["mean"].high[-1] < report["low"].bound < report["low"].value
     assert report["low"].verdict == "violated"
     assert "miss the exact mean" in report.notes[-1]
 

@@ -62,9 +62,14 @@ def test_a_light_tail_is_seldom_refused(name, runs, columns):
     assert refusals(name, runs, columns=columns) <= at_most(0.01)
 
 
+@pytest.mark.parametrize("runs", [64, 256])
+def test_the_jumps_of_a_rare_state_are_seldom_refused(runs):
+    assert refusals("rare state", runs) <= at_most(0.02)
+
+
 def test_hills_estimate_alone_would_refuse_too_often():
     inverses = [stats.TailIndex.of(each).inverse for each in batches("rare state", 256)]
-    assert np.sum(np.max(inverses, axis=1) > 1.2) > at_most(0.05) >= refusals("rare state", 256)
+    assert np.sum(np.max(inverses, axis=1) > 1.2) > at_most(0.02)
 
 
 @pytest.mark.parametrize("runs", [16, 64])
@@ -98,7 +103,7 @@ def test_the_studies_use_what_is_known():
     with pytest.warns(mcjax.SimulationWarning, match="tail index"):
         assert studies.compare(heavy, {"a": method}, steps=10, **options)["a"].high == np.inf
 
-    plan = studies.compare.plan(RARE_STATE, {"a": sgd(0.1)}, runs=64, steps=100)
+    plan = studies.compare.plan(RARE_STATE, {"a": sgd(0.1)}, runs=200, steps=100)
     results = [plan.jobs["a"].run(jax.random.key(seed)) for seed in range(20)]
     assert any(stats.check_tail(each["gap"][:, 1:]).refusal for each in results)
     for each in results:
