@@ -3,7 +3,7 @@ import mmap
 import sys
 
 import pytest
-from support import run_python
+from support import KEY, harmonic, run_python, sign_problem
 
 import mcjax
 from mcjax import _cgroups, _checks, _memory
@@ -78,3 +78,15 @@ def test_every_call_heeds_the_limits_of_the_process(kind, field):
                 print("GB of memory left" in str(error))
     """)
     assert output.split() == ["1.0", "True", "True", "True"]
+
+
+def test_a_join_that_cannot_fit_is_refused(monkeypatch):
+    subject = sign_problem(), harmonic()
+    ranges = range(1000), range(1000, 2000)
+    parts = [mcjax.simulate(*subject, key=KEY, runs=runs, steps=10) for runs in ranges]
+    gaps = sum(part["gap"].nbytes for part in parts)
+    monkeypatch.setattr(_checks, "memory_bytes", lambda: gaps)
+    with pytest.raises(mcjax.InputError, match="The joined result would take"):
+        mcjax.join(parts)
+    monkeypatch.setattr(_checks, "memory_bytes", lambda: 3 * gaps)
+    assert len(mcjax.join(parts).runs) == 2000

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 import jax
 import jax.numpy as jnp
 
+from mcjax import _checks
 from mcjax._errors import InputError
 from mcjax._host import is_key
 from mcjax._jax import PyTree, namespace
@@ -40,6 +41,11 @@ def end_to_end(results: Sequence[Result], first_run: int = 0) -> Result:
         leaves = [_trees.leaves_like(arrays(first), arrays(result)) for result in results]
     except ValueError as error:
         raise InputError(f"{_WHO} have different states: {error}.") from None
+    _checks.fits_in_memory(
+        "The joined result",
+        sum(leaf.size * leaf.dtype.itemsize for own in leaves for leaf in own),
+        "Join fewer runs, or take them as a batch with batch.summary = true.",
+    )
     joined = [concatenate(pieces, first.run_axis) for pieces in zip(*leaves)]
     final, quantities, failed, peaks = jax.tree.structure(arrays(first)).unflatten(joined)
     return dataclasses.replace(

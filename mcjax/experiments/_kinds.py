@@ -100,7 +100,8 @@ class _Ensembles(Kind):
         return []
 
     def divide(self, batch: Batch, simulation: Simulation) -> Division:
-        self._job.splitter(simulation.key)  # which checks its limits, and runs nothing
+        splitter = self._job.splitter(simulation.key)  # which checks its limits, and runs nothing
+        splitter.check_size(int(self._job.ensembles))
         return _cutting.of_ensembles(self._job, batch, simulation)
 
     def costs(self, task: Task, batch: Batch) -> Costs:

@@ -15,7 +15,7 @@ from mcjax.studies._exact_mean import recursion_of, without_negligible_rounding
 from mcjax.studies._gaussian_limit import gaussian_limit
 from mcjax.studies._mixing_sweep import Stage, Sweep
 from mcjax.studies._report import Curve, Draft, Report, measured_curve
-from mcjax.studies._splitting import SplittingChoice
+from mcjax.studies._splitting import SplittingChoice, with_guarantee
 from mcjax.studies._study import Plan, Study
 from mcjax.studies._subject import MethodChoice, check_choice, method_for
 
@@ -186,7 +186,10 @@ def _add_limit(draft: Draft, sweep: Sweep, limit: Sweep, results: Mapping[str, A
     curve = measured_curve("t", sweep.ts, excess)
     draft.curves["excess"]["uniform quantile"] = curve
     detail = f"The uniform quantile over the Gaussian limit's, at t = {sweep.ts[-1]:g}."
-    draft.findings["excess"] = measured(excess, detail)
+    finding = measured(excess, detail)
+    draft.findings["excess"] = (
+        with_guarantee(finding, np.inf) if sweep.is_split(results) else finding
+    )
 
 
 def _what_it_shows(k0_power: float, has_limit: bool) -> str:

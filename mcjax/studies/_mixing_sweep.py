@@ -13,7 +13,7 @@ from mcjax.engine import DeepTail, Result
 from mcjax.stats import CONFIDENCE, Estimate, Finding, interpolate, measured, resample, slope
 from mcjax.studies._exact_mean import ExactMean, FindRecursion, exact_finding
 from mcjax.studies._mean_gap import MeanGap, known_of_gap
-from mcjax.studies._splitting import SplittingChoice, TailPlan
+from mcjax.studies._splitting import SplittingChoice, TailPlan, with_guarantee
 from mcjax.studies._study import Job, TailJob
 
 _RATE = "rate"
@@ -105,7 +105,7 @@ class Sweep:
         quantiles = self.quantiles(results)
         if self._mean_gap(results).tail.refusal:
             estimates |= {("mean", suffix): _UNKNOWN for suffix in _WINDOWS}
-        is_split = bool(self._tails(results))
+        is_split = self.is_split(results)
         for suffix, window in _WINDOWS.items():
             band = Estimate(*(np.asarray(part)[window] for part in quantiles))
             if not np.isfinite(band).all():  # resampling sees nothing beyond the largest run
@@ -126,8 +126,13 @@ class Sweep:
                 band = Estimate(*(part[_WINDOWS[suffix]] for part in self.exact_means))
                 exact = stats.exponent_within(self.ts[_WINDOWS[suffix]], band)
                 finding = exact_finding(exact, estimate, detail)
+            if is_split and statistic == "quantile":
+                finding = with_guarantee(finding, np.inf)
             findings[f"{statistic}_exponent{suffix}"] = finding
         return findings
+
+    def is_split(self, results: Mapping[str, Any]) -> bool:
+        return bool(self._tails(results))
 
     def is_set_by_start(self, results: Mapping[str, Any]) -> bool:
         starts = [stage.k0 * results[stage.name]["gap"][:, 0].mean() for stage in self.stages]

@@ -178,6 +178,7 @@ def test_a_dry_run_counts_a_tails_runs_and_bounds_its_disk(folder, out):
         ({"after": 40}, "after"),
         ({"down_to": 1e-200}, "down_to"),
         ({"study": "ensembles = 0"}, "ens"),
+        ({"study": "ensembles = 1000000"}, "A tail of 1,000,000 ensembles would take"),
     ],
 )
 def test_a_bad_tail_is_refused_before_anything_is_written(folder, tmp_path, change, message):
