@@ -1,6 +1,8 @@
 """Small JAX helpers for the layers that use JAX."""
 
 import functools
+import gc
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
@@ -38,11 +40,43 @@ def on_host() -> Iterator[None]:
 def own_settings() -> Iterator[None]:
     """Set aside those of the user's JAX settings that are not meant for mcjax's own arrays."""
     with (
+        fresh_numpy_copies(),
         jax.transfer_guard("allow"),
         jax.threefry_partitionable(True),
         nullcontext() if is_under_transformation() else jax.set_mesh(None),
     ):
         yield
+
+
+@contextmanager
+def fresh_numpy_copies() -> Iterator[None]:
+    """Make JAX read NumPy arrays anew, on entering and again on leaving.
+
+    JAX converts an array once, and reuses that copy for as long as any trace holds it: also after
+    the array has changed, and in the other precision. Traces and compiled code keep their copies.
+    """
+    _forget_numpy_copies()
+    try:
+        yield
+    finally:
+        _forget_numpy_copies()
+
+
+def _forget_numpy_copies() -> None:
+    """JAX's table of copies has no `clear`. An entry goes when its weak reference calls back."""
+    for reference in gc.get_referents(*_tables_of_numpy_copies()):
+        is_of_array = isinstance(reference, weakref.ref) and isinstance(reference(), np.ndarray)
+        if is_of_array and reference.__callback__ is not None:
+            reference.__callback__(reference)
+
+
+@functools.cache
+def _tables_of_numpy_copies() -> list[object]:
+    """Whatever in jaxlib refers to an array that JAX has just converted."""
+    array = np.zeros(2)
+    _holds_the_copy = jax.make_jaxpr(lambda: array)()
+    holders = gc.get_referrers(*weakref.getweakrefs(array))
+    return [holder for holder in holders if type(holder).__name__ == "WeakKeyWeakValueCache"]
 
 
 def in_this_setting(function: Callable[..., _Returned]) -> Callable[..., _Returned]:

@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from mcjax import _checks, _keys
+from mcjax import _checks, _keys, _tracing
 from mcjax._errors import InputError
 from mcjax._jax import PyTree, as_float, as_pytree, outline, own_settings, tracing
 from mcjax.core._chain import Chain, ControlledChain, check_chain
@@ -112,7 +112,7 @@ class Problem(eqx.Module):
 
     def __check_init__(self) -> None:
         with own_settings():
-            jax.eval_shape(lambda: self._call_each_function(_keys.from_seed(0)))
+            _tracing.check(lambda: self._call_each_function(_keys.from_seed(0)))
 
     @property
     def constants(self) -> Constants | None:

@@ -16,7 +16,7 @@ from mcjax._host import is_key, to_host
 from mcjax.chains import FiniteChain, Transitions
 from mcjax.compiler import Block, Equation, Program, Var
 from mcjax.core import Process
-from mcjax.engine import _indexing
+from mcjax.engine import _indexing, _overflow
 from mcjax.engine._descent import Descent
 from mcjax.engine._staging import Staged
 from mcjax.problems import ReadyProblem
@@ -54,6 +54,7 @@ def cautions(
         found += impurity
     states = _chain_states(process, staged)
     if steps not in checked.stray_indices:
+        _overflow.refuse(program, steps)
         checked.stray_indices[steps] = _indexing.find_stray(
             program, staged.arguments, states, steps
         )

@@ -20,9 +20,9 @@ from jax.typing import ArrayLike
 
 from mcjax._host import as_words
 from mcjax._jax import namespace
-from mcjax.chains import Law
 from mcjax.compiler import Block, Equation, Program, Var
 from mcjax.core import Process
+from mcjax.engine._staging import laws
 
 _ROUNDING = {"float32": 1e-5, "float64": 1e-11}  # relative to a table's largest entry
 _SCALAR_ROUNDING = {"float32": 1e-6, "float64": 1e-11}
@@ -122,7 +122,8 @@ def identify(
     process: Process, key: jax.Array, program: Program, shared: Sequence[Any], tracer: Any
 ) -> Identity:
     """The identity of a program with the given values of its shared variables."""
-    xp = namespace(key, *shared)
+    key_words = as_words(key)  # under `jit` they are traced even if the key is not
+    xp = namespace(key_words, *shared)
     values = dict(zip(program.shared, (xp.asarray(as_words(value)) for value in shared)))
     spelling = _spelling(program)
     floats = [values[var] for var in spelling.scalars if _is_float(values[var])]
@@ -138,7 +139,7 @@ def identify(
         tracer=_digest(tracer),
         precision=precision.name,
         tables=(_INTEGER_SCALARS, *kinds),
-        key=xp.asarray(as_words(key)),
+        key=xp.asarray(key_words),
         hashes=xp.asarray([summary.hash for summary in summaries], np.uint32),
         scalars=xp.nan_to_num(scalars),
         sketches=xp.asarray([summary.sketch for summary in summaries], precision),
@@ -147,12 +148,11 @@ def identify(
 
 def _tables(process: Process, tables: list[Any], xp: Any) -> list[Any]:
     """A law stands for its alias table, all of whose bits may change with its rounding."""
-    nodes = jax.tree.leaves(process, is_leaf=lambda node: isinstance(node, Law))
-    laws = [node for node in nodes if isinstance(node, Law) and node.table is not None]
-    alias_shapes = {law.table.slots.shape for law in laws if law.table}
+    tabulated = [law for law in laws(process) if law.table is not None]
+    alias_shapes = {law.table.slots.shape for law in tabulated if law.table}
     kept = [t for t in tables if not (t.dtype == np.uint32 and t.shape in alias_shapes)]
     precision = jax.dtypes.canonicalize_dtype(float)
-    return kept + [xp.asarray(law.probabilities, precision) for law in laws]
+    return kept + [xp.asarray(law.probabilities, precision) for law in tabulated]
 
 
 class _Summary(NamedTuple):

@@ -52,7 +52,7 @@ class Simulation:
         libraries = {name: v for name, v in _provenance.versions().items() if name != "processor"}
         traced_arguments = sum(map(_checks.is_traced, self.staged.arguments))
         tracer = libraries, self.staged.is_traced, traced_arguments
-        return identify(self.process, self.key, self.program, self.shared, tracer)
+        return identify(self.process, self.key, self.staged.as_written, self.shared, tracer)
 
     @functools.cached_property
     def settings(self) -> dict[str, Any]:

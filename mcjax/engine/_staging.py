@@ -14,8 +14,10 @@ from mcjax import _checks, _keys, _tracing
 from mcjax._errors import InputError
 from mcjax._jax import PyTree, as_float, outline, tracing
 from mcjax.backends import Array
+from mcjax.chains import Law
 from mcjax.compiler import Program, Var, cut, flatten
 from mcjax.core import Process
+from mcjax.engine import _overflow
 from mcjax.engine._runs import Carry, Layout, Observation
 
 Envelope = Callable[..., ArrayLike]  # a function of the step k, which arrives as a float
@@ -34,16 +36,21 @@ class Staged:
     """A traced process.
 
     Attributes:
+        program: What runs.
+        as_written: The same before its integers were widened, by which a simulation is known.
         state: The shapes of one run's state.
         differentiable: The same with its custom derivatives kept, if a JAX transformation
             surrounds the call, and otherwise None.
+        probabilities: Those of its finite chains that are traced. No equation reads them.
     """
 
     program: Program
+    as_written: Program
     arguments: list[Array]
     layout: Layout
     state: PyTree
     differentiable: Closure | None
+    probabilities: list[Array]
 
     @property
     def is_traced(self) -> bool:
@@ -72,13 +79,31 @@ def stage(process: Process, key: jax.Array, envelopes: Envelopes) -> Staged:
         jaxpr, shapes = _tracing.trace(whole, origin_type, number, number, _scalar(int), carry)
     _, _, observation = shapes
     is_under_jit = _checks.is_traced(jax.lax.iota(jnp.int32, 1))
-    is_traced = is_under_jit or any(map(_checks.is_traced, [origin, *jaxpr.consts]))
+    probabilities = [
+        law.probabilities for law in laws(process) if _checks.is_traced(law.probabilities)
+    ]
+    numbers = [origin, *jaxpr.consts, *probabilities]
+    is_traced = is_under_jit or any(map(_checks.is_traced, numbers))
+    program, arguments = _closure(jaxpr, origin, differentiable=False)
+    differentiable = None
+    if is_traced:
+        closure = _closure(jaxpr, origin, differentiable=True)
+        differentiable = closure._replace(program=_overflow.widened(closure.program))
     return Staged(
-        *_closure(jaxpr, origin, differentiable=False),
+        program=_overflow.widened(program),
+        as_written=program,
+        arguments=arguments,
         layout=Layout(jax.tree.structure(carry), jax.tree.structure(observation)),
         state=state,
-        differentiable=_closure(jaxpr, origin, differentiable=True) if is_traced else None,
+        differentiable=differentiable,
+        probabilities=probabilities,
     )
+
+
+def laws(process: Process) -> list[Law]:
+    """The distributions that a process draws from by alias tables."""
+    nodes = jax.tree.leaves(process, is_leaf=lambda node: isinstance(node, Law))
+    return [node for node in nodes if isinstance(node, Law)]
 
 
 def _scalar(dtype: DTypeLike) -> jax.ShapeDtypeStruct:

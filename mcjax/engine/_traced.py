@@ -17,6 +17,7 @@ from mcjax._errors import InputError
 from mcjax._jax import PyTree
 from mcjax.backends import Array, Arrays, Batched, Functions
 from mcjax.compiler import Block
+from mcjax.engine import _discrete_draws
 from mcjax.engine._runs import Checkpoint, History, Layout, Observation, Runs, Stepper
 from mcjax.engine._staging import Staged
 
@@ -41,12 +42,13 @@ def run(
         numbers,
         edges,
     )
-    return _jitted(call)(_Inputs(staged.arguments, arguments, checkpoint))
+    return _jitted(call)(_Inputs(staged.arguments, arguments, staged.probabilities, checkpoint))
 
 
 class _Inputs(NamedTuple):
     arguments: Arrays
     differentiable_arguments: Arrays
+    probabilities: Arrays
     checkpoint: Checkpoint | None
 
 
@@ -127,6 +129,20 @@ class _Call:
 
         return jax.jvp(of_moving, ({place: leaves[place] for place in moving},), (moving,))
 
+    def check_derivative(self, differentiated: PyTree) -> None:
+        """Refuse a wrong derivative, given the inputs with True for each that it is taken by."""
+        _discrete_draws.refuse_alias_tables(differentiated.probabilities)
+        if self.differentiable is None:
+            return
+        program = self.differentiable.program
+        checkpoint = differentiated.checkpoint
+        _discrete_draws.refuse(
+            program,
+            differentiated.differentiable_arguments,
+            resumed=[] if checkpoint is None else checkpoint.state,
+            state=len(self.layout.carry.unflatten(program.carry).state),
+        )
+
     def _start(self, stepper: Stepper, checkpoint: Checkpoint | None) -> Runs:
         runs = stepper.start(jnp.arange(self.numbers.start, self.numbers.stop, dtype=jnp.uint32))
         return runs if checkpoint is None else checkpoint.restored(runs, self.edges[0])
@@ -136,7 +152,8 @@ class _Call:
 def _jitted(call: _Call) -> Callable[[_Inputs], History]:
     function = jax.custom_jvp(call.by_intervals)
     function.defjvp(call.derivative, symbolic_zeros=True)
-    return jax.jit(function)
+    checked = _discrete_draws.checked_identity(call.check_derivative)
+    return jax.jit(lambda inputs: function(checked(inputs)))
 
 
 def _segments(edges: tuple[int, ...], length: int) -> _Segment:

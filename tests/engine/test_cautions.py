@@ -23,48 +23,6 @@ def plan(*arguments, **options):
     jax.eval_shape(lambda: run(*arguments, **options)["gap"])
 
 
-SETTINGS = {"shift": 1.0}
-
-
-def shift(*arguments):
-    return SETTINGS["shift"] + 0 * arguments[-1]
-
-
-def shift_and_nothing(carry, _):
-    return shift(carry), None
-
-
-JITTED_SHIFT = jax.jit(shift)
-
-
-@pytest.mark.parametrize(
-    "wrapped",
-    [
-        lambda x: lax.fori_loop(0, 2, shift, x),
-        lambda x: lax.cond(x < 9, shift, shift, x),
-        lambda x: lax.scan(shift_and_nothing, x, length=2)[0],
-        lambda x: jax.checkpoint(shift)(x),
-        JITTED_SHIFT,
-    ],
-    ids=["fori_loop", "cond", "scan", "checkpoint", "jit"],
-)
-def test_a_named_function_reads_its_globals_anew(wrapped, monkeypatch):
-    problem = sign_problem(x0=0.0, loss=lambda x, z: -x * wrapped(x), gap=lambda x: x)
-    for value in (1.0, 2.0, 3.0):
-        monkeypatch.setitem(SETTINGS, "shift", value)
-        assert run(problem)["gap"].item() == value
-
-
-def test_a_bound_reads_its_globals_anew(monkeypatch):
-    bounds = {"own": lambda k: lax.cond(k < 9, shift, shift, k)}
-    for value in (1.0, 2.0):
-        monkeypatch.setitem(SETTINGS, "shift", value)
-        options = {"key": KEY, "runs": 2, "steps": 10, "mean_bounds": bounds}
-        assert (
-            mcjax.studies.convergence(sign_problem(), harmonic(), **options)["own"].bound == value
-        )
-
-
 @pytest.mark.parametrize(
     "draw",
     [

@@ -16,7 +16,6 @@ from jax.extend import core
 from jax.ref import AbstractRef
 
 from mcjax._errors import InputError
-from mcjax._tracing import JAX_FOLDER, source_file
 from mcjax.compiler.staging import random
 from mcjax.compiler.staging.jaxprs import (
     AnyJaxpr,
@@ -26,7 +25,7 @@ from mcjax.compiler.staging.jaxprs import (
     input_shapes,
     open_jaxpr,
 )
-from mcjax.compiler.staging.origin import Origin
+from mcjax.compiler.staging.origin import JAX_FOLDER, Origin
 
 _CALLS = {"jit", "pjit", "closed_call", "core_call", "eval_jaxpr", "remat2", "checkpoint"}
 _CUSTOM_DERIVATIVES = {"custom_jvp_call", "custom_vjp_call", "stop_gradient"}
@@ -306,8 +305,10 @@ def _count_unstacked(outside: Sequence[JaxprAtom], inside: Sequence[JaxprAtom]) 
 
 
 def _is_jax_function(eqn: core.JaxprEqn) -> bool:
-    is_jitted = eqn.primitive.name in ("jit", "pjit")
-    return is_jitted and source_file(open_jaxpr(eqn.params["jaxpr"])).startswith(JAX_FOLDER)
+    if eqn.primitive.name not in ("jit", "pjit"):
+        return False
+    source_file = open_jaxpr(eqn.params["jaxpr"]).debug_info.func_filename or ""
+    return source_file.startswith(JAX_FOLDER)
 
 
 def _expansion(eqn: core.JaxprEqn) -> AnyJaxpr:

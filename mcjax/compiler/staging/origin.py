@@ -2,13 +2,15 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import equinox
+import jax
 import optax
 
-from mcjax._tracing import JAX_FOLDER, OWN_FOLDER
-
+JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
+OWN_FOLDER = str(Path(__file__).parents[2]) + os.sep
 _LIBRARIES = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (equinox, optax))
 
 
