@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -19,6 +20,9 @@ from mcjax._errors import InputError
 PyTree = Any
 _Returned = TypeVar("_Returned")
 
+# A trace holds this, since it would take two copies of one array for two arrays.
+NUMPY_COPIES_LOCK = threading.RLock()
+
 
 def namespace(*arrays: Any) -> Any:
     """NumPy, unless an array is traced."""
@@ -32,7 +36,8 @@ def on_host() -> Iterator[None]:
         device = jax.local_devices(backend="cpu")[0]
     except RuntimeError:
         device = None
-    with jax.enable_x64(True), jax.default_device(device), own_settings():
+    copies = nullcontext() if is_under_transformation() else fresh_numpy_copies()
+    with jax.enable_x64(True), jax.default_device(device), own_settings(), copies:
         yield
 
 
@@ -40,7 +45,6 @@ def on_host() -> Iterator[None]:
 def own_settings() -> Iterator[None]:
     """Set aside those of the user's JAX settings that are not meant for mcjax's own arrays."""
     with (
-        fresh_numpy_copies(),
         jax.transfer_guard("allow"),
         jax.threefry_partitionable(True),
         nullcontext() if is_under_transformation() else jax.set_mesh(None),
@@ -64,10 +68,11 @@ def fresh_numpy_copies() -> Iterator[None]:
 
 def _forget_numpy_copies() -> None:
     """JAX's table of copies has no `clear`. An entry goes when its weak reference calls back."""
-    for reference in gc.get_referents(*_tables_of_numpy_copies()):
-        is_of_array = isinstance(reference, weakref.ref) and isinstance(reference(), np.ndarray)
-        if is_of_array and reference.__callback__ is not None:
-            reference.__callback__(reference)
+    with NUMPY_COPIES_LOCK:
+        for reference in gc.get_referents(*_tables_of_numpy_copies()):
+            is_of_array = isinstance(reference, weakref.ref) and isinstance(reference(), np.ndarray)
+            if is_of_array and reference.__callback__ is not None:
+                reference.__callback__(reference)
 
 
 @functools.cache

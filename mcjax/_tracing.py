@@ -8,6 +8,7 @@ new context.
 """
 
 import functools
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
@@ -20,44 +21,47 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
-from mcjax._jax import PyTree, fresh_numpy_copies
+from mcjax._jax import NUMPY_COPIES_LOCK, PyTree, fresh_numpy_copies
 
 Trace = tuple[core.ClosedJaxpr, PyTree]  # a jaxpr, and the shapes of its result
 
-_LIBRARIES = sys.stdlib_module_names.union(
-    ["equinox", "jax", "jaxlib", "mcjax", "ml_dtypes", "numpy", "opt_einsum", "optax", "scipy"]
-)
+_LIBRARIES = {"equinox", "jax", "jaxlib", "mcjax", "ml_dtypes", "numpy", "opt_einsum", "optax"}
+_PYTHON_FOLDER = os.path.dirname(os.__file__)
 
 _cache_context = jax.make_user_context(default_value=None)
 
 
-def trace(function: Callable[..., PyTree], *arguments: PyTree) -> Trace:
-    """The function's jaxpr and the shapes of its result, from no cached trace of users' code."""
-    trace_in = functools.partial(_trace_in, function, arguments)
-    traced, kind = _with_caches(trace_in)
+def afresh(make_trace: Callable[[], Trace]) -> Trace:
+    """What a function that calls `trace` returns when it gets no cached trace of users' code."""
+    first, kind = _with_caches(make_trace)
     if kind is None or kind.may_be_stale is False:
-        return traced
+        return first
     if kind.may_be_stale or sys.getprofile() is not None:  # the test would end a profiler
-        return trace_in(object())
+        return _in_context(object(), make_trace)
 
     with _users_calls() as all_calls:
-        fresh = trace_in(object())
+        fresh = _in_context(object(), make_trace)
     with _users_calls() as uncached_calls:
-        warm, warm_kind = _with_caches(trace_in)
+        second, warm_kind = _with_caches(make_trace)
     if warm_kind is not None:
-        cached_arrays = _numpy_arrays(traced) & _numpy_arrays(warm) - _numpy_arrays(fresh)
-        warm_kind.may_be_stale = uncached_calls != all_calls or bool(cached_arrays)
+        has_cached_arrays = not _numpy_copies(first).isdisjoint(_numpy_copies(second))
+        warm_kind.may_be_stale = uncached_calls != all_calls or has_cached_arrays
     return fresh
+
+
+def trace(function: Callable[..., PyTree], *arguments: PyTree) -> Trace:
+    """The function's jaxpr and the shapes of its result. It belongs inside `afresh`."""
+    return jax.make_jaxpr(lambda *given: function(*given), return_shape=True)(*arguments)
 
 
 def check(function: Callable[[], None]) -> None:
     """Trace a function only for the errors that it raises."""
-    _with_caches(functools.partial(_trace_in, function, ()))
+    _with_caches(functools.partial(trace, function))
 
 
 def call(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
     """`function(*arguments)`, from no cached trace of users' code."""
-    return replay(*trace(function, *arguments), *arguments)
+    return replay(*afresh(functools.partial(trace, function, *arguments)), *arguments)
 
 
 def replay(jaxpr: core.ClosedJaxpr, shapes: PyTree, *arguments: PyTree) -> PyTree:
@@ -90,22 +94,22 @@ class _SharedContext:
         return isinstance(other, _SharedContext)
 
 
-def _trace_in(function: Callable[..., PyTree], arguments: tuple, context: Hashable) -> Trace:
-    with fresh_numpy_copies(), _cache_context(context):
-        return jax.make_jaxpr(lambda *given: function(*given), return_shape=True)(*arguments)
+def _in_context(context: Hashable, make_trace: Callable[[], Trace]) -> Trace:
+    with NUMPY_COPIES_LOCK, fresh_numpy_copies(), _cache_context(context):
+        return make_trace()
 
 
-def _with_caches(trace_in: Callable[[Hashable], Trace]) -> tuple[Trace, _Kind | None]:
+def _with_caches(make_trace: Callable[[], Trace]) -> tuple[Trace, _Kind | None]:
     """A trace that may be stale, and its kind.
 
     A stale shape can make it fail. It is then made again without the caches, and has no kind.
     """
     context = _SharedContext()
     with suppress(Exception):
-        jaxpr, shapes = trace_in(context)
+        jaxpr, shapes = _in_context(context, make_trace)
         sources = hash(tuple(map(_source, _equations(jaxpr.jaxpr))))
         return (jaxpr, shapes), _kind(sources, context.look_ups)
-    return trace_in(object()), None
+    return _in_context(object(), make_trace), None
 
 
 @functools.lru_cache(4096)
@@ -127,7 +131,7 @@ def _equations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:
             yield from _equations(inner)
 
 
-def _numpy_arrays(traced: Trace) -> set[int]:
+def _numpy_copies(traced: Trace) -> set[int]:
     """The ids of the copies of NumPy arrays that a trace holds."""
     jaxpr, _ = traced
     parameters = (value for e in _equations(jaxpr.jaxpr) for value in e.params.values())
@@ -141,7 +145,8 @@ def _users_calls() -> Iterator[Counter[CodeType]]:
     calls: Counter[CodeType] = Counter()
 
     def count(frame: FrameType, event: str, _: object) -> None:
-        if event == "call" and _is_users(frame.f_globals.get("__name__")):
+        names = frame.f_globals
+        if event == "call" and _is_users(names.get("__name__"), names.get("__file__")):
             calls[frame.f_code] += 1
 
     sys.setprofile(count)
@@ -152,6 +157,8 @@ def _users_calls() -> Iterator[Counter[CodeType]]:
 
 
 @functools.cache
-def _is_users(module: str | None) -> bool:
+def _is_users(module: str | None, file: str | None) -> bool:
     package = str(module).partition(".")[0]
+    if package in sys.stdlib_module_names:  # a user's statistics.py may shadow Python's
+        return file is not None and not file.startswith(_PYTHON_FOLDER)
     return package not in _LIBRARIES and not package.startswith("namedtuple_")

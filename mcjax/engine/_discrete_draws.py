@@ -36,6 +36,13 @@ _REMEDY = (
 )
 
 
+class StateLeaves(NamedTuple):
+    """The leaves of the carry that hold the process's state, and those that hold its sample."""
+
+    every: tuple[Var, ...]
+    sample: tuple[Var, ...]
+
+
 class _Part(NamedTuple):
     """Some entries of an array of random numbers."""
 
@@ -69,6 +76,7 @@ class _Dependence:
 
 
 _NOTHING = _Dependence()
+_IS_NAN = _Dependence()  # told from the last by its identity
 _RANDOM_BITS = _Dependence(draws=frozenset([_BITS]))
 
 
@@ -95,14 +103,13 @@ def refuse_alias_tables(are_differentiated: Sequence[bool]) -> None:
 
 
 def refuse(
-    program: Program, arguments: Sequence[bool], resumed: Sequence[bool], state: int
+    program: Program, arguments: Sequence[bool], resumed: Sequence[bool], state: StateLeaves
 ) -> None:
     """Raise if a differentiated number reaches a discrete draw.
 
     Args:
         arguments: Whether each argument of the program is differentiated.
         resumed: Likewise for the leaves of a state to resume from; empty if there is none.
-        state: How many of the carry's leaves, which come first, are the process's own.
     """
     jumps = _open_jumps(program, arguments, resumed, state)
     if not jumps:
@@ -122,30 +129,31 @@ def _is_differentiated(tangent: object) -> bool:
 
 
 def _open_jumps(
-    program: Program, arguments: Sequence[bool], resumed: Sequence[bool], state: int
+    program: Program, arguments: Sequence[bool], resumed: Sequence[bool], state: StateLeaves
 ) -> frozenset[_Jump]:
     shared = _without_draws(_block(program.prepare, {}, map(_Dependence, arguments)))
     data, first = program.data_and_carry(_block(program.begin, {}, [*shared, _NOTHING]))
     for place, is_differentiated in enumerate(resumed):
         first[place] |= _Dependence(is_differentiated)
 
+    def at_next_step(var: Var, value: _Dependence) -> _Dependence:
+        """A leaf of the carry is a random number of its own, unless it is an iterate."""
+        if _BITS in value.draws:
+            return _RANDOM_BITS
+        is_iterate = value.is_differentiated and var not in state.sample
+        draws = [var] if value.draws and not is_iterate else []
+        return _Dependence(value.is_differentiated, frozenset(draws))
+
     def step(carry: list[_Dependence]) -> list[_Dependence]:
-        inputs = [*shared, *data, _NOTHING, *map(_at_next_step, program.carry, carry)]
+        inputs = [*shared, *data, _NOTHING, *map(at_next_step, program.carry, carry)]
         return _block(program.step, {}, inputs)
 
     # Only once the iterates are known can the other leaves be taken for random numbers.
     iterates = _fixed_point(lambda carry: _without_draws(step(carry)), _without_draws(first))
     last = _fixed_point(step, _pairwise(first, iterates))
     observed = _block(program.observe, {}, [*shared, *data, *(_NOTHING for _ in last)])
-    return _union([*last[:state], *observed]).jumps
-
-
-def _at_next_step(var: Var, value: _Dependence) -> _Dependence:
-    """A leaf of the carry is a random number of its own, unless it is an iterate."""
-    if _BITS in value.draws:
-        return _RANDOM_BITS
-    is_draw = value.draws and not value.is_differentiated
-    return _Dependence(value.is_differentiated, frozenset([var] if is_draw else []))
+    kept = (value for var, value in zip(program.carry, last) if var in state.every)
+    return _union([*kept, *observed]).jumps
 
 
 def _without_draws(values: Iterable[_Dependence]) -> list[_Dependence]:
@@ -173,6 +181,10 @@ def _equation(
         case "cond":
             branches = zip(*(branch([]) for branch in blocks))
             return [_selected(operands[0], cases) for cases in branches]
+        case "ne" if equation.inputs[0] == equation.inputs[1]:
+            return [_IS_NAN]
+        case "select_n" if operands[0] is _IS_NAN:  # passing a NaN on closes no jump
+            return [_combined([operands[1], replace(operands[2], draws=frozenset())])]
         case "select_n":
             return [_selected(operands[0], operands[1:])]
         case "while":
@@ -198,18 +210,25 @@ def _output(equation: Equation, place: int, operands: list[_Dependence]) -> _Dep
     value = _combined(
         [replace(o, draws=frozenset()) if i in indices else o for i, o in enumerate(operands)]
     )
-    if _is_discrete(equation, var):
+    if _is_discrete(equation, var) and name not in _PARTS:
         is_jump = value.is_differentiated and not _is_guard(equation)
         is_bare = any(operand.draws and not operand.is_differentiated for operand in operands)
         new = {_Jump(equation, draw, is_bare and name in _ORDERINGS) for draw in value.draws}
         return _Dependence(value.is_differentiated, jumps=value.jumps.union(new if is_jump else ()))
     if _BITS in value.draws and _is_float(var):
         return replace(value, draws=value.draws - {_BITS} | {var})
-    if name in _PARTS and _is_float(var) and not value.is_differentiated:
-        where = equation.frozen_params, place
-        parts = (draw if isinstance(draw, _Part) else _Part(draw, where) for draw in value.draws)
-        return replace(value, draws=frozenset(parts))
-    return value
+    return _part(value, (equation.frozen_params, place)) if name in _PARTS else value
+
+
+def _part(value: _Dependence, place: Hashable) -> _Dependence:
+    """The entries of a bare draw are separate random numbers, and so are the jumps at them."""
+
+    def part(draw: Hashable) -> Hashable:
+        return _Part(draw, place) if isinstance(draw, Var) else draw
+
+    draws = value.draws if value.is_differentiated else frozenset(map(part, value.draws))
+    jumps = frozenset(jump._replace(draw=part(jump.draw)) for jump in value.jumps)
+    return replace(value, draws=draws, jumps=jumps)
 
 
 def _combined(operands: Sequence[_Dependence]) -> _Dependence:
@@ -244,11 +263,10 @@ def _is_discrete(equation: Equation, output: Var) -> bool:
 
 
 def _is_guard(equation: Equation) -> bool:
-    """Whether it tests for what has probability zero, such as a NaN or an exact 0."""
+    """Whether it tests for what has probability zero, such as an infinity or an exact 0."""
     if equation.name not in ("eq", "ne"):
         return equation.name == "is_finite"
-    left, right = equation.inputs
-    return left == right or isinstance(left, Constant) or isinstance(right, Constant)
+    return any(isinstance(atom, Constant) for atom in equation.inputs)
 
 
 def _index_operands(equation: Equation) -> range:

@@ -68,16 +68,8 @@ class Staged:
 def stage(process: Process, key: jax.Array, envelopes: Envelopes) -> Staged:
     """Trace afresh: a function's identity says nothing of the values that it closes over."""
     origin = _keys.origin(key)
-    origin_type = jax.ShapeDtypeStruct((2,), jnp.uint32)
-    number = _scalar(jnp.uint32)
     with tracing("The process or an envelope"), jax.default_matmul_precision("highest"):
-        begun = _tracing.trace(functools.partial(_begin, process), origin_type, number)
-        _, (_, state) = begun
-        peaks = dict.fromkeys(envelopes, _scalar(float))
-        carry = Carry(jax.tree.leaves(state), _scalar(bool), peaks)
-        whole = functools.partial(_whole, process, envelopes, begun)
-        jaxpr, shapes = _tracing.trace(whole, origin_type, number, number, _scalar(int), carry)
-    _, _, observation = shapes
+        jaxpr, (state, layout) = _tracing.afresh(functools.partial(_trace, process, envelopes))
     is_under_jit = _checks.is_traced(jax.lax.iota(jnp.int32, 1))
     probabilities = [
         law.probabilities for law in laws(process) if _checks.is_traced(law.probabilities)
@@ -93,7 +85,7 @@ def stage(process: Process, key: jax.Array, envelopes: Envelopes) -> Staged:
         program=_overflow.widened(program),
         as_written=program,
         arguments=arguments,
-        layout=Layout(jax.tree.structure(carry), jax.tree.structure(observation)),
+        layout=layout,
         state=state,
         differentiable=differentiable,
         probabilities=probabilities,
@@ -104,6 +96,19 @@ def laws(process: Process) -> list[Law]:
     """The distributions that a process draws from by alias tables."""
     nodes = jax.tree.leaves(process, is_leaf=lambda node: isinstance(node, Law))
     return [node for node in nodes if isinstance(node, Law)]
+
+
+def _trace(process: Process, envelopes: Envelopes) -> tuple[ClosedJaxpr, tuple[PyTree, Layout]]:
+    """The jaxpr of `_whole`, with the shapes of a run's state and the layout of the outputs."""
+    origin = jax.ShapeDtypeStruct((2,), jnp.uint32)
+    number = _scalar(jnp.uint32)
+    begun = _tracing.trace(functools.partial(_begin, process), origin, number)
+    _, (_, state) = begun
+    peaks = dict.fromkeys(envelopes, _scalar(float))
+    carry = Carry(jax.tree.leaves(state), _scalar(bool), peaks)
+    whole = functools.partial(_whole, process, envelopes, begun)
+    jaxpr, (_, _, observation) = _tracing.trace(whole, origin, number, number, _scalar(int), carry)
+    return jaxpr, (state, Layout(jax.tree.structure(carry), jax.tree.structure(observation)))
 
 
 def _scalar(dtype: DTypeLike) -> jax.ShapeDtypeStruct:

@@ -16,8 +16,10 @@ from mcjax import backends
 from mcjax._errors import InputError
 from mcjax._jax import PyTree
 from mcjax.backends import Array, Arrays, Batched, Functions
-from mcjax.compiler import Block
+from mcjax.compiler import Block, Program
 from mcjax.engine import _discrete_draws
+from mcjax.engine._descent import State
+from mcjax.engine._discrete_draws import StateLeaves
 from mcjax.engine._runs import Checkpoint, History, Layout, Observation, Runs, Stepper
 from mcjax.engine._staging import Staged
 
@@ -39,6 +41,7 @@ def run(
         staged.program.prepare,
         backends.batched(program, backends.on_cpu()) if may_differentiate else None,
         staged.layout,
+        _state_leaves(staged, program),
         numbers,
         edges,
     )
@@ -66,6 +69,7 @@ class _Call:
     prepare: Block
     differentiable: Batched | None
     layout: Layout
+    state: StateLeaves
     numbers: range
     edges: tuple[int, ...]
 
@@ -134,13 +138,12 @@ class _Call:
         _discrete_draws.refuse_alias_tables(differentiated.probabilities)
         if self.differentiable is None:
             return
-        program = self.differentiable.program
         checkpoint = differentiated.checkpoint
         _discrete_draws.refuse(
-            program,
+            self.differentiable.program,
             differentiated.differentiable_arguments,
             resumed=[] if checkpoint is None else checkpoint.state,
-            state=len(self.layout.carry.unflatten(program.carry).state),
+            state=self.state,
         )
 
     def _start(self, stepper: Stepper, checkpoint: Checkpoint | None) -> Runs:
@@ -154,6 +157,13 @@ def _jitted(call: _Call) -> Callable[[_Inputs], History]:
     function.defjvp(call.derivative, symbolic_zeros=True)
     checked = _discrete_draws.checked_identity(call.check_derivative)
     return jax.jit(lambda inputs: function(checked(inputs)))
+
+
+def _state_leaves(staged: Staged, program: Program) -> StateLeaves:
+    leaves = staged.layout.carry.unflatten(program.carry).state
+    state = jax.tree.structure(staged.state).unflatten(leaves)
+    sample = jax.tree.leaves(state.z) if isinstance(state, State) else []
+    return StateLeaves(tuple(leaves), tuple(sample))
 
 
 def _segments(edges: tuple[int, ...], length: int) -> _Segment:

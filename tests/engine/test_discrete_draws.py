@@ -67,6 +67,7 @@ DISCRETE = {
     "bernoulli": lambda p, x, key: random.bernoulli(key, p),
     "uniform < p": lambda p, x, key: jnp.where(random.uniform(key) < p, 1.0, -1.0),
     "difference": lambda p, x, key: jnp.sign(random.uniform(key) - p),
+    "heaviside": lambda p, x, key: jnp.heaviside(p - random.uniform(key), 0.5),
     "categorical": lambda p, x, key: random.categorical(key, jnp.array([p, 1.0])),
     "choice": lambda p, x, key: random.choice(key, jnp.array([1.0, 2.0]), p=jnp.array([p, 1 - p])),
     "without replacement": lambda p, x, key: random.choice(
@@ -117,6 +118,7 @@ CONTINUOUS = {
     "normal": of_noise(lambda p, n: p * n),
     "clipped noise": of_noise(lambda p, n: jnp.where(abs(n) > p, p * jnp.sign(n), n)),
     "masks": of_noise(lambda p, n: (n > p) * p + (n <= p) * n),
+    "one entry": of_noise(lambda p, n: jnp.where((n > p)[0], p, n[0])),
     "clip": of_noisy(lambda p, g: jnp.clip(g, -p, p)),
     "clipped norm": of_noisy(lambda p, g: g * jnp.where(g @ g > p**2, p / jnp.sqrt(g @ g), 1)),
     "in a branch": of_noisy(lambda p, g: lax.cond(g[0] > 0, lambda: g * g[0], lambda: 0 * g)),
@@ -173,11 +175,13 @@ def test_methods_and_envelope_peaks_pass_under_noise(method):
 
 
 class Gaussian(mcjax.Chain):
+    mean: float = 0.0
+
     def init(self, key):
         return random.normal(key, (2,))
 
     def step(self, key, z):
-        return 0.5 * z + random.normal(key, (2,))
+        return 0.5 * z + self.mean + random.normal(key, (2,))
 
 
 def test_a_kink_in_the_loss_is_no_draw():
@@ -189,6 +193,18 @@ def test_a_kink_in_the_loss_is_no_draw():
         return last_gaps(problem, mcjax.sgd(a)).mean()
 
     plan_derivative(mean_gap)
+
+
+def test_a_continuous_sample_is_refused_only_if_it_is_made_discrete():
+    def mean_gap(view, mean):
+        def loss(x, z):
+            return (x - view(z[0])) ** 2
+
+        return last_gaps(mcjax.Problem(Gaussian(mean), x0=1.0, loss=loss, gap=abs), harmonic())[0]
+
+    plan_derivative(lambda mean: mean_gap(jnp.tanh, mean))
+    with pytest.raises(mcjax.InputError, match=REFUSED):
+        plan_derivative(lambda mean: mean_gap(jnp.sign, mean))
 
 
 class Feedback(mcjax.ControlledChain):

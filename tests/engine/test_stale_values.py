@@ -159,3 +159,12 @@ def test_a_warm_call_traces_a_plain_function_once():
         calls.clear()
         first_gap(problem)
     assert len(calls) == 1
+
+
+def test_an_array_that_the_start_and_the_step_read_is_one_argument():
+    table = np.arange(5.0)
+    problem = sign_problem(
+        x0=lambda key: jax.random.normal(key) * table, loss=lambda x, z: x @ table, gap=jnp.sum
+    )
+    arguments = mcjax.engine.Simulation(problem, harmonic(), KEY, None).staged.arguments
+    assert [argument.shape for argument in arguments].count((5,)) == 1

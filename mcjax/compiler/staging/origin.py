@@ -1,5 +1,6 @@
 """Where in the source an equation comes from."""
 
+import contextlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,8 @@ class Origin:
     def line(self) -> str:
         """The innermost line outside mcjax and its libraries, as "file:number", or nothing."""
         for frame in [] if self.traceback is None else self.traceback.frames:
-            if not frame.file_name.startswith((JAX_FOLDER, OWN_FOLDER, *_LIBRARIES)):
+            if not frame.file_name.startswith(
+                (JAX_FOLDER, OWN_FOLDER, *_LIBRARIES, contextlib.__file__)
+            ):
                 return f"{frame.file_name}:{frame.line_num}"
         return ""
