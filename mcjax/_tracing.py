@@ -3,8 +3,7 @@
 JAX caches the trace of a function that it is handed, by `jit`, `cond`, `jnp.piecewise` and many
 others, and with it the globals that the function read then. A new cache context makes JAX run
 every function again, but its own too, which triples the time of a trace. So each kind of trace is
-tested once for whether a cache hides users' code or arrays. Only those that fail get a
-new context.
+tested once for whether a cache hides users' code or arrays, and gets a new context if one does.
 """
 
 import functools

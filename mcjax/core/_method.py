@@ -62,7 +62,7 @@ class Method(eqx.Module):
 
         Args:
             key: The method's own randomness for this step. It shares no draw with the problem.
-            k: The step, as an integer counted from 0.
+            k: The step, as an integer counted from 0. Products such as k * k get 64 bits.
             state: The state after k steps.
             oracle: The problem at the sample Z_k.
 

@@ -56,7 +56,7 @@ class Process(eqx.Module):
 
         Args:
             key: The run's randomness for this step.
-            k: The step, as an integer counted from 0.
+            k: The step, as an integer counted from 0. Products such as k * k get 64 bits.
             state: The state after k steps.
             *data: What `data` drew, unless that is None.
 

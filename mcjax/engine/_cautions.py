@@ -42,7 +42,7 @@ def _checked(program: Program, digest: bytes) -> _Checked:
 def cautions(
     process: Process, staged: Staged, steps: int, restage: Callable[[], Staged]
 ) -> list[str]:
-    """The warnings for a call. `restage` traces it once more."""
+    """The warnings for a call, unless it must be refused. `restage` traces it once more."""
     program = staged.program
     checked = _checked(program, _digest(staged))
     found = []
@@ -106,17 +106,17 @@ def _impurity(staged: Staged, restage: Callable[[], Staged]) -> list[str]:
 
     before = generators()
     again = restage()
-    mend = (
+    remedy = (
         "JAX traces a function once, so every run and step would get the same draw. Draw from "
         "the key, as in grad=lambda x, z, key: x + jax.random.normal(key), or make fixed numbers "
         "outside the function."
     )
     if _digest(again) != _digest(staged) or _constants(again) != _constants(staged):
         raise InputError(
-            f"A function gives other numbers each time it is called, as np.random does. {mend}"
+            f"A function gives other numbers each time it is called, as np.random does. {remedy}"
         )
     if generators() != before:
-        return [f"A function draws from np.random or from Python's random. {mend}"]
+        return [f"A function draws from np.random or from Python's random. {remedy}"]
     return []
 
 

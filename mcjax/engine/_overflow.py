@@ -6,6 +6,7 @@ finds the equations that can do so, and they are given 64 bits. What still does 
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -161,27 +162,38 @@ def _conversion_to(dtype: np.dtype) -> Equation:
 
 def _ranges(program: Program, edges: np.ndarray) -> _Ranges:
     """The bounds that are known of the step's integers, in the stretches between the edges."""
-    equations = [
-        equation
-        for equation in (*program.step.walk(), *program.observe.walk())
-        if _is_followed(equation)
-    ]
+    equations = [*_followed(program.step), *_followed(program.observe)]
     made_by: dict[Atom, Equation] = {equation.outputs[0]: equation for equation in equations}
     _, first = program.data_and_carry(program.begin.outputs)
-    sums = [
-        (var, start.value.item(), terms)
-        for var, start, new in zip(program.carry, _constants(program, first), program.step.outputs)
-        if start is not None and (terms := _added_terms(var, new, made_by))
-    ]
+    leaves = zip(program.carry, _constants(program, first), program.step.outputs)
+    counters = [(var, start.value.item(), new) for var, start, new in leaves if start is not None]
     ranges: _Ranges = {program.k: _Range(edges[:-1], edges[1:] - 1, follows_k=True)}
-    for _ in range(_PASSES if sums else 1):
+    for _ in range(_PASSES if counters else 1):
         for equation in equations:
             if (bounds := _range(equation, ranges)) is not None:
                 ranges[equation.outputs[0]] = bounds
-        for var, start, terms in sums:
-            if all(known := [_known(term, ranges) for term in terms]):
-                ranges[var] = _running_sum(start, known, np.diff(edges))
+        for var, start, new in counters:
+            terms = [_known(term, ranges) for term in _added_terms(var, new, made_by) or ()]
+            if terms and all(terms):
+                ranges[var] = _running_sum(start, terms, np.diff(edges))
+            elif (kept := ranges.get(new)) is not None and kept.follows_k:
+                low, high = min(start, np.min(kept.low)), max(start, np.max(kept.high))
+                ranges[var] = _Range(low, high, follows_k=True)
     return ranges
+
+
+def _followed(block: Block) -> Iterator[Equation]:
+    """The equations that have a rule. Each output of a `cond` counts as a selection."""
+    for equation in block.equations:
+        for inner in equation.blocks:
+            yield from _followed(inner)
+        if equation.name == "cond" and not equation.params:
+            for var, *cases in zip(equation.outputs, *(b.outputs for b in equation.blocks)):
+                if _is_integer(var):
+                    inputs = (equation.inputs[0], *cases)
+                    yield replace(equation, name="select_n", inputs=inputs, outputs=(var,))
+        elif _is_followed(equation):
+            yield equation
 
 
 def _is_followed(equation: Equation) -> bool:
@@ -240,7 +252,10 @@ def _range(equation: Equation, ranges: _Ranges) -> _Range | None:
     follows_k = any(bounds.follows_k for bounds in operands[first:])
     if not all(known[first:]) and (not follows_k or equation.name in _ORDERINGS):
         return None
-    values = _RULES[equation.name](*operands, **equation.params)
+    params = equation.params
+    if equation.name.startswith("reduce_"):
+        params = {"count": math.prod(equation.inputs[0].shape[axis] for axis in params["axes"])}
+    values = _RULES[equation.name](*operands, **params)
     low, high = functools.reduce(np.minimum, values), functools.reduce(np.maximum, values)
     return _Range(np.clip(low, -_HUGE, _HUGE), np.clip(high, -_HUGE, _HUGE), follows_k)
 
@@ -293,6 +308,11 @@ def _power(base: _Range, *, y: int) -> list[Any]:
         return [np.power(end, float(y)) for end in (*_ends(base), nearest_to_zero)]
 
 
+def _product(factors: _Range, *, count: int) -> list[Any]:
+    powers = _power(factors, y=count)
+    return [*powers, *(np.where(factors.low < 0, -power, power) for power in powers)]
+
+
 def _size(operand: _Range) -> list[Any]:
     return [abs(end) for end in (*_ends(operand), np.clip(0, operand.low, operand.high))]
 
@@ -314,7 +334,7 @@ def _bitwise(*operands: _Range) -> list[Any]:
 
 
 _RULES: dict[str, Callable[..., list[Any]]] = {
-    **dict.fromkeys(_COPIES, _ends),
+    **dict.fromkeys([*_COPIES, "concatenate", "stack", "slice", "reduce_max", "reduce_min"], _ends),
     **{name: _at_corners(getattr(operator, name)) for name in _ORDERINGS},
     "select_n": _selection,
     **dict.fromkeys(["and", "or", "xor"], _bitwise),
@@ -330,6 +350,9 @@ _RULES: dict[str, Callable[..., list[Any]]] = {
     "shift_right_arithmetic": _at_corners(lambda value, by: value // 2.0 ** np.clip(by, 0, 100)),
     "integer_pow": _power,
     "square": functools.partial(_power, y=2),
+    "iota": lambda *, shape, dimension, **_: [0.0, max(shape[dimension] - 1.0, 0.0)],
+    "reduce_sum": lambda terms, *, count: [count * end for end in _ends(terms)],
+    "reduce_prod": _product,
     "abs": _size,
     "div": _quotient,
     "rem": _remainder,

@@ -1,7 +1,7 @@
 """Tracing a Process to a program, with the engine's keys, envelopes and failure flag around it."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -50,7 +50,7 @@ class Staged:
     layout: Layout
     state: PyTree
     differentiable: Closure | None
-    probabilities: list[Array]
+    probabilities: Sequence[Array]
 
     @property
     def is_traced(self) -> bool:

@@ -25,6 +25,8 @@ FORMULAS = {
     "capped": lambda k, xp: 1.0 * xp.minimum(k**2, 2_000_000_000),
     "cancelling": lambda k, xp: 1.0 * ((k + 1) ** 2 - k**2),
     "vector": lambda k, xp: (1.0 * (k * k * xp.arange(3))).sum(),
+    "factors": lambda k, xp: 1.0 * xp.prod(k + xp.arange(1, 3)) + xp.array([k, -k]).prod() / 2,
+    "terms": lambda k, xp: 1.0 * xp.sum(xp.array([k, k + 1]) ** 2),
     "negative": lambda k, xp: -k * k * 1.0,
     "doubling": lambda k, xp: 1.0 * 2 ** (k // 2000) + (1 << k // 2000),
 }
@@ -57,13 +59,18 @@ def test_formulas_in_k_are_right_in_float32(backend):
     def in_a_loop(k):
         return lax.fori_loop(0, 2, lambda i, total: total + k * (k * i), 0.0)
 
-    def move(k, _):
-        values = {name: formula(k, jnp) for name, formula in FORMULAS.items()}
-        through_float = 1.0 * k.astype(float).astype(int) ** 2
-        return values | {"branch": in_a_branch(k), "loop": in_a_loop(k), "float": through_float}
+    def move(k, state):
+        return {name: formula(k, jnp) for name, formula in FORMULAS.items()} | {
+            "branch": in_a_branch(k),
+            "after a branch": 1.0 * lax.cond(k > 5, lambda: k + 0, lambda: 0 * k) ** 2,
+            "loop": in_a_loop(k),
+            "float": 1.0 * k.astype(float).astype(int) ** 2,
+            "kept": 1.0 * state["next k"] ** 2,
+            "next k": k + 1,
+        }
 
-    squares = ["branch", "loop", "float"]
-    process = Recursion(dict.fromkeys([*FORMULAS, *squares], 0.0), move)
+    squares = ["branch", "after a branch", "loop", "float", "kept"]
+    process = Recursion(dict.fromkeys([*FORMULAS, *squares], 0.0) | {"next k": 0}, move)
     record = [10, 46_340, 46_342, 65_537, 100_000]
     with jax.enable_x64(False):
         result = mcjax.simulate(
