@@ -16,7 +16,7 @@ from mcjax._host import is_key, to_host
 from mcjax.chains import FiniteChain, Transitions
 from mcjax.compiler import Block, Equation, Program, Var
 from mcjax.core import Process
-from mcjax.engine import _indexing
+from mcjax.engine import _indexing, _overflow
 from mcjax.engine._descent import Descent
 from mcjax.engine._staging import Staged
 from mcjax.problems import ReadyProblem
@@ -42,7 +42,7 @@ def _checked(program: Program, digest: bytes) -> _Checked:
 def cautions(
     process: Process, staged: Staged, steps: int, restage: Callable[[], Staged]
 ) -> list[str]:
-    """The warnings for a call. `restage` traces it once more."""
+    """The warnings for a call, unless it must be refused. `restage` traces it once more."""
     program = staged.program
     checked = _checked(program, _digest(staged))
     found = []
@@ -54,6 +54,7 @@ def cautions(
         found += impurity
     states = _chain_states(process, staged)
     if steps not in checked.stray_indices:
+        _overflow.refuse(program, steps)
         checked.stray_indices[steps] = _indexing.find_stray(
             program, staged.arguments, states, steps
         )
@@ -105,17 +106,17 @@ def _impurity(staged: Staged, restage: Callable[[], Staged]) -> list[str]:
 
     before = generators()
     again = restage()
-    mend = (
+    remedy = (
         "JAX traces a function once, so every run and step would get the same draw. Draw from "
         "the key, as in grad=lambda x, z, key: x + jax.random.normal(key), or make fixed numbers "
         "outside the function."
     )
     if _digest(again) != _digest(staged) or _constants(again) != _constants(staged):
         raise InputError(
-            f"A function gives other numbers each time it is called, as np.random does. {mend}"
+            f"A function gives other numbers each time it is called, as np.random does. {remedy}"
         )
     if generators() != before:
-        return [f"A function draws from np.random or from Python's random. {mend}"]
+        return [f"A function draws from np.random or from Python's random. {remedy}"]
     return []
 
 

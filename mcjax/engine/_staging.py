@@ -1,7 +1,7 @@
 """Tracing a Process to a program, with the engine's keys, envelopes and failure flag around it."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,8 +14,10 @@ from mcjax import _checks, _keys, _tracing
 from mcjax._errors import InputError
 from mcjax._jax import PyTree, as_float, outline, tracing
 from mcjax.backends import Array
+from mcjax.chains import Law
 from mcjax.compiler import Program, Var, cut, flatten
 from mcjax.core import Process
+from mcjax.engine import _overflow
 from mcjax.engine._runs import Carry, Layout, Observation
 
 Envelope = Callable[..., ArrayLike]  # a function of the step k, which arrives as a float
@@ -34,16 +36,21 @@ class Staged:
     """A traced process.
 
     Attributes:
+        program: What runs.
+        as_written: The same before its integers were widened, by which a simulation is known.
         state: The shapes of one run's state.
         differentiable: The same with its custom derivatives kept, if a JAX transformation
             surrounds the call, and otherwise None.
+        probabilities: Those of its finite chains that are traced. No equation reads them.
     """
 
     program: Program
+    as_written: Program
     arguments: list[Array]
     layout: Layout
     state: PyTree
     differentiable: Closure | None
+    probabilities: Sequence[Array]
 
     @property
     def is_traced(self) -> bool:
@@ -61,24 +68,47 @@ class Staged:
 def stage(process: Process, key: jax.Array, envelopes: Envelopes) -> Staged:
     """Trace afresh: a function's identity says nothing of the values that it closes over."""
     origin = _keys.origin(key)
-    origin_type = jax.ShapeDtypeStruct((2,), jnp.uint32)
-    number = _scalar(jnp.uint32)
     with tracing("The process or an envelope"), jax.default_matmul_precision("highest"):
-        begun = _tracing.trace(functools.partial(_begin, process), origin_type, number)
-        _, (_, state) = begun
-        peaks = dict.fromkeys(envelopes, _scalar(float))
-        carry = Carry(jax.tree.leaves(state), _scalar(bool), peaks)
-        whole = functools.partial(_whole, process, envelopes, begun)
-        jaxpr, shapes = _tracing.trace(whole, origin_type, number, number, _scalar(int), carry)
-    _, _, observation = shapes
+        jaxpr, (state, layout) = _tracing.afresh(functools.partial(_trace, process, envelopes))
     is_under_jit = _checks.is_traced(jax.lax.iota(jnp.int32, 1))
-    is_traced = is_under_jit or any(map(_checks.is_traced, [origin, *jaxpr.consts]))
+    probabilities = [
+        law.probabilities for law in laws(process) if _checks.is_traced(law.probabilities)
+    ]
+    numbers = [origin, *jaxpr.consts, *probabilities]
+    is_traced = is_under_jit or any(map(_checks.is_traced, numbers))
+    program, arguments = _closure(jaxpr, origin, differentiable=False)
+    differentiable = None
+    if is_traced:
+        closure = _closure(jaxpr, origin, differentiable=True)
+        differentiable = closure._replace(program=_overflow.widened(closure.program))
     return Staged(
-        *_closure(jaxpr, origin, differentiable=False),
-        layout=Layout(jax.tree.structure(carry), jax.tree.structure(observation)),
+        program=_overflow.widened(program),
+        as_written=program,
+        arguments=arguments,
+        layout=layout,
         state=state,
-        differentiable=_closure(jaxpr, origin, differentiable=True) if is_traced else None,
+        differentiable=differentiable,
+        probabilities=probabilities,
     )
+
+
+def laws(process: Process) -> list[Law]:
+    """The distributions that a process draws from by alias tables."""
+    nodes = jax.tree.leaves(process, is_leaf=lambda node: isinstance(node, Law))
+    return [node for node in nodes if isinstance(node, Law)]
+
+
+def _trace(process: Process, envelopes: Envelopes) -> tuple[ClosedJaxpr, tuple[PyTree, Layout]]:
+    """The jaxpr of `_whole`, with the shapes of a run's state and the layout of the outputs."""
+    origin = jax.ShapeDtypeStruct((2,), jnp.uint32)
+    number = _scalar(jnp.uint32)
+    begun = _tracing.trace(functools.partial(_begin, process), origin, number)
+    _, (_, state) = begun
+    peaks = dict.fromkeys(envelopes, _scalar(float))
+    carry = Carry(jax.tree.leaves(state), _scalar(bool), peaks)
+    whole = functools.partial(_whole, process, envelopes, begun)
+    jaxpr, (_, _, observation) = _tracing.trace(whole, origin, number, number, _scalar(int), carry)
+    return jaxpr, (state, Layout(jax.tree.structure(carry), jax.tree.structure(observation)))
 
 
 def _scalar(dtype: DTypeLike) -> jax.ShapeDtypeStruct:

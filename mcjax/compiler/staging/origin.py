@@ -1,14 +1,17 @@
 """Where in the source an equation comes from."""
 
+import contextlib
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import equinox
+import jax
 import optax
 
-from mcjax._tracing import JAX_FOLDER, OWN_FOLDER
-
+JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
+OWN_FOLDER = str(Path(__file__).parents[2]) + os.sep
 _LIBRARIES = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (equinox, optax))
 
 
@@ -37,6 +40,8 @@ class Origin:
     def line(self) -> str:
         """The innermost line outside mcjax and its libraries, as "file:number", or nothing."""
         for frame in [] if self.traceback is None else self.traceback.frames:
-            if not frame.file_name.startswith((JAX_FOLDER, OWN_FOLDER, *_LIBRARIES)):
+            if not frame.file_name.startswith(
+                (JAX_FOLDER, OWN_FOLDER, *_LIBRARIES, contextlib.__file__)
+            ):
                 return f"{frame.file_name}:{frame.line_num}"
         return ""
