@@ -1,6 +1,7 @@
 """The studies of the figures on the PL paper."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Literal
@@ -11,7 +12,17 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from mcjax import Chain, Problem, Result, problems, schedules, sgd, stats
-from mcjax.studies import Curve, GapEvidence, Job, MeanGap, Plan, Report
+from mcjax.studies import (
+    Curve,
+    ExactMean,
+    GapEvidence,
+    Job,
+    MeanGap,
+    Plan,
+    Report,
+    recorders_for_means,
+    recursion_of,
+)
 from mcjax.studies.pl_paper import claims_about_the_gap
 from mcjax.theory import pl
 
@@ -37,8 +48,8 @@ def trial(
 ) -> Plan:
     """Test a theorem at the least k0 that it admits, and again with a wrong chain as its control.
 
-    The claim and its judge are those of `studies.convergence`, whose other envelopes and exact
-    mean would double the time at these horizons.
+    The claim and its judge are those of `studies.convergence`, whose other envelopes would
+    double the time at these horizons.
 
     The `wrong_chain` may be a function of the right one. For a bound on single runs,
     `idle_control` takes in its place a sampler whose batches are all empty. Every run then stays at
@@ -59,7 +70,10 @@ def trial(
 
     steps = round(steps_per_k0 * k0)
     watched = {name: claim.bound} if in_probability else {}
-    jobs = {"right": Job(problem, method, runs=runs, steps=steps, envelopes=watched)}
+    kept = {} if in_probability else recorders_for_means(problem, method, runs=runs, steps=steps)
+    jobs = {
+        "right": Job(problem, method, runs=runs, steps=steps, envelopes=watched, recorders=kept)
+    }
     if wrong_chain is not None:
         chain = wrong_chain if isinstance(wrong_chain, Chain) else wrong_chain(problem.chain)
         misled = Problem(chain, x0=problem.x0, grad=problem.grad, gap=problem.gap)
@@ -71,12 +85,16 @@ def trial(
         worst = problems.largest_gap(problem, method, k)
         recorded = dataclasses.replace(claim, bound=claim.bound(k), trivial=worst)
 
-        def verdict_on(result: Result) -> stats.Finding:
+        find = None if in_probability else recursion_of(problem)
+        exact = ExactMean.of(find, method, k, runs=runs, in_part=True)
+        ceiling = functools.partial(problems.largest_gap, problem, method)
+
+        def verdict_on(result: Result, exact: ExactMean | None = None) -> stats.Finding:
             mean = MeanGap.of(result, problem, method, trivial=math.inf)
-            return GapEvidence(result, mean, exact_mean=None).finding(name, recorded)
+            return GapEvidence(result, mean, exact, ceiling).finding(name, claim)
 
         findings = {
-            "theorem": verdict_on(right),
+            "theorem": verdict_on(right, exact),
             "a mu": stats.measured(a_mu, "Of the step size a / (k + k0)."),
             "k0": stats.measured(k0, "The least that the theorem admits."),
             "rate": _rate_in_the_bounds_clock(right, k0),

@@ -16,7 +16,13 @@ import pytest
 import mcjax
 
 TAKEN_FOR_GRANTED = {"jax", "jnp", "np", *dir(builtins)}
-OF_EVERY_STUDY = {"key", "backend", "threads", "progress"}  # their page explains them once
+OF_EVERY_STUDY = {
+    "key",
+    "backend",
+    "threads",
+    "progress",
+    "precision",
+}  # their page explains them once
 
 
 def section(docstring, title):

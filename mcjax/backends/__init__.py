@@ -2,7 +2,15 @@
 
 from mcjax.backends._choice import BackendName, Choice, choose
 from mcjax.backends._contract import Array, Arrays, Executable, Functions, Step
-from mcjax.backends._placement import cores, devices, free_bytes, on_cpu, on_cuda
+from mcjax.backends._placement import (
+    Precision,
+    cores,
+    devices,
+    free_bytes,
+    on_cpu,
+    on_cuda,
+    widest_precision,
+)
 from mcjax.backends.fused import Explanation, explain_program
 from mcjax.backends.scan import Batched, batched, evaluate, preparation
 
@@ -15,6 +23,7 @@ __all__ = [
     "Executable",
     "Explanation",
     "Functions",
+    "Precision",
     "Step",
     "batched",
     "choose",
@@ -26,4 +35,5 @@ __all__ = [
     "on_cpu",
     "on_cuda",
     "preparation",
+    "widest_precision",
 ]

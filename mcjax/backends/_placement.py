@@ -3,7 +3,7 @@
 import math
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -11,6 +11,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDev
 
 from mcjax import _checks
 from mcjax.compiler import Block, Program
+
+Precision = Literal["float32", "float64"]
 
 _CPU_BATCH_BYTES = 2**26
 _CPU_BATCH_RUNS = 2**14
@@ -52,6 +54,11 @@ def devices() -> list[Any]:
 
 def on_cpu() -> bool:
     return devices()[0].platform == "cpu"
+
+
+def widest_precision() -> Precision:
+    """That of the device: a TPU has no float64."""
+    return "float32" if devices()[0].platform == "tpu" else "float64"
 
 
 def on_cuda() -> bool:

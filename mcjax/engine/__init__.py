@@ -5,14 +5,15 @@ from mcjax.engine._belonging import EARLY_STEPS, Match, compare, confirm, early_
 from mcjax.engine._collecting import results_on_devices
 from mcjax.engine._descent import Descent, State
 from mcjax.engine._explain import explain
-from mcjax.engine._joins import end_to_end
+from mcjax.engine._joins import end_to_end, take_runs
 from mcjax.engine._outcomes import join, load, load_result, load_tail
 from mcjax.engine._provenance import versions
+from mcjax.engine._recorders import Envelope, Envelopes, MeanAtEveryStep, Recorder, Recorders
 from mcjax.engine._result import Result, window
+from mcjax.engine._rounding import Rounding, widened, with_rounding
 from mcjax.engine._runs import Runs, Stepper
-from mcjax.engine._simulate import simulate
+from mcjax.engine._simulate import engine_settings, run, simulate
 from mcjax.engine._simulation import Simulation
-from mcjax.engine._staging import Envelope, Envelopes
 from mcjax.engine._trees import has_renamed_keys
 from mcjax.engine.splitting import (
     ENSEMBLES,
@@ -35,7 +36,11 @@ __all__ = [
     "Envelope",
     "Envelopes",
     "Match",
+    "MeanAtEveryStep",
+    "Recorder",
+    "Recorders",
     "Result",
+    "Rounding",
     "Runs",
     "Score",
     "Simulation",
@@ -49,6 +54,7 @@ __all__ = [
     "deep_tail",
     "early_steps",
     "end_to_end",
+    "engine_settings",
     "explain",
     "has_renamed_keys",
     "join",
@@ -57,7 +63,11 @@ __all__ = [
     "load_tail",
     "pooled",
     "results_on_devices",
+    "run",
     "simulate",
+    "take_runs",
     "versions",
+    "widened",
     "window",
+    "with_rounding",
 ]

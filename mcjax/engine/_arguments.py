@@ -8,7 +8,7 @@ from mcjax import _checks, _keys, backends, methods
 from mcjax._errors import InputError
 from mcjax.core import Method, Problem, Process
 from mcjax.engine._descent import Descent
-from mcjax.engine._staging import Envelopes
+from mcjax.engine._recorders import Envelopes
 
 _MOST_THREADS = 4096
 _BYTES_PER_RECORDED_STEP = 200  # in Python's lists, whatever the number of runs

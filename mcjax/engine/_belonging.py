@@ -142,12 +142,12 @@ def _unless(differs: ArrayLike, result: Result, refusal: str) -> Result:
             return jnp.where(is_refused, jnp.inf, array)
         return array
 
-    quantities, peaks, final = jax.tree.map(
-        guarded, (result.quantities, result.peaks, result.final)
+    quantities, accumulators, final = jax.tree.map(
+        guarded, (result.quantities, result.accumulators, result.final)
     )
     failed = result.failed | is_refused
     return dataclasses.replace(
-        result, quantities=quantities, peaks=peaks, final=final, failed=failed
+        result, quantities=quantities, accumulators=accumulators, final=final, failed=failed
     )
 
 

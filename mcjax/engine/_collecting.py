@@ -13,8 +13,10 @@ import numpy as np
 from mcjax._host import from_host, to_host
 from mcjax.backends import Array
 from mcjax.compiler import Var
+from mcjax.engine._recorders import MeanAtEveryStep
 from mcjax.engine._runs import History, Observation
 from mcjax.engine._staging import Staged
+from mcjax.stats import Moments
 
 _stays_on_devices = ContextVar("stays_on_devices", default=False)
 
@@ -39,8 +41,8 @@ class Collector(Protocol):
 
     def add_last_state(self, rows: range, state: list[Array]) -> None: ...
 
-    def first_of(self, array: Array) -> Array:
-        """The first run's entry in an array of a batch, by the cheapest way."""
+    def fetched(self, observation: Observation) -> Observation:
+        """A batch's observation, moved to where it is collected."""
         ...
 
     def history(self) -> History: ...
@@ -49,6 +51,31 @@ class Collector(Protocol):
 def collector(staged: Staged, runs: int, columns: int) -> Collector:
     """What collects so many observations of so many runs, where the caller wants them."""
     return _OnDevices(runs) if _stays_on_devices.get() else _OnHost(staged, runs, columns)
+
+
+class Pool:
+    """Collects the moments at every step after `start`, from batches that come in any order.
+
+    Attributes:
+        stops: The steps at which a batch must be added, before its gaps are overwritten.
+    """
+
+    def __init__(self, recorder: MeanAtEveryStep, start: int, stop: int) -> None:
+        span = recorder.span
+        ends = [*range(start - start % span + span, stop, span), stop]
+        self.stops = dict(zip(ends, [start, *ends]))  # each with the stop before it
+        self._recorder = recorder
+        self._batches: dict[int, list[Moments]] = {}  # by their first row
+
+    def add(self, rows: range, stop: int, accumulators: Array) -> None:
+        if stop not in self.stops:
+            return
+        added = self._recorder.pooled(accumulators, len(rows), self.stops[stop], stop)
+        self._batches.setdefault(rows.start, []).append(added)
+
+    def moments(self) -> Moments:
+        batches = (Moments.in_order(self._batches[first]) for first in sorted(self._batches))
+        return functools.reduce(Moments.merge, batches)
 
 
 class _OnHost:
@@ -63,13 +90,13 @@ class _OnHost:
 
     def add_observation(self, rows: range, column: int, observation: Observation) -> None:
         for room, values in zip(jax.tree.leaves(self._observations), jax.tree.leaves(observation)):
-            room[rows.start : rows.stop, column] = np.asarray(values)[: len(rows)]
+            room[rows.start : rows.stop, column] = values[: len(rows)]
 
     def add_last_state(self, rows: range, state: list[Array]) -> None:
         self._last_states[rows.start] = [to_host(leaf)[: len(rows)] for leaf in state]
 
-    def first_of(self, array: Array) -> Array:
-        return np.asarray(array)[0]
+    def fetched(self, observation: Observation) -> Observation:
+        return jax.tree.map(np.asarray, observation)
 
     def history(self) -> History:
         batches = [self._last_states[first] for first in sorted(self._last_states)]
@@ -90,8 +117,8 @@ class _OnDevices:
     def add_last_state(self, rows: range, state: list[Array]) -> None:
         self._last_states[rows.start] = state
 
-    def first_of(self, array: Array) -> Array:
-        return array[0]
+    def fetched(self, observation: Observation) -> Observation:
+        return observation
 
     def history(self) -> History:
         return _joined(self._observations, self._last_states, self._runs)

@@ -6,8 +6,8 @@ from mcjax import _checks, _keys
 from mcjax._jax import own_settings
 from mcjax.backends import Explanation, explain_program
 from mcjax.core import Method, Problem, Process
+from mcjax.engine._recorders import Envelopes
 from mcjax.engine._simulation import Simulation
-from mcjax.engine._staging import Envelopes
 
 
 def explain(

@@ -1,11 +1,13 @@
 """Joining results along their runs."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from mcjax import _checks
 from mcjax._errors import InputError
@@ -14,6 +16,7 @@ from mcjax._jax import PyTree, namespace
 from mcjax.backends import Array
 from mcjax.engine import _belonging, _trees
 from mcjax.engine._result import Result
+from mcjax.stats import Moments
 
 _WHO = "The results to join"
 
@@ -35,7 +38,7 @@ def end_to_end(results: Sequence[Result], first_run: int = 0) -> Result:
     first = results[0]
 
     def arrays(result: Result) -> PyTree:
-        return result.final, result.quantities, result.failed, result.peaks
+        return result.final, result.quantities, result.failed, result.accumulators
 
     try:
         leaves = [_trees.leaves_like(arrays(first), arrays(result)) for result in results]
@@ -47,7 +50,7 @@ def end_to_end(results: Sequence[Result], first_run: int = 0) -> Result:
         "Join fewer runs, or take them as a batch with batch.summary = true.",
     )
     joined = [concatenate(pieces, first.run_axis) for pieces in zip(*leaves)]
-    final, quantities, failed, peaks = jax.tree.structure(arrays(first)).unflatten(joined)
+    final, quantities, failed, accumulators = jax.tree.structure(arrays(first)).unflatten(joined)
     return dataclasses.replace(
         first,
         runs=range(first_run, first_run + sum(len(result.runs) for result in results)),
@@ -55,8 +58,19 @@ def end_to_end(results: Sequence[Result], first_run: int = 0) -> Result:
         final=final,
         quantities=quantities,
         failed=failed,
-        peaks=peaks,
+        accumulators=accumulators,
+        moments={
+            name: functools.reduce(Moments.merge, (result.moments[name] for result in results))
+            for name in first.moments
+            if all(name in result.moments for result in results)
+        },
     )
+
+
+def take_runs(result: Result, rows: np.ndarray) -> Result:
+    """Some of the runs, numbered from 0. Moments speak of all the runs, and are left out."""
+    taken = jax.tree.map(lambda array: array[rows], dataclasses.replace(result, moments={}))
+    return dataclasses.replace(taken, runs=range(len(rows)))
 
 
 def concatenate(arrays: Sequence[Array], axis: int) -> Array:
@@ -69,4 +83,4 @@ def backends_of(results: Iterable[Result]) -> str:
 
 
 def _outline(result: Result) -> tuple[object, ...]:
-    return result.recorded, result.horizon, result.names, result.envelopes
+    return result.recorded, result.horizon, result.names, sorted(result.accumulators)

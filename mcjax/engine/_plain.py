@@ -1,17 +1,16 @@
 """A plain call: batches of runs on threads or devices."""
 
 import functools
-import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import jax
 import numpy as np
 from jax.sharding import Sharding
 
 from mcjax import backends
-from mcjax._errors import InputError
 from mcjax.backends import Array, Executable
-from mcjax.engine._collecting import collector
+from mcjax.engine._collecting import Pool, collector
+from mcjax.engine._recorders import MeanAtEveryStep
 from mcjax.engine._runs import Checkpoint, History, Observation, Runs
 from mcjax.engine._simulation import Simulation
 from mcjax.engine._workers import Workers, in_background
@@ -31,10 +30,19 @@ def run(
     stepper = simulation.stepper(executable)
     workers = Workers(executable.workers, len(numbers) * (edges[-1] - edges[0]), progress)
     collected = collector(simulation.staged, len(numbers), len(edges) - 1)
+    recorders = simulation.recorders
+    pools = {
+        name: Pool(recorder, edges[0], edges[-1])
+        for name, recorder in recorders.items()
+        if isinstance(recorder, MeanAtEveryStep)
+    }
+    stops = sorted({*edges[1:]}.union(*(pool.stops for pool in pools.values())))
+    columns = {edge: column for column, edge in enumerate(edges[1:])}
 
     def collect(rows: range, column: int, observation: Observation) -> None:
-        peaks = jax.tree.map(collected.first_of, observation.peaks)
-        _refuse_nan(peaks, *edges[column : column + 2])
+        observation = collected.fetched(observation)
+        for name, accumulators in observation.accumulators.items():
+            recorders[name].check(accumulators, *edges[column : column + 2])
         collected.add_observation(rows, column, observation)
 
     def run_batch(first: int) -> None:
@@ -44,17 +52,21 @@ def run(
         if checkpoint is not None:
             runs = jax.tree.map(lambda array: array[padded], checkpoint).restored(runs, edges[0])
         runs = _sharded_like_their_streams(runs)
-        no_peaks = runs.carry.peaks
+        empty = {name: each for name, each in runs.carry.accumulators.items() if name not in pools}
         with in_background(_most_waiting(simulation, executable)) as queue:
-            for column, (start, end) in enumerate(itertools.pairwise(edges)):
-                runs = runs._replace(carry=runs.carry._replace(peaks=no_peaks))
-                for stop in workers.stretches(start, end, len(rows)):
-                    runs = stepper.advance(runs, stop)
-                queue(functools.partial(collect, rows, column, stepper.observe(runs)))
+            for stop in stops:
+                for end in workers.stretches(int(runs.k), stop, len(rows)):
+                    runs = stepper.advance(runs, end)
+                for name, pool in pools.items():
+                    pool.add(rows, stop, runs.carry.accumulators[name])
+                if stop in columns:
+                    queue(functools.partial(collect, rows, columns[stop], stepper.observe(runs)))
+                    runs = runs.with_accumulators(empty)
             collected.add_last_state(rows, runs.carry.state)
 
     workers.run(run_batch, range(0, len(numbers), executable.width))
-    return collected.history()
+    moments = {name: pool.moments() for name, pool in pools.items()}
+    return collected.history()._replace(moments=moments)
 
 
 def _most_waiting(simulation: Simulation, executable: Executable) -> int:
@@ -85,13 +97,3 @@ def _sharded_like_their_streams(runs: Runs) -> Runs:
 @functools.partial(jax.jit, static_argnames="sharding")
 def _resharded(array: Array, sharding: Sharding) -> jax.Array:
     return jax.lax.with_sharding_constraint(array, sharding)
-
-
-def _refuse_nan(peaks: Mapping[str, Array], start: int, stop: int) -> None:
-    """All runs share an envelope, so the peaks of one tell."""
-    for name, peak in peaks.items():
-        if np.isnan(peak):
-            raise InputError(
-                f"The envelope {name!r} is NaN at a step from {start + 1} to {stop}. It must be a "
-                "number at every k >= 1: return jnp.inf where it claims nothing."
-            )

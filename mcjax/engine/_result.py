@@ -15,7 +15,8 @@ from mcjax._jax import PyTree, namespace
 from mcjax.backends import Array
 from mcjax.engine import _glance, _storage
 from mcjax.engine._identity import Identity
-from mcjax.stats import check_levels, interpolate
+from mcjax.engine._recorders import PEAK
+from mcjax.stats import Moments, check_levels, interpolate
 
 if TYPE_CHECKING:
     import xarray
@@ -55,7 +56,8 @@ class Result(eqx.Module):
     settings_text: str = eqx.field(static=True)
     quantities: dict[str, Array]
     failed: Array  # (runs,): whether the state has diverged
-    peaks: dict[str, Array]  # (runs, edges): the largest ratio since the edge before
+    accumulators: dict[str, Array]  # (runs, edges, ...): each recorder's since the edge before
+    moments: dict[str, Moments] = eqx.field(default_factory=dict)  # over the runs, at every step
     traced_identity: Identity | None = None  # a plain call has it in its settings
 
     @property
@@ -72,6 +74,12 @@ class Result(eqx.Module):
     def envelopes(self) -> tuple[str, ...]:
         """The names of the envelopes."""
         return tuple(sorted(self.peaks))
+
+    @property
+    def peaks(self) -> dict[str, Array]:
+        """By envelope, the largest gap / envelope in each interval that ends at an edge."""
+        named = self.accumulators.items()
+        return {name.removeprefix(PEAK): each for name, each in named if name.startswith(PEAK)}
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -233,7 +241,8 @@ class Result(eqx.Module):
             backend_reason=self.backend_reason,
             settings=self.settings,
             quantities=self.quantities,
-            peaks=self.peaks,
+            accumulators=self.accumulators,
+            moments=self.moments,
             failed=self.failed,
             diverged=self.diverged,
             final=self.final,
@@ -253,7 +262,8 @@ def result_from(dataset: "xarray.Dataset", path: str | os.PathLike[str]) -> Resu
         settings_text=json.dumps(stored.settings),
         quantities=stored.quantities,
         failed=stored.failed,
-        peaks=stored.peaks,
+        accumulators=stored.accumulators,
+        moments=stored.moments,
     )
 
 

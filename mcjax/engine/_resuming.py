@@ -6,15 +6,16 @@ import jax
 import jax.numpy as jnp
 
 from mcjax._errors import InputError
-from mcjax._jax import namespace
 from mcjax.backends import Array
 from mcjax.engine import _belonging, _trees
 from mcjax.engine._belonging import Rerun
 from mcjax.engine._descent import Descent
 from mcjax.engine._joins import backends_of, concatenate
+from mcjax.engine._recorders import Recorders
 from mcjax.engine._result import Result
 from mcjax.engine._runs import Checkpoint
 from mcjax.engine._simulation import Simulation
+from mcjax.stats import Moments
 
 
 def horizon(earlier: object, steps: int) -> int:
@@ -55,13 +56,13 @@ def checkpoint(earlier: Result, simulation: Simulation, runs: range, rerun: Reru
     found = [(leaf.shape[1:], leaf.dtype) for leaf in state]
     wanted = [(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(staged.state)]
     has_same_quantities = set(earlier.names) == set(staged.observation.values)
-    has_same_envelopes = set(earlier.envelopes) == set(simulation.envelopes)
+    has_same_envelopes = set(earlier.accumulators) == set(staged.observation.accumulators)
     if found != wanted or not has_same_quantities or not has_same_envelopes:
         raise other_parts
     return Checkpoint(state, earlier.failed)
 
 
-def in_time(earlier: Result, later: Result) -> Result:
+def in_time(earlier: Result, later: Result, recorders: Recorders) -> Result:
     """The whole history of runs that went on from `earlier` to give `later`."""
 
     is_in_jax = isinstance(later.failed, jax.Array)  # it is traced, or stays on its devices
@@ -69,12 +70,12 @@ def in_time(earlier: Result, later: Result) -> Result:
     def in_order(*pieces: Array) -> Array:
         return jnp.concatenate(pieces, axis=1) if is_in_jax else concatenate(pieces, axis=1)
 
-    def joined_peaks(before: Array, after: Array) -> Array:
+    def accumulated(name: str) -> Array:
+        before, after = earlier.accumulators[name], later.accumulators[name]
         if earlier.horizon in earlier.recorded:
             return in_order(before, after)
         # No recorded step closed the last interval, so it goes on in the first of the later ones.
-        xp = jnp if is_in_jax else namespace(before)
-        straddling = xp.maximum(before[:, -1:], after[:, :1])
+        straddling = recorders[name].merge(before[:, -1:], after[:, :1])
         return in_order(before[:, :-1], straddling, after[:, 1:])
 
     return dataclasses.replace(
@@ -82,5 +83,10 @@ def in_time(earlier: Result, later: Result) -> Result:
         backend=backends_of([earlier, later]),
         recorded=earlier.recorded + later.recorded,
         quantities=jax.tree.map(in_order, earlier.quantities, later.quantities),
-        peaks=jax.tree.map(joined_peaks, earlier.peaks, later.peaks),
+        accumulators={name: accumulated(name) for name in later.accumulators},
+        moments={
+            name: Moments.in_order([earlier.moments[name], moments])
+            for name, moments in later.moments.items()
+            if name in earlier.moments
+        },
     )

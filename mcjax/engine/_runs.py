@@ -1,16 +1,16 @@
 """The state of many runs, and the steps from one such state to the next."""
 
 import operator
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from mcjax import backends
-from mcjax._jax import PyTree, namespace
+from mcjax._jax import PyTree
 from mcjax.backends import Array, Arrays, Functions, Step
+from mcjax.stats import Moments
 
 Leaf = TypeVar("Leaf")
 
@@ -20,7 +20,7 @@ class Carry(NamedTuple, Generic[Leaf]):
 
     state: list[Leaf]  # the leaves of the process's own state
     failed: Leaf  # whether it is known to have diverged
-    peaks: dict[str, Leaf]  # for each envelope, the largest gap / envelope since the last reset
+    accumulators: dict[str, Leaf]  # those of the recorders, by their names
 
 
 class Observation(NamedTuple, Generic[Leaf]):
@@ -28,7 +28,7 @@ class Observation(NamedTuple, Generic[Leaf]):
 
     values: dict[str, Leaf]
     failed: Leaf
-    peaks: dict[str, Leaf]
+    accumulators: dict[str, Leaf]
 
 
 class Runs(NamedTuple):
@@ -53,14 +53,10 @@ class Runs(NamedTuple):
         data, carry = jax.tree.map(lambda array: _taken(array, rows), (self.data, self.carry))
         return Runs(self.k, own, data, carry)
 
-    def with_peaks_reset(self) -> "Runs":
-        def lowest(peak: Array) -> Array:
-            if backends.on_cpu():  # where JAX would only add a compilation
-                return namespace(peak).full(peak.shape, -jnp.inf, peak.dtype)
-            return jnp.full_like(peak, -jnp.inf)
-
-        peaks = jax.tree.map(lowest, self.carry.peaks)
-        return self._replace(carry=self.carry._replace(peaks=peaks))
+    def with_accumulators(self, accumulators: Mapping[str, Array]) -> "Runs":
+        """The same runs with some accumulators replaced: by those of their start, to reset them."""
+        carry = self.carry._replace(accumulators={**self.carry.accumulators, **accumulators})
+        return self._replace(carry=carry)
 
 
 class Layout(NamedTuple):
@@ -115,6 +111,7 @@ class History(NamedTuple):
 
     observations: Observation
     state: list[Array]
+    moments: Mapping[str, Moments] = {}
 
 
 def _taken(array: Array, rows: np.ndarray) -> Array:

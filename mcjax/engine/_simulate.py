@@ -2,7 +2,8 @@
 
 import dataclasses
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import jax
@@ -16,10 +17,10 @@ from mcjax.core import Method, Problem, Process
 from mcjax.engine import _cautions, _plain, _resuming, _traced
 from mcjax.engine._arguments import check_record, check_runs, check_threads
 from mcjax.engine._descent import Descent
+from mcjax.engine._recorders import Envelopes
 from mcjax.engine._result import Result
 from mcjax.engine._runs import Checkpoint, History
 from mcjax.engine._simulation import Simulation
-from mcjax.engine._staging import Envelopes
 
 
 def simulate(
@@ -73,6 +74,33 @@ def simulate(
         >>> result["gap"][0].tolist()
         [0.125, 0.03125]
     """
+    options = {"runs": runs, "steps": steps, "record": record, "resume": resume}
+    options |= {"backend": backend, "threads": threads, "progress": progress}
+    with engine_settings():
+        return run(Simulation(problem, method, key, envelopes), **options)
+
+
+@contextmanager
+def engine_settings() -> Iterator[None]:
+    """Set aside the user's JAX settings, with a warning of those that would change the draws."""
+    for caution in _cautions.ignored_settings():
+        warn(caution)
+    with own_settings():
+        yield
+
+
+def run(
+    simulation: Simulation,
+    *,
+    runs: int | range,
+    steps: int,
+    record: Iterable[int] | None = None,
+    resume: Result | None = None,
+    backend: BackendName = "auto",
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Result:
+    """`simulate`, for a process that has been traced already. Use it inside `engine_settings`."""
     steps = _checks.count("steps", steps, most=_keys.MOST_STEPS)
     request = _Request(
         runs=check_runs(runs),
@@ -84,16 +112,10 @@ def simulate(
     )
     if resume is not None:
         request = request.after(_resuming.horizon(resume, steps))
-    ignored_settings = _cautions.ignored_settings()
-
-    with own_settings():
-        simulation = Simulation(problem, method, key, envelopes)
-        _check_size(simulation, request)
-        for caution in [*ignored_settings, *simulation.cautions(steps)]:
-            warn(caution)
-        result = (
-            _run(simulation, request) if resume is None else _resume(simulation, request, resume)
-        )
+    _check_size(simulation, request)
+    for caution in simulation.cautions(steps):
+        warn(caution)
+    result = _run(simulation, request) if resume is None else _resume(simulation, request, resume)
     if not simulation.staged.is_traced:
         _warn_of_divergence(result, simulation)
     return result
@@ -129,7 +151,7 @@ def _resume(simulation: Simulation, request: _Request, earlier: Result) -> Resul
         return _run(simulation, replay)
 
     checkpoint = _resuming.checkpoint(earlier, simulation, request.runs, rerun)
-    return _resuming.in_time(earlier, _run(simulation, request, checkpoint))
+    return _resuming.in_time(earlier, _run(simulation, request, checkpoint), simulation.recorders)
 
 
 def _run(simulation: Simulation, request: _Request, checkpoint: Checkpoint | None = None) -> Result:
@@ -175,7 +197,8 @@ def _result(simulation: Simulation, request: _Request, choice: Choice, history: 
         settings_text=json.dumps(simulation.settings | {"device": choice.executable.device}),
         quantities={name: array[:, :recorded] for name, array in observations.values.items()},
         failed=observations.failed[:, -1],
-        peaks=observations.peaks,
+        accumulators=observations.accumulators,
+        moments=dict(history.moments),
         traced_identity=simulation.identity if is_traced else None,
     )
 

@@ -12,8 +12,9 @@ from mcjax.core import Method, Problem, Process
 from mcjax.engine import _cautions, _provenance
 from mcjax.engine._arguments import as_process, check_envelopes
 from mcjax.engine._identity import Identity, identify
+from mcjax.engine._recorders import Envelopes, Recorders, peaks_of
 from mcjax.engine._runs import Stepper
-from mcjax.engine._staging import Envelopes, Staged, stage
+from mcjax.engine._staging import Staged, stage
 
 _SURELY_FITS = 2**30  # bytes
 
@@ -30,14 +31,15 @@ class Simulation:
         method: Method | None,
         key: jax.Array,
         envelopes: Envelopes | None,
+        recorders: Recorders | None = None,
     ) -> None:
         self.process = as_process(problem, method)
         self.key = _keys.check(key)
         self.envelopes = check_envelopes(envelopes)
+        self.recorders = peaks_of(self.envelopes) | dict(recorders or {})
         self.staged = self._stage()
         self.program = self.staged.program
-        if backends.on_cpu():  # an accelerator refuses by itself; the host would be killed
-            self._check_intermediates()
+        self._check_intermediates()
 
     @functools.cached_property
     def shared(self) -> list[Array]:
@@ -77,7 +79,7 @@ class Simulation:
         """The memory that one run takes in a result with so many observations."""
         outputs = self.program.observe.outputs
         observation = sum(math.prod(atom.shape) * atom.dtype.itemsize for atom in outputs)
-        return observations * observation + 2 * sum(var.nbytes for var in self.program.carry)
+        return observations * observation + 2 * sum(var.nbytes for var in self.staged.carry.state)
 
     def choose(self, backend: BackendName, runs: int, steps: int, threads: int) -> Choice:
         return backends.choose(backend, self.program, self.staged.arguments, runs, steps, threads)
@@ -87,7 +89,7 @@ class Simulation:
         return Stepper(executable, self.staged.layout, executable.share(self.shared))
 
     def _stage(self) -> Staged:
-        return stage(self.process, self.key, self.envelopes)
+        return stage(self.process, self.key, self.recorders)
 
     def _check_intermediates(self) -> None:
         for equation in (e for block in self.program.blocks for e in block.walk()):

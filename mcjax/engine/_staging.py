@@ -1,7 +1,7 @@
-"""Tracing a Process to a program, with the engine's keys, envelopes and failure flag around it."""
+"""Tracing a Process to a program, with the engine's keys, recorders and failure flag around it."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,16 +12,14 @@ from jax.typing import ArrayLike, DTypeLike
 
 from mcjax import _checks, _keys, _tracing
 from mcjax._errors import InputError
-from mcjax._jax import PyTree, as_float, outline, tracing
+from mcjax._jax import PyTree, outline, tracing
 from mcjax.backends import Array
 from mcjax.chains import Law
 from mcjax.compiler import Program, Var, cut, flatten
 from mcjax.core import Process
 from mcjax.engine import _overflow
+from mcjax.engine._recorders import MeanAtEveryStep, Recorders, scalar_gap
 from mcjax.engine._runs import Carry, Layout, Observation
-
-Envelope = Callable[..., ArrayLike]  # a function of the step k, which arrives as a float
-Envelopes = Mapping[str, Envelope]
 
 
 class Closure(NamedTuple):
@@ -65,11 +63,11 @@ class Staged:
         return self.layout.observation.unflatten(self.program.observe.outputs)
 
 
-def stage(process: Process, key: jax.Array, envelopes: Envelopes) -> Staged:
+def stage(process: Process, key: jax.Array, recorders: Recorders) -> Staged:
     """Trace afresh: a function's identity says nothing of the values that it closes over."""
     origin = _keys.origin(key)
     with tracing("The process or an envelope"), jax.default_matmul_precision("highest"):
-        jaxpr, (state, layout) = _tracing.afresh(functools.partial(_trace, process, envelopes))
+        jaxpr, (state, layout) = _tracing.afresh(functools.partial(_trace, process, recorders))
     is_under_jit = _checks.is_traced(jax.lax.iota(jnp.int32, 1))
     probabilities = [
         law.probabilities for law in laws(process) if _checks.is_traced(law.probabilities)
@@ -98,17 +96,30 @@ def laws(process: Process) -> list[Law]:
     return [node for node in nodes if isinstance(node, Law)]
 
 
-def _trace(process: Process, envelopes: Envelopes) -> tuple[ClosedJaxpr, tuple[PyTree, Layout]]:
+def _trace(process: Process, recorders: Recorders) -> tuple[ClosedJaxpr, tuple[PyTree, Layout]]:
     """The jaxpr of `_whole`, with the shapes of a run's state and the layout of the outputs."""
     origin = jax.ShapeDtypeStruct((2,), jnp.uint32)
     number = _scalar(jnp.uint32)
     begun = _tracing.trace(functools.partial(_begin, process), origin, number)
     _, (_, state) = begun
-    peaks = dict.fromkeys(envelopes, _scalar(float))
-    carry = Carry(jax.tree.leaves(state), _scalar(bool), peaks)
-    whole = functools.partial(_whole, process, envelopes, begun)
-    jaxpr, (_, _, observation) = _tracing.trace(whole, origin, number, number, _scalar(int), carry)
-    return jaxpr, (state, Layout(jax.tree.structure(carry), jax.tree.structure(observation)))
+    accumulators = {
+        name: _strong(jax.eval_shape(functools.partial(each.init)))
+        for name, each in recorders.items()
+    }
+    while True:
+        carry = Carry(jax.tree.leaves(state), _scalar(bool), accumulators)
+        whole = functools.partial(_whole, process, recorders, begun)
+        jaxpr, shapes = _tracing.trace(whole, origin, number, number, _scalar(int), carry)
+        _, moved, observation = shapes
+        if [leaf.dtype for leaf in moved.state] == [leaf.dtype for leaf in carry.state]:
+            layout = Layout(jax.tree.structure(carry), jax.tree.structure(observation))
+            return jaxpr, (state, layout)
+        # A state made in float32 has met float64 numbers, so it is float64 from the start.
+        state = jax.tree.structure(state).unflatten(map(_strong, moved.state))
+
+
+def _strong(shape: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(shape.shape, shape.dtype)
 
 
 def _scalar(dtype: DTypeLike) -> jax.ShapeDtypeStruct:
@@ -138,7 +149,7 @@ def _begin(process: Process, origin: jax.Array, run: jax.Array) -> tuple[tuple, 
 
 def _whole(
     process: Process,
-    envelopes: Envelopes,
+    recorders: Recorders,
     begun: tuple[ClosedJaxpr, PyTree],
     origin: jax.Array,
     run: jax.Array,
@@ -148,24 +159,26 @@ def _whole(
 ) -> tuple[Carry, Carry, Observation]:
     """A run's first carry, the carry after the step k, and the observation before it."""
     data, first = _tracing.replay(*begun, origin, run)
-    no_peaks = {name: jnp.full((), -jnp.inf) for name in envelopes}
-    first_carry = Carry(jax.tree.leaves(first), process.diverged(first), no_peaks)
+    first = jax.tree.map(_as_type_of, first, jax.tree.structure(first).unflatten(carry.state))
+    empty = {name: recorder.init() for name, recorder in recorders.items()}
+    first_carry = Carry(jax.tree.leaves(first), process.diverged(first), empty)
 
     state = jax.tree.structure(first).unflatten(carry.state)
     moved = _like(state, process.step(_keys.at_step(origin, stream, k), k, state, *data))
     failed = carry.failed if process.divergence_lasts else carry.failed | process.diverged(moved)
-    peaks = {}
-    if envelopes:
-        gap = _gap(_values(process, moved, data))
-        for name in sorted(envelopes):
-            ratio = _ratio(gap, _level(name, envelopes[name], k + 1))
-            peaks[name] = jnp.maximum(carry.peaks[name], ratio)
-    next_carry = Carry(jax.tree.leaves(moved), failed, peaks)
+    values = _values(process, moved, data) if recorders else {}
+    accumulators = {
+        name: recorders[name].update(accumulator, k + 1, values)
+        for name, accumulator in carry.accumulators.items()
+    }
+    next_carry = Carry(jax.tree.leaves(moved), failed, accumulators)
 
-    return first_carry, next_carry, _observe(process, state, carry, data)
+    return first_carry, next_carry, _observe(process, recorders, state, carry, data)
 
 
-def _observe(process: Process, state: PyTree, carry: Carry, data: tuple) -> Observation:
+def _observe(
+    process: Process, recorders: Recorders, state: PyTree, carry: Carry, data: tuple
+) -> Observation:
     failed = carry.failed | process.diverged(state)
 
     def censored(name: str, value: jax.Array) -> jax.Array:
@@ -174,11 +187,17 @@ def _observe(process: Process, state: PyTree, carry: Carry, data: tuple) -> Obse
         is_lost = failed | ~jnp.isfinite(value) if name == "gap" else failed
         return jnp.where(is_lost, jnp.inf, value)
 
-    def censored_peak(peak: jax.Array) -> jax.Array:
-        return jnp.where(failed & ~jnp.isnan(peak), jnp.inf, peak)  # NaN is the envelope's fault
-
     values = {name: censored(name, value) for name, value in _values(process, state, data).items()}
-    return Observation(values, failed, jax.tree.map(censored_peak, carry.peaks))
+    accumulators = {
+        name: recorders[name].censored(accumulator, failed)
+        for name, accumulator in carry.accumulators.items()
+        if not isinstance(recorders[name], MeanAtEveryStep)
+    }
+    return Observation(values, failed, accumulators)
+
+
+def _as_type_of(leaf: jax.Array, model: jax.Array) -> jax.Array:
+    return leaf if leaf.dtype == model.dtype else leaf.astype(model.dtype)
 
 
 def _strongly_typed(leaf: ArrayLike) -> jax.Array:
@@ -188,21 +207,27 @@ def _strongly_typed(leaf: ArrayLike) -> jax.Array:
 
 
 def _like(old: PyTree, new: PyTree) -> PyTree:
-    """The new state in the types of the old; only the width of an integer may differ."""
+    """The new state in the types of the old, unless float32 has become float64."""
 
     def match(old: jax.Array, new: ArrayLike) -> jax.Array:
         new = jnp.asarray(new)
         are_integers = all(jnp.issubdtype(leaf.dtype, jnp.integer) for leaf in (old, new))
-        return new.astype(old.dtype) if are_integers else new
+        return new.astype(old.dtype) if are_integers else _widened(new, old)
 
     if jax.tree.structure(new) == jax.tree.structure(old):
         new = jax.tree.map(match, old, new)
+        old = jax.tree.map(_widened, old, new)
     if outline(new) != outline(old):
         raise InputError(
             f"A step must keep the state's structure, shapes and types, but turns {outline(old)} "
             f"into {outline(new)}. Make `init` return what `step` does (0.0 in place of 0, say)."
         )
     return new
+
+
+def _widened(leaf: jax.Array, other: jax.Array) -> jax.Array:
+    is_narrower = leaf.dtype == jnp.float32 and other.dtype == jnp.float64
+    return leaf.astype(other.dtype) if is_narrower else leaf
 
 
 def _values(process: Process, state: PyTree, data: tuple) -> dict[str, jax.Array]:
@@ -214,28 +239,5 @@ def _values(process: Process, state: PyTree, data: tuple) -> dict[str, jax.Array
             raise InputError(f"{name!r} must be one array; got {outline(value)}. Record each leaf.")
     arrays = {name: jnp.asarray(value) for name, value in values.items()}
     if "gap" in arrays:
-        arrays["gap"] = _gap(arrays)
+        arrays["gap"] = scalar_gap(arrays)
     return arrays
-
-
-def _gap(values: Mapping[str, jax.Array]) -> jax.Array:
-    if "gap" not in values or values["gap"].shape != ():
-        raise InputError(
-            "The gap must be one number, and envelopes need it. Give the problem "
-            "gap=lambda x: f(x) - f_star, or let observe return a scalar called 'gap'."
-        )
-    return as_float(values["gap"])
-
-
-def _level(name: str, envelope: Envelope, k: jax.Array) -> jax.Array:
-    level = jnp.asarray(envelope(as_float(k)), float)
-    if level.shape != ():
-        raise InputError(f"The envelope {name!r} must give one number; got shape {level.shape}.")
-    return level
-
-
-def _ratio(gap: jax.Array, level: jax.Array) -> jax.Array:
-    """gap / level. A NaN gap gives +inf, as does one above a level <= 0; a NaN level gives NaN."""
-    ratio = gap / jnp.where(level > 0, level, jnp.nan)
-    beyond = jnp.where(jnp.isnan(level), jnp.nan, jnp.inf)
-    return jnp.where(jnp.isnan(ratio), jnp.where(gap <= level, 0, beyond), ratio)

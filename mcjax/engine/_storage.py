@@ -13,6 +13,7 @@ from mcjax._jax import PyTree
 from mcjax.backends import Array
 from mcjax.engine import _trees
 from mcjax.io import netcdf
+from mcjax.stats import Moments
 
 if TYPE_CHECKING:
     import xarray
@@ -29,7 +30,8 @@ class Contents(NamedTuple):
     backend_reason: str
     settings: dict[str, Any]
     quantities: dict[str, Array]
-    peaks: dict[str, Array]
+    accumulators: dict[str, Array]
+    moments: dict[str, Moments]
     failed: Array
     diverged: Array
     final: PyTree
@@ -42,13 +44,13 @@ class _Variables:
         self.by_name: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
         self._names = netcdf.Names(taken)
 
-    def add(self, name: str, array: Array, axes: tuple[str, ...], prefix: str = "") -> str:
+    def add(self, name: str, array: Array, axes: tuple[str, ...]) -> str:
         """Keep an array whose first axes are the given ones, and return the name that it got."""
         array = to_host(array)
         if array.dtype.kind not in "biufc":  # such as bfloat16, which netCDF lacks
             array = array.astype(np.float32)
         further = [self._names.add(f"{name}_axis{i}") for i in range(array.ndim - len(axes))]
-        stored = self._names.add(prefix + name)
+        stored = self._names.add(name)
         self.by_name[stored] = (*axes, *further), array
         return stored
 
@@ -61,9 +63,9 @@ def to_xarray(contents: Contents) -> "xarray.Dataset":
         name: variables.add(name, contents.quantities[name], ("run", "step"))
         for name in sorted(contents.quantities)
     }
-    envelopes = {
-        name: variables.add(name, contents.peaks[name], ("run", "interval_end"), prefix="peak_")
-        for name in sorted(contents.peaks)
+    accumulators = {
+        name: variables.add(name, contents.accumulators[name], ("run", "interval_end"))
+        for name in sorted(contents.accumulators)
     }
     coordinates = {
         "run": np.arange(contents.runs.start, contents.runs.stop),
@@ -75,7 +77,7 @@ def to_xarray(contents: Contents) -> "xarray.Dataset":
         "backend_reason": contents.backend_reason,
         "settings": json.dumps(contents.settings),
         "quantities": json.dumps(quantities),
-        "envelopes": json.dumps(envelopes),
+        "accumulators": json.dumps(accumulators),
     }
     diverged = {"diverged": (("run",), np.asarray(contents.diverged))}
     return xarray.Dataset(diverged | variables.by_name, coordinates, attributes)
@@ -88,7 +90,12 @@ def write(contents: Contents, path: str | os.PathLike[str]) -> None:
     def store(name: str, leaf: Array) -> str:
         return variables.add(name, leaf, ("run",))
 
+    moments = {
+        name: variables.add(f"moments_{name}", np.stack(arrays), ())
+        for name, (_, *arrays) in contents.moments.items()
+    }
     state = {
+        "moments": moments,
         "failed": store("failed", contents.failed),
         "final": _trees.encode(contents.final, "final", store),
     }
@@ -104,6 +111,10 @@ def read(dataset: "xarray.Dataset", path: str | os.PathLike[str]) -> Contents:
         stored_names = json.loads(dataset.attrs[attribute])
         return {name: fetch(stored) for name, stored in stored_names.items()}
 
+    if "envelopes" in dataset.attrs:
+        peaks = json.loads(dataset.attrs["envelopes"])
+        dataset.attrs["accumulators"] = json.dumps({f"peak_{n}": v for n, v in peaks.items()})
+        dataset.attrs["state"] = json.dumps(json.loads(dataset.attrs["state"]) | {"moments": {}})
     runs = fetch("run")
     if np.any(np.diff(runs) != 1):
         raise InputError(f"The runs in {path} are not consecutive. Read it with xarray.")
@@ -116,7 +127,10 @@ def read(dataset: "xarray.Dataset", path: str | os.PathLike[str]) -> Contents:
         backend_reason=dataset.attrs["backend_reason"],
         settings=json.loads(dataset.attrs["settings"]),
         quantities=fetch_listed("quantities"),
-        peaks=fetch_listed("envelopes"),
+        accumulators=fetch_listed("accumulators"),
+        moments={
+            name: Moments(len(runs), *fetch(stored)) for name, stored in state["moments"].items()
+        },
         failed=fetch(state["failed"]),
         diverged=fetch("diverged"),
         final=_trees.decode(state["final"], fetch),
@@ -132,7 +146,9 @@ def _check_attributes(contents: Contents, dataset: "xarray.Dataset") -> None:
     is_consistent = (
         set(contents.backend.split("+")) <= {"scan", "fused"}
         and contents.settings["precision"] in ("float32", "float64")
-        and all(expected.attrs[name] == dataset.attrs[name] for name in ("quantities", "envelopes"))
+        and all(
+            expected.attrs[name] == dataset.attrs[name] for name in ("quantities", "accumulators")
+        )
     )
     if not is_consistent:
         raise ValueError("its attributes do not fit its arrays")

@@ -81,7 +81,7 @@ class _Call:
 
         def interval(carry: PyTree, ends: jax.Array) -> tuple[PyTree, Observation]:
             runs = stepper.advance(first._replace(k=ends[0], carry=carry), ends[1])
-            return runs.with_peaks_reset().carry, stepper.observe(runs)
+            return runs.with_accumulators(first.carry.accumulators).carry, stepper.observe(runs)
 
         ends = jnp.asarray(list(itertools.pairwise(self.edges)), int)
         last, observations = lax.scan(interval, first.carry, ends)
@@ -110,7 +110,7 @@ class _Call:
 
             carry, _ = lax.scan(step, carry, jnp.arange(length) + segment.start)
             runs = first._replace(carry=self.layout.carry.unflatten(carry))
-            _, reset = stepper.flat(runs.with_peaks_reset())
+            _, reset = stepper.flat(runs.with_accumulators(first.carry.accumulators))
             carry = lax.cond(segment.ends_interval, lambda: reset, lambda: carry)
             return carry, stepper.observe(runs)
 

@@ -6,10 +6,9 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, cast
 
-import jax
 import numpy as np
 
-from mcjax.engine import DeepTail, Result, end_to_end, pooled
+from mcjax.engine import DeepTail, Result, end_to_end, pooled, take_runs
 from mcjax.experiments._job_files import Chunk, JobFiles
 from mcjax.experiments._manifest import ensembles_of
 from mcjax.studies import Outcome, Summary, tally
@@ -90,11 +89,8 @@ def _common_runs(chunks: Mapping[str, Sequence[Result]]) -> dict[str, Result]:
     has_holes = common[-1] >= len(common)
     results = {}
     for job, parts in chunks.items():
-        result = _take(end_to_end(parts), rows=np.searchsorted(runs[job], common))
+        result = end_to_end(parts)
+        if len(common) < len(result.runs):
+            result = take_runs(result, np.searchsorted(runs[job], common))
         results[job] = result.with_settings(renumbered=True) if has_holes else result
     return results
-
-
-def _take(result: Result, rows: np.ndarray) -> Result:
-    taken = jax.tree.map(lambda array: array[rows], result)
-    return dataclasses.replace(taken, runs=range(len(rows)))

@@ -110,9 +110,7 @@ def _wanted_jobs(
 
 
 def _default_precision(stored: Manifest | None) -> Precision:
-    if stored is not None:
-        return stored.precision
-    return "float32" if backends.devices()[0].platform == "tpu" else "float64"
+    return backends.widest_precision() if stored is None else stored.precision
 
 
 def _at(label: str) -> str:

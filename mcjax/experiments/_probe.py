@@ -6,13 +6,11 @@ few steps, which must then come out the same again. A directory of format versio
 and the first steps of its chunks stand in for them.
 """
 
-import dataclasses
 import functools
 import operator
 from collections.abc import Iterable, Sequence
 from typing import cast
 
-import jax
 import numpy as np
 
 from mcjax import engine
@@ -69,8 +67,7 @@ class Probe:
         steps = min(cut.steps, engine.EARLY_STEPS)
         record = [*(k for k in _RECORDED if k < steps), steps]
         result = self._task.run(runs=runs, steps=steps, record=record)
-        result = jax.tree.map(lambda array: array[:_RUNS], result)
-        result = dataclasses.replace(result, runs=runs[:_RUNS])
+        result = engine.take_runs(result, np.arange(min(len(runs), _RUNS)))
         result = result.with_settings(columns=self._task.columns.digest)
         self._files.stamped(result).save(self._files.probe_path)
 

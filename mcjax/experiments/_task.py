@@ -138,7 +138,7 @@ class TailTask:
         """Plain runs against `early_envelope`, for a probe or a trial."""
         job = dataclasses.replace(self.plain.job, envelopes={"envelope": self.early_envelope})
         with job.precision():
-            simulation = Simulation(job.problem, job.method, self.plain.key, job.envelopes)
+            simulation = job.trace(self.plain.key)
             return Task.of(job, self.plain.cut, simulation)
 
     @functools.cached_property
@@ -148,7 +148,7 @@ class TailTask:
 
 def trace(job: Job, seed: int) -> Simulation:
     """The job's equations and numbers, without running it. Use it inside `job.precision()`."""
-    return Simulation(job.problem, job.method, _keys.from_seed(seed), job.envelopes)
+    return job.trace(_keys.from_seed(seed))
 
 
 def bytes_per_run(job: Job, simulation: Simulation) -> int:

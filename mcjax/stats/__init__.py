@@ -22,6 +22,8 @@ from mcjax.stats._growth import growth as growth
 from mcjax.stats._histogram import RELATIVE_ERROR as RELATIVE_ERROR
 from mcjax.stats._histogram import Histogram as Histogram
 from mcjax.stats._means import mean
+from mcjax.stats._means import mean_of_moments as mean_of_moments
+from mcjax.stats._moments import Moments as Moments
 from mcjax.stats._quantiles import check_levels as check_levels
 from mcjax.stats._quantiles import interpolate as interpolate
 from mcjax.stats._quantiles import is_out_of_reach as is_out_of_reach

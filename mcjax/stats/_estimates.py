@@ -42,7 +42,8 @@ def as_samples(samples: ArrayLike) -> np.ndarray:
     samples = _checks.real_array("samples", samples)
     if samples.ndim == 0 or samples.size == 0:
         raise InputError(f"Statistics need a value for each run; got shape {samples.shape}.")
-    return np.where(np.isnan(samples), np.inf, samples)
+    # A sum depends on its order, and so on the layout. Here the runs are always neighbours.
+    return np.asfortranarray(np.where(np.isnan(samples), np.inf, samples))
 
 
 def error_per_side(confidence: float, intervals: int = 1) -> float:

@@ -15,9 +15,9 @@ from mcjax.stats._estimates import (
     Numbers,
     as_samples,
     error_per_side,
-    standard_error,
     student_interval,
 )
+from mcjax.stats._moments import Moments
 from mcjax.stats._tail_index import check_tail
 
 _LEAST_SKEWNESS = 1e-3  # Hall's formula divides by it
@@ -59,24 +59,32 @@ def mean(
     samples = as_samples(samples)
     _checks.one_of("nonnegative", nonnegative, [False, True])
     _checks.one_of("finite", finite, [False, True])
-    runs = len(samples)
     side = error_per_side(confidence, samples[0].size)
-    least = samples.min(axis=0)
-    with np.errstate(all="ignore"):
-        value = samples.mean(axis=0)
-        spread = np.maximum(samples.max(axis=0) - value, value - least)
-        scaled = (samples - value) / spread  # so that no power overflows
-        freedom = _degrees_of_freedom(scaled)
-        _, low, high = student_interval(value, standard_error(samples), freedom, side)
-        low = np.fmin(low, value - spread * _reach_above(-scaled, side))
-        high = np.fmax(high, value + spread * _reach_above(scaled, side))
+    moments = Moments.of(samples)
+    value, low, high = mean_of_moments(moments, side)
     if not finite and check_tail(-samples).refusal:
         low = np.where(value == np.inf, low, -np.inf)[()]
     if not finite and check_tail(samples).refusal:
         high = np.full_like(high, np.inf)[()]
-    has_floor = nonnegative | ((least >= 0) & (0.5**runs <= side))
-    floor = np.where(has_floor, np.minimum(least, 0), -np.inf)
+    has_floor = nonnegative | ((moments.least >= 0) & (0.5**moments.runs <= side))
+    floor = np.where(has_floor, np.minimum(moments.least, 0), -np.inf)
     return Estimate(value, np.maximum(low, floor), high)
+
+
+def mean_of_moments(moments: Moments, side: float) -> Estimate:
+    """The limits of `mean` for a finite mean, each of which misses with the probability `side`."""
+    runs, value, least, largest, second, third, fourth = moments
+    width = moments.width
+    with np.errstate(all="ignore"):
+        error = width * np.sqrt(np.divide(second, runs - 1))
+        # Those of the chi-square that varies as much as the sample variance does (Satterthwaite).
+        freedom = np.fmin(2 * runs / np.maximum(fourth / second**2 - 1, 0), runs - 1)
+        _, low, high = student_interval(value, error, freedom, side)
+        below = _reach((value - least) / width, second, -third, runs, side)
+        above = _reach((largest - value) / width, second, third, runs, side)
+        return Estimate(
+            value, np.fmin(low, value - width * below), np.fmax(high, value + width * above)
+        )
 
 
 def mean_of_weights(weights: np.ndarray, side: float) -> Estimate:
@@ -93,16 +101,15 @@ def mean_of_weights(weights: np.ndarray, side: float) -> Estimate:
     return Estimate(value, low, high)
 
 
-def _reach_above(centred: np.ndarray, side: float) -> Numbers:
-    """Hall's upper limit for samples of mean 0, with one more beyond the largest."""
-    unseen = (1 + min(_FEW_RUNS / len(centred), 1)) * centred.max(axis=0, keepdims=True)
-    runs = len(centred) + 1
-    shift = unseen[0] / runs
-    deviations = np.concatenate([centred, unseen]) - shift
-    squares = deviations**2
-    variance = squares.sum(axis=0) / (runs - 1)
-    skewness = np.mean(squares * deviations, axis=0) / variance**1.5
-    return shift + _hall(skewness, runs, side) * np.sqrt(variance / runs)
+def _reach(farthest: Numbers, second: Numbers, third: Numbers, runs: int, side: float) -> Numbers:
+    """Hall's upper limit for runs of mean 0 and these moments, with one more run further out."""
+    unseen = (1 + min(_FEW_RUNS / runs, 1)) * farthest
+    shift = unseen / (runs + 1)
+    squares = runs * (second + shift**2) + (unseen - shift) ** 2
+    cubes = runs * (third - 3 * second * shift - shift**3) + (unseen - shift) ** 3
+    variance = squares / runs
+    skewness = cubes / (runs + 1) / variance**1.5
+    return shift + _hall(skewness, runs + 1, side) * np.sqrt(variance / (runs + 1))
 
 
 def _hall(skewness: Numbers, runs: int, side: float) -> Numbers:
@@ -114,10 +121,3 @@ def _hall(skewness: Numbers, runs: int, side: float) -> Numbers:
 
 def _student(runs: int, side: float) -> float:
     return -special.stdtrit(max(runs - 1, 1), side)
-
-
-def _degrees_of_freedom(centred: np.ndarray) -> Numbers:
-    """Those of the chi-square that varies as much as the sample variance does (Satterthwaite)."""
-    squares = centred**2
-    kurtosis = np.mean(squares**2, axis=0) / np.mean(squares, axis=0) ** 2
-    return np.fmin(2 * len(centred) / np.maximum(kurtosis - 1, 0), len(centred) - 1)

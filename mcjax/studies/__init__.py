@@ -4,7 +4,10 @@ from mcjax.studies._bias import bias
 from mcjax.studies._compare import SAMPLES_USED as SAMPLES_USED
 from mcjax.studies._compare import compare
 from mcjax.studies._convergence import convergence
+from mcjax.studies._exact_mean import ExactMean as ExactMean
+from mcjax.studies._exact_mean import recursion_of as recursion_of
 from mcjax.studies._gap_verdicts import GapEvidence as GapEvidence
+from mcjax.studies._gap_verdicts import recorders_for_means as recorders_for_means
 from mcjax.studies._gaps import Gaps
 from mcjax.studies._grids import Grid as Grid
 from mcjax.studies._grids import grid

@@ -15,7 +15,7 @@ import numpy as np
 from mcjax import _checks, stats
 from mcjax._errors import InputError, SimulationWarning
 from mcjax.core import Chain, Method, Problem, Process
-from mcjax.engine import Result, check_record
+from mcjax.engine import Result, Rounding, check_record
 from mcjax.problems import ReadyProblem
 from mcjax.stats import CONFIDENCE, Estimate, Known, measured
 from mcjax.studies._criteria import Criterion, Mean, Sample, criterion_of
@@ -26,6 +26,7 @@ from mcjax.studies._exact_mean import (
     measurement_text,
     without_negligible_rounding,
 )
+from mcjax.studies._gaps import rounding_advice
 from mcjax.studies._grids import Grid, Setting
 from mcjax.studies._mean_gap import known_of_gap
 from mcjax.studies._report import Curve, Draft, Report, measured_curve
@@ -144,8 +145,8 @@ class _Comparison:
         entries = {}
         for name, grid in self.grids.items():
             setting = self._tune(draft, name, results) if _is_tuned(grid) else grid.settings[0]
-            gaps = _gaps(results[_job_name(name, grid, setting)])[self.tuning_runs :]
-            entries[name] = self._add_entry(draft, name, setting, gaps)
+            result = results[_job_name(name, grid, setting)]
+            entries[name] = self._add_entry(draft, name, setting, result)
         self._add_differences(draft, entries)
         self._add_general_notes(draft, runs, entries.values())
 
@@ -215,11 +216,12 @@ class _Comparison:
             draft.findings[f"{name}: {axis.name}"] = measured(axis.number(place), detail)
         return best
 
-    def _add_entry(self, draft: Draft, name: str, setting: Setting, gaps: np.ndarray) -> _Entry:
-        """`gaps` begins with those at step 0."""
+    def _add_entry(self, draft: Draft, name: str, setting: Setting, result: Result) -> _Entry:
+        gaps = _gaps(result)[self.tuning_runs :]  # they begin with those at step 0
+        rounding = Rounding.of(result.settings)
         grid = self.grids[name]
         _, method, original, _ = cast(Contender, setting.value)
-        sample = Sample(gaps[:, 1:], known_of_gap(original, method, self.steps))
+        sample = Sample(gaps[:, 1:], known_of_gap(original, method, self.steps), rounding.gap)
         entry = _Entry(sample, self._exact_mean(draft, name, setting))
         curve = self.criterion.curve(sample, _confidence_of_each(len(self.grids)))
         curves = draft.curves[self.criterion.name]
@@ -228,6 +230,8 @@ class _Comparison:
         detail = f"The {self.criterion.name} after {self.steps[-1]:,} samples"
         detail += f", with {grid.describe(setting)}." if grid.axes else "."
         troubles = self._troubles(entry, start=self.criterion.value(gaps[:, 0]))
+        if entry.exact is None and np.isnan(curve.value[-1]):
+            troubles.append(rounding_advice(rounding))
         detail = " ".join([detail, *troubles])
         if entry.exact is None:
             draft.findings[name] = measured(curve, detail)

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from mcjax import _checks, _display, stats
 from mcjax._errors import InputError
 from mcjax.core import Method, Problem, Process
-from mcjax.engine import DeepTail, Envelopes, Result, check_record
+from mcjax.engine import DeepTail, Envelopes, Result, Rounding, check_record
 from mcjax.problems import largest_gap
 from mcjax.stats import Claim, Estimate, Finding, Verdict, check_levels, measured
 from mcjax.studies._envelope import SHAPE, CalibratedEnvelope
 from mcjax.studies._exact_mean import exact_finding, without_negligible_rounding
-from mcjax.studies._gap_verdicts import GapEvidence, bound_at
+from mcjax.studies._gap_verdicts import GapEvidence, bound_at, recorders_for_means
 from mcjax.studies._gaps import Gaps
 from mcjax.studies._mean_gap import MeanGap
 from mcjax.studies._ready import add_exact_mean, add_limit_law
@@ -77,7 +77,8 @@ def convergence(
             below 10 / runs; the envelope has half the runs.
         every_step: False evaluates the gap only at the recorded steps, which is several times
             faster if it costs more than a step. That leaves out the calibrated envelope and the
-            theorems that hold at all k at once, and allows no `bounds`.
+            theorems that hold at all k at once, and allows no `bounds`. A bound on the mean can
+            then be violated, but holds only by an exact mean.
 
     Returns:
         A report with those findings, and the curves "gap": the mean, the quantiles and the bounds.
@@ -157,6 +158,10 @@ def convergence(
         draft.notes += deep.notes(results)
         return draft.report(result)
 
+    judges_mean = any(
+        each.delta is None and stats.is_open(each) for each in recorded_claims.values()
+    )
+    keeps_mean = judges_mean and every_step
     job = PaddedJob(
         problem,
         method,
@@ -164,6 +169,9 @@ def convergence(
         steps=steps,
         record=record,
         envelopes=envelopes,
+        recorders=recorders_for_means(problem, method, runs=runs, steps=steps)
+        if keeps_mean
+        else {},
         unread=() if calibrated.reads_plain_runs(deep, runs) else (SHAPE,),
     )
     return Plan({"gap": job, **deep.jobs}, conclude)
@@ -188,7 +196,7 @@ def _bound_at(steps: Sequence[int], name: str, claim: Claim) -> np.ndarray | Non
 def _stays_below(draft: Draft, result: Result, worst: np.ndarray) -> bool:
     """Whether the runs bear out the level that was thought sure. If not, a note says so."""
     largest = np.asarray(result["gap"]).max(axis=0)
-    rounding = _ROUNDING * np.maximum.accumulate(worst) + np.finfo(largest.dtype).eps ** 1.5
+    rounding = _ROUNDING * np.maximum.accumulate(worst) + Rounding.of(result.settings).gap
     can_overflow = worst > np.finfo(largest.dtype).max
     beyond = np.flatnonzero((largest > worst + rounding) & ~can_overflow)
     if beyond.size:
@@ -207,7 +215,7 @@ def _last_mean(evidence: GapEvidence) -> Finding:
     subject = f"The mean gap at step {horizon:,}"
     if evidence.exact_mean is not None and evidence.is_exact:
         exact = evidence.exact_mean.at(horizon)
-        if horizon in evidence.missed_steps:
+        if horizon in evidence.missed_steps or np.isnan(estimate.value[-1]):
             return exact_finding(exact, estimate, f"{subject}.")
         subject += _whose_exact_value(exact)
     return measured(estimate, f"{subject}. {evidence.mean.tail.refusal}".strip())
@@ -244,12 +252,16 @@ def _rate(evidence: GapEvidence, method: Method | None) -> Finding:
         of_median = _display.estimate(*exponent)
         note = f"The runs cannot bound the mean. The median's exponent is {of_median}. {note}"
         exponent = Estimate(np.nan, -np.inf, np.inf)
+    is_rounded = Rounding.of(result.settings).is_near(result["gap"])[result.steps >= first].any()
+    if is_rounded:
+        note = "The gap nears its rounding error there."
+        exponent = Estimate(np.nan, -np.inf, np.inf)
 
     subject = f"The exponent of the mean, from step {first:,} to {last:,}"
     if evidence.exact_mean is not None and evidence.is_exact:
         window = result.steps[result.steps >= first]
         exact = stats.exponent_within(window, evidence.exact_mean.at(window))
-        if is_unbounded or np.isin(window, evidence.missed_steps).any():
+        if is_unbounded or is_rounded or np.isin(window, evidence.missed_steps).any():
             return exact_finding(exact, exponent, f"{subject}.")
         subject += _whose_exact_value(exact)
     return measured(exponent, f"{subject}. {note}".strip())

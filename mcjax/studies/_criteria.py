@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from mcjax import _checks, _display, stats
+from mcjax.engine import widened
 from mcjax.stats import Estimate, Known, error_per_side
 from mcjax.studies._mean_gap import MeanGap
 
@@ -22,6 +23,7 @@ class Sample:
 
     gaps: np.ndarray
     known: Known = Known.NOTHING
+    rounding: float = 0.0
 
     @property
     def last(self) -> np.ndarray:
@@ -29,7 +31,7 @@ class Sample:
 
     @cached_property
     def mean(self) -> MeanGap:
-        return MeanGap.of_gaps(self.gaps, self.known)
+        return MeanGap.of_gaps(self.gaps, self.known, self.rounding)
 
 
 class Criterion(abc.ABC):
@@ -47,9 +49,15 @@ class Criterion(abc.ABC):
     def curve(self, sample: Sample, confidence: float) -> Estimate:
         """The value at each step, with intervals that hold at once."""
 
-    @abc.abstractmethod
     def difference(self, first: Sample, second: Sample, confidence: float) -> Estimate:
         """The first's last value less the second's, from runs that are paired."""
+        difference = self._difference(first, second, confidence)
+        is_same = np.array_equal(first.last, second.last) and first.last.min() > first.rounding
+        error = 0 if is_same else first.rounding + second.rounding
+        return widened(difference, error, signed=True)
+
+    @abc.abstractmethod
+    def _difference(self, first: Sample, second: Sample, confidence: float) -> Estimate: ...
 
     @abc.abstractmethod
     def caveat(self, sample: Sample) -> str:
@@ -77,7 +85,7 @@ class Mean(Criterion):
     def curve(self, sample: Sample, confidence: float) -> Estimate:
         return sample.mean.estimate(confidence)
 
-    def difference(self, first: Sample, second: Sample, confidence: float) -> Estimate:
+    def _difference(self, first: Sample, second: Sample, confidence: float) -> Estimate:
         if np.isinf(first.last).any() or np.isinf(second.last).any():
             value = self.value(first.last) - self.value(second.last)
             # The other may diverge as often, unseen. McNemar's test says if that is plausible.
@@ -116,9 +124,10 @@ class Quantile(Criterion):
         return float(stats.interpolate(np.sort(gaps), np.array(self.level)))
 
     def curve(self, sample: Sample, confidence: float) -> Estimate:
-        return stats.quantiles(sample.gaps, self.level, confidence=confidence)
+        quantiles = stats.quantiles(sample.gaps, self.level, confidence=confidence)
+        return widened(quantiles, sample.rounding)
 
-    def difference(self, first: Sample, second: Sample, confidence: float) -> Estimate:
+    def _difference(self, first: Sample, second: Sample, confidence: float) -> Estimate:
         """The range of s - t over a joint confidence region of the two quantiles (s, t).
 
         At the true pair, the runs with first <= s number Binomial(runs, level), and so do those

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from mcjax import stats
-from mcjax.engine import DeepTail, Result
+from mcjax.engine import DeepTail, Result, Rounding
 from mcjax.stats import (
     CONFIDENCE,
     Claim,
@@ -50,6 +50,10 @@ class CalibratedEnvelope:
 
     def add_findings(self, draft: Draft, result: Result, tails: Mapping[str, DeepTail]) -> None:
         """Add "envelope_constant" and "envelope", or a note that says why there are none."""
+        is_used = result.steps >= result.horizon // 10
+        if Rounding.of(result.settings).is_near(result["gap"])[is_used].any():
+            draft.notes.append("No envelope was calibrated: the gap nears its rounding error.")
+            return
         constant = None
         if _CALIBRATION in tails:
             constant = self._constant_by_splitting(draft, result, tails[_CALIBRATION])

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcjax import _display, theory
-from mcjax._errors import TooLargeError
+from mcjax._errors import InputError, TooLargeError
 from mcjax.core import Method, Problem, Process
 from mcjax.problems import ReadyProblem, plain_sgd, step_sizes
 from mcjax.stats import Estimate, Finding, measured
@@ -18,7 +18,7 @@ FindRecursion = Callable[[], LinearRecursion]
 
 _SECONDS = 8  # that the recursion may take, beyond the time of the runs themselves
 _SECONDS_PER_RUN_STEP = 2e-9  # for each entry of the iterate
-_MOST_STEPS = 20_000_000  # a few arrays of this length are held in memory
+MOST_STEPS = 20_000_000  # a few arrays of this length are held in memory
 _NEGLIGIBLE_ROUNDING = 1e-6
 
 
@@ -50,9 +50,7 @@ class ExactMean:
             return None
         recursion = find()
         steps = np.ravel(steps)
-        cost = recursion.seconds_per_step * (1 if plain.average is None else 2)
-        excess_cost = cost - _SECONDS_PER_RUN_STEP * runs * len(recursion.y0)
-        is_affordable = (steps * excess_cost <= _SECONDS) & (steps <= _MOST_STEPS)
+        is_affordable = _is_affordable(recursion, plain.average is not None, steps, runs)
         if not (in_part or is_affordable.all()):
             raise TooLargeError(f"It would take too long for {steps.max():,} steps.")
         last = int(steps.max(where=is_affordable, initial=0))
@@ -69,6 +67,27 @@ class ExactMean:
         return Estimate(
             np.maximum(value, 0), np.maximum(value - rounding, 0), np.abs(value) + rounding
         )
+
+
+def has_exact_mean(
+    problem: Problem | Process, method: Method | None, steps: int, runs: int
+) -> bool:
+    """Whether `ExactMean.of` would reach this step."""
+    plain = plain_sgd(method)
+    if (find := recursion_of(problem)) is None or plain is None:
+        return False
+    try:
+        return bool(_is_affordable(find(), plain.average is not None, np.array(steps), runs))
+    except InputError:
+        return False
+
+
+def _is_affordable(
+    recursion: LinearRecursion, is_averaged: bool, steps: np.ndarray, runs: int
+) -> np.ndarray:
+    cost = recursion.seconds_per_step * (2 if is_averaged else 1)
+    excess_cost = cost - _SECONDS_PER_RUN_STEP * runs * len(recursion.y0)
+    return (steps * excess_cost <= _SECONDS) & (steps <= MOST_STEPS)
 
 
 def recursion_of(problem: Problem | Process) -> FindRecursion | None:

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from mcjax import _tracing, stats
 from mcjax._errors import InputError
 from mcjax._jax import on_host, tracing
-from mcjax.engine import DeepTail, Envelope, Result
+from mcjax.core import Method, Problem, Process
+from mcjax.engine import DeepTail, Envelope, MeanAtEveryStep, Recorders, Result, Rounding
 from mcjax.stats import (
     CONFIDENCE,
     FALSE_ALARM,
@@ -23,12 +24,28 @@ from mcjax.stats import (
     Verdict,
     judge,
 )
-from mcjax.studies._exact_mean import ExactMean, measurement_text, without_negligible_rounding
-from mcjax.studies._gaps import Gaps, with_last_looseness
+from mcjax.studies._exact_mean import (
+    MOST_STEPS,
+    ExactMean,
+    has_exact_mean,
+    measurement_text,
+    without_negligible_rounding,
+)
+from mcjax.studies._gaps import Gaps, rounding_advice, unless_rounding_decides, with_last_looseness
 from mcjax.studies._mean_gap import MeanGap
 from mcjax.studies._splitting import crossing_by_splitting
 
 _NEAR_ROUNDING = "The exact mean cannot be told from the bound in float64."
+_EVERY_STEP = "gap"  # the name of a recorder
+
+
+def recorders_for_means(
+    problem: Problem | Process, method: Method | None, *, runs: int, steps: int
+) -> Recorders:
+    """What a job must record for a verdict on its mean at every step, if that is affordable."""
+    if steps > MOST_STEPS or has_exact_mean(problem, method, steps, runs):
+        return {}
+    return {_EVERY_STEP: MeanAtEveryStep.for_runs(runs)}
 
 
 def bound_at(steps: ArrayLike, name: str, bound: Envelope) -> np.ndarray:
@@ -84,11 +101,11 @@ class GapEvidence:
         if self.exact_mean is None:
             return steps
         exact = self.exact_mean.at(steps)
-        value, low, high = (part[: len(steps)] for part in self._sampled_mean(1 - FALSE_ALARM))
+        value, low, high = (part[: len(steps)] for part in self._recorded_mean(1 - FALSE_ALARM))
         rounding = 1 + self._relative_rounding  # of the runs, which stall at some level too
         is_below = exact.high * rounding + 1e-13 * np.maximum.accumulate(exact.value) < low
         is_above = exact.low > high * rounding
-        has_diverged = ~np.isfinite(value)  # and so stays +inf
+        has_diverged = value == np.inf  # and so stays +inf
         return steps[(is_below | is_above) & ~has_diverged]
 
     def finding(self, name: str, claim: Claim, tail: DeepTail | None = None) -> Finding:
@@ -107,7 +124,9 @@ class GapEvidence:
         if claim.bound is None:
             return finding
         last_bound = np.asarray(claim.bound)[-1]
-        return with_last_looseness(finding, Gaps.of(self.result), last_bound, delta)
+        gaps = Gaps.of(self.result)
+        finding = unless_rounding_decides(finding, claim, gaps, name, after=0)
+        return with_last_looseness(finding, gaps, last_bound, delta)
 
     def _uniformly(self, name: str, claim: Claim, delta: float, tail: DeepTail | None) -> Finding:
         horizon = self.result.horizon
@@ -124,7 +143,9 @@ class GapEvidence:
 
     def _last_quantile(self, delta: float, confidence: float) -> Estimate:
         last_gaps = self.result["gap"][:, -1]
-        quantile = stats.quantiles(last_gaps, 1 - delta, confidence=confidence)
+        quantile = self._rounding.widened(
+            stats.quantiles(last_gaps, 1 - delta, confidence=confidence)
+        )
         if not stats.is_within_reach(1 - delta, len(last_gaps)):
             return quantile._replace(value=np.nan)
         return quantile
@@ -156,12 +177,28 @@ class GapEvidence:
             what=[self._name_of_mean(step, choice) for step in steps[places]],
             runs=len(self.result.runs),
         )
-        reason = _NEAR_ROUNDING if self.is_exact else self.mean.tail.refusal
-        if reason and claim.bound is not None and finding.verdict == Verdict.INCONCLUSIVE:
+        if claim.bound is None or finding.verdict not in (Verdict.HOLDS, Verdict.INCONCLUSIVE):
+            return finding
+        if finding.verdict == Verdict.HOLDS and len(steps) == self.result.horizon:
+            return finding
+        if reason := self._why_undecided(finding):
             source = f"({claim.source}) " if claim.source else ""
             detail = f"{source}The mean gap, of {span}. {reason}"
-            finding = dataclasses.replace(finding, detail=detail)
+            return dataclasses.replace(finding, verdict=Verdict.INCONCLUSIVE, detail=detail)
         return finding
+
+    def _why_undecided(self, finding: Finding) -> str:
+        """What keeps a bound on the mean from holding, unless it is only the number of runs."""
+        if finding.verdict == Verdict.HOLDS:
+            return (
+                "It is within the bound there, but the mean was not kept at the other steps. That "
+                f"takes every_step=True, at most {MOST_STEPS:,} steps, and a batch begun with both."
+            )
+        if self.is_exact:
+            return _NEAR_ROUNDING
+        if np.isnan(finding.value):
+            return rounding_advice(self._rounding)
+        return self.mean.tail.refusal
 
     @property
     def _last_exact_step(self) -> int:
@@ -169,8 +206,9 @@ class GapEvidence:
 
     @property
     def _sampled_steps(self) -> np.ndarray:
-        """Those at which `_sampled_mean` is given."""
-        return self.result.steps
+        """Those at which the runs give the mean."""
+        has_every_step = _EVERY_STEP in self.result.moments
+        return np.arange(1, self.result.horizon + 1) if has_every_step else self.result.steps
 
     @cached_property
     def _mean_steps(self) -> np.ndarray:
@@ -181,19 +219,35 @@ class GapEvidence:
     def _mean(self, steps: np.ndarray, bound: np.ndarray, confidence: float) -> Estimate:
         """The mean at some of `_mean_steps`."""
         is_exact = steps <= self._last_exact_step
-        places = np.searchsorted(self._sampled_steps, steps[~is_exact])
-        sampled = [part[places] for part in self._sampled_mean(confidence)]
+        sampled = self._sampled_mean(steps[~is_exact], confidence)
         if self.exact_mean is None:
             return Estimate(*sampled)
         exact = _beside_bound(self.exact_mean.at(steps[is_exact]), bound[is_exact])
         return Estimate(*map(np.concatenate, zip(exact, sampled)))
 
-    def _sampled_mean(self, confidence: float) -> Estimate:
-        runs, steps = self.result["gap"].shape
-        value, low, high = self.mean.estimate(confidence)
-        # However alike the runs are, an event that none of them met could have the gap 0.
-        least_share_of_the_seen = stats.error_per_side(confidence, steps) ** (1 / runs)
-        return Estimate(value, np.minimum(low, value * least_share_of_the_seen), high)
+    def _sampled_mean(self, steps: np.ndarray, confidence: float) -> Estimate:
+        """The runs' mean at some of `_sampled_steps`, with limits that hold at all of these."""
+        result = self.result
+        if np.isin(steps, result.steps).all():
+            places = np.searchsorted(result.steps, steps)
+            return Estimate(*(part[places] for part in self._recorded_mean(confidence)))
+        side = stats.error_per_side(confidence, len(steps))
+        value, low, high = stats.mean_of_moments(
+            result.moments[_EVERY_STEP].columns(steps - 1), side
+        )
+        # A run may diverge with a finite gap, which only the recorded steps show.
+        is_lost = np.isin(steps, result.steps[np.isinf(result["gap"]).any(axis=0)])
+        mean = Estimate(*np.where(is_lost, np.inf, [value, np.maximum(low, 0), high]))
+        return self._allowing_for_unseen(self.mean.trusted(mean), side)
+
+    def _recorded_mean(self, confidence: float) -> Estimate:
+        side = stats.error_per_side(confidence, len(self.result.steps))
+        return self._allowing_for_unseen(self.mean.estimate(confidence), side)
+
+    def _allowing_for_unseen(self, mean: Estimate, side: float) -> Estimate:
+        """However alike the runs are, an event that none of them met could have the gap 0."""
+        least_share_of_the_seen = side ** (1 / len(self.result.runs))
+        return mean._replace(low=np.fmin(mean.low, mean.value * least_share_of_the_seen))
 
     def _span(self, steps: np.ndarray) -> str:
         """Words for the steps at which a mean is judged."""
@@ -209,22 +263,26 @@ class GapEvidence:
         """Words for the mean at a step. Beside an exact one stands the nearest measurement."""
         if step > self._last_exact_step:
             return f"The mean gap at step {step:,}{choice}"
-        place = np.abs(self._sampled_steps - step).argmin()
+        place = np.abs(self.result.steps - step).argmin()
         sampled = measurement_text(Estimate(*(part[place] for part in self._reported_mean)))
         return (
             f"The exact mean gap at step {step:,}{choice}; the runs measure {sampled} at step "
-            f"{self._sampled_steps[place]:,}"
+            f"{self.result.steps[place]:,}"
         )
 
     @cached_property
     def _reported_mean(self) -> Estimate:
-        return self._sampled_mean(CONFIDENCE)
+        return self._recorded_mean(CONFIDENCE)
 
     @property
     def _is_ever_negative(self) -> bool:
         gaps = np.asarray(self.result["gap"])
         largest = gaps.max(where=np.isfinite(gaps), initial=0)
-        return bool(gaps.min() < -self._relative_rounding * largest)
+        return bool(gaps.min() < -self._relative_rounding * largest - self._rounding.gap)
+
+    @cached_property
+    def _rounding(self) -> Rounding:
+        return Rounding.of(self.result.settings)
 
     @property
     def _relative_rounding(self) -> float:

@@ -3,14 +3,17 @@
 import abc
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mcjax import stats
 from mcjax._errors import InputError
-from mcjax.engine import Result
-from mcjax.stats import CONFIDENCE, Claim, Estimate, Finding, Hypothesis
+from mcjax.engine import Result, Rounding, widened, window
+from mcjax.stats import CONFIDENCE, Claim, Estimate, Finding, Hypothesis, Verdict
+
+_NEGLIGIBLE_RATIO = 1e-3
 
 
 class Gaps(abc.ABC):
@@ -36,6 +39,8 @@ class Gaps(abc.ABC):
 
     steps: np.ndarray
     failures: int
+    edges: tuple[int, ...]
+    settings: dict[str, Any]
 
     @staticmethod
     def of(outcome: "Result | Gaps") -> "Gaps":
@@ -58,7 +63,6 @@ class Gaps(abc.ABC):
     def runs(self) -> int:
         """How many runs there are. A batch that is unfinished has fewer than its job asks for."""
 
-    @abc.abstractmethod
     def quantiles(self, levels: ArrayLike, *, confidence: float = CONFIDENCE) -> Estimate:
         """Quantiles of the gap at the recorded steps.
 
@@ -67,10 +71,11 @@ class Gaps(abc.ABC):
             confidence: The chance that all the intervals hold at once.
 
         Returns:
-            The quantiles and their limits, each of shape (levels, recorded steps).
+            The quantiles and their limits, each of shape (levels, recorded steps). One that
+            is no larger than the gap's rounding error is NaN.
         """
+        return self._rounding.widened(self._quantiles(levels, confidence))
 
-    @abc.abstractmethod
     def sup_quantiles(
         self, envelope: str, levels: ArrayLike, *, after: int = 0, confidence: float = CONFIDENCE
     ) -> Estimate:
@@ -85,6 +90,8 @@ class Gaps(abc.ABC):
         Returns:
             The quantiles and their limits, each in the shape of `levels`.
         """
+        found = self._sup_quantiles(envelope, levels, after, confidence)
+        return widened(found, ratio_errors(self, envelope, after).max())
 
     def crossing(
         self, envelope: str, delta: float, *, after: int = 0, hypotheses: Sequence[Hypothesis] = ()
@@ -101,14 +108,27 @@ class Gaps(abc.ABC):
             The share that crossed, with its interval, the verdict and the bound's looseness.
         """
         claim = Claim(1.0, delta=delta, hypotheses=hypotheses)
-        return judge_crossings(claim, self, envelope, after)
+        finding = judge_crossings(claim, self, envelope, after)
+        return unless_rounding_decides(finding, claim, self, envelope, after)
 
     @property
+    def _rounding(self) -> Rounding:
+        return Rounding.of(self.settings)
+
     @abc.abstractmethod
-    def _horizon(self) -> int: ...
+    def _quantiles(self, levels: ArrayLike, confidence: float) -> Estimate: ...
+
+    @abc.abstractmethod
+    def _sup_quantiles(
+        self, envelope: str, levels: ArrayLike, after: int, confidence: float
+    ) -> Estimate: ...
 
     @abc.abstractmethod
     def _count_crossings(self, envelope: str, after: int) -> int: ...
+
+    def _crossings_within(self, envelope: str, after: int, errors: np.ndarray) -> tuple[int, int]:
+        """The fewest and the most runs that cross, if the ratios of each interval have an error."""
+        return 0, self.runs
 
 
 def judge_crossings(claim: Claim, gaps: Gaps, envelope: str, after: int) -> Finding:
@@ -116,7 +136,7 @@ def judge_crossings(claim: Claim, gaps: Gaps, envelope: str, after: int) -> Find
     assert claim.delta is not None
     level = 1 - claim.delta
     count = gaps._count_crossings(envelope, after)
-    span = f"from {after + 1:,} to {gaps._horizon:,}"
+    span = f"from {after + 1:,} to {gaps.edges[-1]:,}"
 
     def quantile(confidence: float) -> Estimate:
         return gaps.sup_quantiles(envelope, level, after=after, confidence=confidence)
@@ -131,36 +151,89 @@ def judge_crossings(claim: Claim, gaps: Gaps, envelope: str, after: int) -> Find
     )
 
 
+def ratio_errors(gaps: Gaps, envelope: str, after: int) -> np.ndarray:
+    """The rounding error of gap / envelope in each interval beyond `after`; 0 if negligible."""
+    rounding = gaps._rounding
+    has_underflowed = "rounding" not in gaps.settings and np.isnan(gaps.quantiles(0.5).value).any()
+    errors = rounding.ratios.get(envelope, np.inf if has_underflowed else 0)
+    return np.broadcast_to(errors, len(gaps.edges))[window(gaps.edges, after, None)]
+
+
+def unless_rounding_decides(
+    finding: Finding, claim: Claim, gaps: Gaps, envelope: str, after: int
+) -> Finding:
+    """The finding on a uniform bound, or `inconclusive` if it rests on the gap's rounding error."""
+    errors = ratio_errors(gaps, envelope, after)
+    rests_on_runs = finding.verdict not in (Verdict.NOT_APPLICABLE, Verdict.VACUOUS)
+    if errors.max() < _NEGLIGIBLE_RATIO or not rests_on_runs:
+        return finding
+    fewest, most = (
+        stats.judge_counts(claim, count, runs=gaps.runs, what="", looseness=np.nan)
+        for count in gaps._crossings_within(envelope, after, errors)
+    )
+    is_confirmed = finding.verdict == Verdict.HOLDS == most.verdict
+    is_refuted = finding.verdict == Verdict.VIOLATED == fewest.verdict
+    if is_confirmed or is_refuted:
+        return finding
+    detail = f"The bound comes near the gap's rounding error. {rounding_advice(gaps._rounding)}"
+    return dataclasses.replace(
+        fewest,
+        value=np.nan,
+        high=most.high,
+        verdict=Verdict.INCONCLUSIVE,
+        detail=detail,
+        looseness=None,
+    )
+
+
+def note_on_rounding(outcome: Result | Gaps) -> str:
+    """Says so if the runs end at the gap's rounding error; otherwise empty."""
+    rounding = Rounding.of(outcome.settings)
+    if not rounding.is_reached:
+        return ""
+    return f"The gap nears its rounding error. {rounding_advice(rounding)}"
+
+
+def rounding_advice(rounding: Rounding) -> str:
+    return (
+        f"A gap below about {rounding.gap:.1g} is not measured. Take fewer steps, or compute the "
+        "gap from x - x* and from arrays that were made in float64."
+    )
+
+
 def with_last_looseness(finding: Finding, gaps: Gaps, last_bound: float, delta: float) -> Finding:
     """Add the bound over the gap's 1 - delta quantile at the last step, if the runs resolve it."""
     if not stats.pins_down(1 - delta, gaps.runs):
         return finding
     factor = stats.looseness(last_bound, gaps.quantiles(1 - delta).value[-1])
-    return dataclasses.replace(finding, last_looseness=factor)
+    return dataclasses.replace(finding, last_looseness=None if np.isnan(factor) else factor)
 
 
 class _EveryRun(Gaps):
     def __init__(self, result: Result) -> None:
         self.result = result
         self.steps = result.steps
+        self.edges = result.edges
+        self.settings = result.settings
         self.failures = int(result.diverged.sum())
 
     @property
     def runs(self) -> int:
         return len(self.result.runs)
 
-    def quantiles(self, levels: ArrayLike, *, confidence: float = CONFIDENCE) -> Estimate:
+    def _quantiles(self, levels: ArrayLike, confidence: float) -> Estimate:
         return stats.quantiles(self.result["gap"], levels, confidence=confidence)
 
-    def sup_quantiles(
-        self, envelope: str, levels: ArrayLike, *, after: int = 0, confidence: float = CONFIDENCE
+    def _sup_quantiles(
+        self, envelope: str, levels: ArrayLike, after: int, confidence: float
     ) -> Estimate:
         sups = self.result.sup(envelope, after=after)
         return stats.quantiles(sups, levels, confidence=confidence)
 
-    @property
-    def _horizon(self) -> int:
-        return self.result.horizon
-
     def _count_crossings(self, envelope: str, after: int) -> int:
         return int(np.sum(self.result.sup(envelope, after=after) > 1))
+
+    def _crossings_within(self, envelope: str, after: int, errors: np.ndarray) -> tuple[int, int]:
+        peaks = self.result.peaks[envelope][:, window(self.edges, after, None)]
+        surely = (peaks > 1 + errors).any(axis=1) | self.result.diverged
+        return int(surely.sum()), int((peaks > 1 - errors).any(axis=1).sum())

@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 
 from mcjax import methods, stats
 from mcjax.core import Method, Problem, Process
-from mcjax.engine import Result
+from mcjax.engine import Result, Rounding, widened
 from mcjax.problems import NO_VARIANCE, ReadyProblem, plain_sgd, step_sizes
 from mcjax.stats import CONFIDENCE, Estimate, Known, TailCheck
+
+_REACH = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,21 +21,37 @@ class MeanGap:
 
     gaps: np.ndarray
     tail: TailCheck
+    rounding: ArrayLike = 0.0  # the gaps' error, at each step or at all
 
     @staticmethod
     def of(
         result: Result, problem: Problem | Process, method: Method | None, trivial: float
     ) -> "MeanGap":
         """`trivial` is a level that the gap surely stays below, or inf."""
-        known = Known.BOUNDED if trivial < math.inf else known_of_gap(problem, method, result.steps)
-        return MeanGap.of_gaps(np.asarray(result["gap"]), known)
+        gaps = np.asarray(result["gap"])
+        known = known_of_gap(problem, method, result.steps)
+        if trivial < math.inf:  # the mean could hide between the runs and a level far beyond them
+            is_near = trivial <= _REACH * gaps.max()
+            known = min(known, Known.BOUNDED if is_near else Known.FINITE_MEAN)
+        return MeanGap.of_gaps(gaps, known, Rounding.of(result.settings).gap)
 
     @staticmethod
-    def of_gaps(gaps: np.ndarray, known: Known = Known.NOTHING) -> "MeanGap":
-        return MeanGap(gaps, stats.check_tail(gaps, known))
+    def of_gaps(
+        gaps: np.ndarray, known: Known = Known.NOTHING, rounding: ArrayLike = 0.0
+    ) -> "MeanGap":
+        return MeanGap(gaps, stats.check_tail(gaps, known), rounding)
+
+    def scaled(self, columns: np.ndarray | int, scale: ArrayLike) -> "MeanGap":
+        """The same for scale * gap at some of the steps."""
+        return MeanGap(self.gaps[:, columns] * scale, self.tail, np.multiply(self.rounding, scale))
 
     def estimate(self, confidence: float = CONFIDENCE) -> Estimate:
         mean = stats.mean(self.gaps, confidence=confidence, nonnegative=True, finite=True)
+        return self.trusted(mean)
+
+    def trusted(self, mean: Estimate) -> Estimate:
+        """An estimate of the mean of these runs, with limits that allow for tails and rounding."""
+        mean = widened(mean, self.rounding)
         return mean._replace(high=np.full_like(mean.high, np.inf)) if self.tail.refusal else mean
 
 

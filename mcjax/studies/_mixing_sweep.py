@@ -9,9 +9,10 @@ import numpy as np
 from mcjax import methods, stats
 from mcjax._errors import InputError
 from mcjax.core import Method, Problem, Process
-from mcjax.engine import DeepTail, Result
+from mcjax.engine import DeepTail, Result, Rounding, widened
 from mcjax.stats import CONFIDENCE, Estimate, Finding, interpolate, measured, resample, slope
 from mcjax.studies._exact_mean import ExactMean, FindRecursion, exact_finding
+from mcjax.studies._gaps import Gaps, ratio_errors
 from mcjax.studies._mean_gap import MeanGap, known_of_gap
 from mcjax.studies._splitting import SplittingChoice, TailPlan, with_guarantee
 from mcjax.studies._study import Job, TailJob
@@ -89,6 +90,8 @@ class Sweep:
         """At each stage, with intervals that all hold at once. An unresolved value is NaN."""
         sups = self._sups(results)
         plain = stats.quantiles(sups, 1 - self._delta, confidence=confidence)
+        errors = [ratio_errors(Gaps.of(each), _RATE, 0).max() for each in self.plain(results)]
+        plain = widened(plain, np.array(errors))
         if not stats.resolves(self._delta, len(sups)):
             plain = plain._replace(value=np.full(len(self.stages), np.nan))
         if not (tails := self._tails(results)):
@@ -105,7 +108,10 @@ class Sweep:
         quantiles = self.quantiles(results)
         if self._mean_gap(results).tail.refusal:
             estimates |= {("mean", suffix): _UNKNOWN for suffix in _WINDOWS}
-        is_split = self.is_split(results)
+        is_rounded = self._is_rounded(results)
+        if is_rounded:
+            estimates = dict.fromkeys(estimates, _UNKNOWN)
+        is_split = self.is_split(results) and not is_rounded
         for suffix, window in _WINDOWS.items():
             band = Estimate(*(np.asarray(part)[window] for part in quantiles))
             if not np.isfinite(band).all():  # resampling sees nothing beyond the largest run
@@ -164,7 +170,13 @@ class Sweep:
 
     def _mean_gap(self, results: Mapping[str, Any]) -> MeanGap:
         known = max(known_of_gap(each.subject, each.method, each.steps) for each in self.stages)
-        return MeanGap.of_gaps(self._last_gaps(results), known)
+        pairs = zip(self.plain(results), self.stages)
+        errors = [Rounding.of(r.settings).gap * (r.horizon + stage.k0) for r, stage in pairs]
+        return MeanGap.of_gaps(self._last_gaps(results), known, np.array(errors))
+
+    def _is_rounded(self, results: Mapping[str, Any]) -> bool:
+        """Whether the last gaps of a stage are near their rounding error."""
+        return any(Rounding.of(result.settings).is_reached for result in self.plain(results))
 
     def _sups(self, results: Mapping[str, Any]) -> np.ndarray:
         return np.stack([result.sup(_RATE) for result in self.plain(results)], 1)

@@ -1,7 +1,5 @@
 """What a ready problem knows exactly about SGD and its average, to set beside the runs."""
 
-import dataclasses
-
 import numpy as np
 
 from mcjax import methods, stats
@@ -80,15 +78,15 @@ def _add_limit_law(
     steps = result.steps[scale > 0]
     scaled = scale[-1] * result["gap"][:, -1]
     detail = f"The last mean of {name}; its limit is {law.mean:.4g}."
+    estimate = mean.scaled(-1, scale[-1]).estimate()
     is_resolved = [stats.is_within_reach(level, len(scaled)) for level in levels]
     inner_levels = levels[(levels > 0) & (levels < 1) & is_resolved]
     for level, limit in zip(inner_levels, law.quantiles(inner_levels)):
         curve = known_curve("step", steps, limit / scale[scale > 0], "exact")
         draft.curves["gap"][f"limit quantile {level:g}"] = curve
-        if stats.pins_down(level, len(scaled)):
+        if stats.pins_down(level, len(scaled)) and not np.isnan(estimate.value):
             seen = stats.quantiles(scaled, level).value
             detail += f" At level {level:g}: {seen:.4g}, limit {limit:.4g}."
-    estimate = dataclasses.replace(mean, gaps=scaled).estimate()
     draft.findings["limit_law"] = stats.measured(estimate, detail)
 
 
@@ -104,9 +102,8 @@ def _add_limit_of_average(
     _add_limit_law(draft, law, result, mean, levels, counts, name)
 
     steps = result.steps[counts > 0]
-    scaled = result["gap"][:, counts > 0] * counts[counts > 0]
     curves = draft.curves[name]
-    estimate = dataclasses.replace(mean, gaps=scaled).estimate()
+    estimate = mean.scaled(counts > 0, counts[counts > 0]).estimate()
     curves["mean"] = measured_curve("step", steps, estimate)
     if exact := draft.curves["gap"].get("exact mean"):
         exact_scaled = (exact.value * (exact.x - start))[exact.x > start]

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from mcjax import _checks, _html
 from mcjax.stats import RELATIVE_ERROR, Finding
 from mcjax.studies import _table, _views
+from mcjax.studies._gaps import note_on_rounding
 from mcjax.studies._summary import Outcome, Summary, tally
 
 if TYPE_CHECKING:
@@ -199,6 +200,7 @@ class Draft:
         notes = list(self.notes)
         if diverged:
             notes.append(f"{diverged:,} of {runs:,} runs diverged and count as +inf.")
+        notes += dict.fromkeys(filter(None, map(note_on_rounding, outcomes)))
         if isinstance(outcomes[0], Summary):
             notes.append(
                 f"Quantiles come from histograms, right to {RELATIVE_ERROR:.1%}; "

@@ -12,7 +12,7 @@ import numpy as np
 from mcjax import stats
 from mcjax._errors import InputError
 from mcjax.core import Method, Problem, Process
-from mcjax.engine import DeepTail, Envelope
+from mcjax.engine import DeepTail, Envelope, Rounding
 from mcjax.stats import CONFIDENCE, Claim, Estimate, Finding, Verdict, measured
 from mcjax.studies._gaps import Gaps
 from mcjax.studies._study import TailJob
@@ -98,7 +98,8 @@ class TailPlan:
         plain = stats.within_reach(gaps.quantiles(levels), levels, gaps.runs)
         parts = np.array(Quantiles.of_plain_runs(plain))
         wanted = self._wanted_levels(levels, gaps.runs)
-        if _LAST_GAP in tails and wanted.any():
+        is_measured = not Rounding.of(gaps.settings).is_reached
+        if _LAST_GAP in tails and wanted.any() and is_measured:
             last = Estimate(*(part[wanted, -1] for part in plain))
             parts[:, wanted, -1] = quantiles_by_splitting(
                 last, tails[_LAST_GAP], 1 - levels[wanted]

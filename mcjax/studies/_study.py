@@ -9,12 +9,22 @@ from typing import Any
 
 import jax
 
-from mcjax import _checks
+from mcjax import _checks, engine
 from mcjax._jax import own_settings
 from mcjax._keys import MOST_RUNS
-from mcjax.backends import BackendName, devices
+from mcjax.backends import BackendName, Precision
 from mcjax.core import Method, Problem, Process
-from mcjax.engine import ENSEMBLES, DeepTail, Envelope, Envelopes, Result, Splitter, simulate
+from mcjax.engine import (
+    ENSEMBLES,
+    DeepTail,
+    Envelope,
+    Envelopes,
+    Recorders,
+    Result,
+    Simulation,
+    Splitter,
+)
+from mcjax.studies._precision import Widened, computing_in
 from mcjax.studies._report import Report
 
 
@@ -29,7 +39,8 @@ class Job:
         steps: The samples that each run uses.
         record: The steps at which to record; by default they are spaced logarithmically.
         envelopes: Functions of k by name, each compared with the gap at every step.
-        float64: Whether to run in float64 whatever JAX's switch says, unless on a TPU.
+        float64: Whether to run in float64 even if the study computes in float32, unless on a TPU.
+        recorders: What else follows the runs through every step; mcjax's own studies set it.
 
     Examples:
         >>> import mcjax
@@ -46,6 +57,7 @@ class Job:
     record: Sequence[int] | None = None
     envelopes: Envelopes = field(default_factory=dict)
     float64: bool = False
+    recorders: Recorders = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "runs", _checks.count("runs", self.runs, most=MOST_RUNS))
@@ -60,21 +72,31 @@ class Job:
         Returns:
             What `simulate` returns.
         """
-        arguments = {
-            "problem": self.problem,
-            "method": self.method,
-            "runs": self.runs,
-            "steps": self.steps,
-            "record": self.record,
-            "envelopes": self.envelopes,
-        }
-        with self.precision():
-            return simulate(**(arguments | options), key=key)
+        own = {name: options.pop(name) for name in vars(self) if name in options}
+        runs = own.pop("runs", self.runs)  # which may be a range
+        job = dataclasses.replace(self, **own)
+        with self.precision(), engine.engine_settings():
+            simulation = job.trace(key)
+            result = engine.run(
+                simulation, runs=runs, steps=job.steps, record=job.record, **options
+            )
+            is_traced = simulation.staged.is_traced
+            return result if is_traced else engine.with_rounding(result, simulation)
+
+    def trace(self, key: jax.Array) -> Simulation:
+        """Trace it.
+
+        Args:
+            key: The source of the runs' random numbers.
+
+        Returns:
+            What the engine runs.
+        """
+        return Simulation(self.problem, self.method, key, self.envelopes, self.recorders)
 
     def precision(self) -> AbstractContextManager[object]:
         """The context in which this job is traced and run."""
-        can_use_float64 = self.float64 and devices()[0].platform != "tpu"
-        return jax.enable_x64(True) if can_use_float64 else nullcontext()
+        return computing_in(None) if self.float64 else nullcontext()
 
 
 @dataclass(frozen=True)
@@ -156,6 +178,9 @@ class Study:
     `study(..., key=key)` runs the jobs and returns the `Report`. All jobs share the key, and so
     their random numbers. `study.plan(...)` returns the plan and runs nothing.
 
+    A study computes in float64 whatever JAX's switch says, unless it is called with
+    `precision="float32"` or runs on a TPU.
+
     Args:
         plan: Takes the study's own arguments, and returns its `Plan`.
 
@@ -190,14 +215,26 @@ class Study:
         backend: BackendName = "auto",
         threads: int | None = None,
         progress: bool | None = None,
+        precision: Precision | None = None,
         **settings: Any,
     ) -> Report:
-        with own_settings():
-            plan = self.plan(*arguments, **settings)
+        was_in_float32 = jax.dtypes.canonicalize_dtype(float) == "float32"
         options = {"backend": backend, "threads": threads, "progress": progress}
-        results = {name: _lean(job).run(key, **options) for name, job in plan.jobs.items()}
-        with own_settings():
-            return dataclasses.replace(plan.conclude(results), results=results)
+        with computing_in(precision):
+            with own_settings():
+                plan = self.plan(*arguments, **settings)
+            jobs = {name: _lean(job) for name, job in plan.jobs.items()}
+            if was_in_float32:
+                jobs = {name: _widened(job) for name, job in jobs.items()}
+            results = {name: job.run(key, **options) for name, job in jobs.items()}
+            with own_settings():
+                return dataclasses.replace(plan.conclude(results), results=results)
+
+
+def _widened(job: Job | TailJob) -> Job | TailJob:
+    """A problem's iterate follows the precision by itself; the state of a process may not."""
+    is_process = isinstance(job.problem, Process)
+    return dataclasses.replace(job, problem=Widened(job.problem)) if is_process else job
 
 
 def _lean(job: Job | TailJob) -> Job | TailJob:

@@ -13,7 +13,7 @@ from mcjax import _checks
 from mcjax._errors import InputError
 from mcjax.engine import Result, window
 from mcjax.io import netcdf
-from mcjax.stats import CONFIDENCE, Estimate, Histogram, check_levels, error_per_side
+from mcjax.stats import Estimate, Histogram, check_levels, error_per_side
 from mcjax.studies._counting import count_on_devices, count_on_host
 from mcjax.studies._gaps import Gaps
 
@@ -83,13 +83,13 @@ class Summary(Gaps):
     def runs(self) -> int:
         return self.count
 
-    def quantiles(self, levels: ArrayLike, *, confidence: float = CONFIDENCE) -> Estimate:
+    def _quantiles(self, levels: ArrayLike, confidence: float) -> Estimate:
         levels = check_levels(levels)
         side = error_per_side(confidence, levels.size * len(self.gaps))
         return Estimate(*np.stack([gaps.quantiles(levels, side) for gaps in self.gaps], axis=-1))
 
-    def sup_quantiles(
-        self, envelope: str, levels: ArrayLike, *, after: int = 0, confidence: float = CONFIDENCE
+    def _sup_quantiles(
+        self, envelope: str, levels: ArrayLike, after: int, confidence: float
     ) -> Estimate:
         levels = check_levels(levels)
         interval = self._first_interval(envelope, after)
@@ -119,10 +119,6 @@ class Summary(Gaps):
     def load(path: str | os.PathLike[str]) -> "Summary":
         with netcdf.reading(path, _KIND) as data:
             return _from_dataset(data)
-
-    @property
-    def _horizon(self) -> int:
-        return self.edges[-1]
 
     def _count_crossings(self, envelope: str, after: int) -> int:
         interval = self._first_interval(envelope, after)

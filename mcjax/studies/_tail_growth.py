@@ -135,7 +135,7 @@ def _quantiles(
     """The quantiles with a simultaneous band."""
     plain = gaps.sup_quantiles(_RATE, 1 - deltas, after=after)
     plain = plain._replace(value=np.where(stats.resolves(deltas, gaps.runs), plain.value, np.nan))
-    if tail is None:
+    if tail is None or np.isnan(gaps.sup_quantiles(_RATE, 1, after=after).value):
         return Quantiles.of_plain_runs(plain)
     return quantiles_by_splitting(plain, tail, deltas, is_wanted)
 

@@ -12,7 +12,7 @@ from mcjax.engine import Envelope, Envelopes, check_record
 from mcjax.problems import largest_gap
 from mcjax.stats import Claim, check_levels
 from mcjax.studies._gap_verdicts import bound_at
-from mcjax.studies._gaps import Gaps, judge_crossings, with_last_looseness
+from mcjax.studies._gaps import Gaps, judge_crossings, unless_rounding_decides, with_last_looseness
 from mcjax.studies._report import Draft, Report, measured_curve
 from mcjax.studies._splitting import (
     Quantiles,
@@ -109,6 +109,7 @@ def tails(
             if (tail := found.get(tail_of(name))) is not None:
                 span = f" it at a step from {after + 1:,} to {steps:,}"
                 finding = crossing_by_splitting(claim, tail, finding, span=span)
+            finding = unless_rounding_decides(finding, claim, gaps, name, after)
             (last_bound,) = bound_at([steps], name, bound)
             draft.findings[name] = with_last_looseness(finding, gaps, last_bound, delta)
         return draft.report(results["gap"])

@@ -27,7 +27,7 @@ def stationary_bias(recursion: LinearRecursion, size: float) -> np.ndarray:
     if not states.mixes:
         raise InputError(
             f"The chain has period {states.period}, so the mean iterate need not settle. "
-            "Let the chain stay put sometimes, as a lazy walk does."
+            "Let the chain stay put sometimes, as chains.finite((P + I) / 2) does."
         )
     if isinstance(chain, MoveAnalysis):
         moves = chain

@@ -38,7 +38,7 @@ def test_start_and_advance_are_simulate(backend):
     result = mcjax.simulate(Drifting(), key=KEY, **options)
     assert runs.k == 5
     np.testing.assert_allclose(steps.observe(runs).values["gap"], result["gap"][:, -1], rtol=1e-12)
-    np.testing.assert_allclose(runs.carry.peaks["one"], result.sup("one"), rtol=1e-12)
+    np.testing.assert_allclose(runs.carry.accumulators["peak_one"], result.sup("one"), rtol=1e-12)
 
 
 def test_copies_keep_their_data_and_go_on_with_streams_of_their_own(backend):
@@ -47,7 +47,7 @@ def test_copies_keep_their_data_and_go_on_with_streams_of_their_own(backend):
     runs = steps.advance(steps.start(np.arange(count, dtype=np.uint32)), 3)
     parent = jax.tree.map(lambda array: float(array[7]), steps.observe(runs))
     copies = runs.take(np.full(count, 7))
-    assert np.all(copies.carry.peaks["one"] == parent.peaks["one"])
+    assert np.all(copies.carry.accumulators["peak_one"] == parent.accumulators["peak_one"])
 
     later = steps.observe(steps.advance(copies, 7)).values
     assert np.all(later["drift"] == parent.values["drift"])

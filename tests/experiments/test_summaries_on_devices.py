@@ -66,9 +66,11 @@ def test_the_devices_count_what_the_host_does(recorded, precision):
         settings_text="{}",
         quantities={"gap": awkward_floats(precision, (runs, len(recorded)), 0)},
         failed=np.arange(runs) % 100 == 0,
-        peaks={name: awkward_floats(precision, peaks_shape, ord(name)) for name in "ab"},
+        accumulators={
+            f"peak_{name}": awkward_floats(precision, peaks_shape, ord(name)) for name in "ab"
+        },
     )
-    for each in (result, dataclasses.replace(result, peaks={})):
+    for each in (result, dataclasses.replace(result, accumulators={})):
         on_device = jax.device_put(each)
         with jax.enable_x64(precision == "float32"):  # a job's precision need not be its batch's
             assert contents(Summary.of(on_device)) == contents(Summary.of(each))

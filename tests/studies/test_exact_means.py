@@ -87,11 +87,14 @@ def test_a_tiny_exact_mean_keeps_its_digits():
 
 
 def test_the_runs_decide_beyond_the_steps_that_the_exact_mean_reaches(monkeypatch):
-    monkeypatch.setattr(_exact_mean, "_MOST_STEPS", 100)
+    monkeypatch.setattr(_exact_mean, "MOST_STEPS", 100)
     bounds = {"true": lambda k: 5 / k, "false late": lambda k: jnp.where(k > 500, 0.01, 5) / k}
-    report = converge(SIGNS, AVERAGE, bounds, runs=2000)
+    report = converge(SIGNS, AVERAGE, bounds, runs=2000, every_step=True)
     assert [report[name].verdict for name in bounds] == ["holds", "violated"]
-    assert "all steps up to 100 and the recorded ones up to 1,000" in report["true"].detail
+    assert "all steps up to 1,000" in report["true"].detail
+    recorded = converge(SIGNS, AVERAGE, bounds, runs=2000)["true"]
+    assert recorded.verdict == "inconclusive"
+    assert "all steps up to 100 and the recorded ones up to 1,000" in recorded.detail
     compared = studies.compare(SIGNS, {"a": AVERAGE}, key=KEY, runs=100, steps=1000)
     assert compared["a"].low < compared["a"].high
     assert "the exact mean was skipped" in compared.notes[0]

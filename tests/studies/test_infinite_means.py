@@ -14,18 +14,18 @@ from mcjax import chains, methods, problems, studies
 BOUND = {"mine": lambda k: 1e6 / (k + 10)}
 
 
-def own_problem(index):
+def own_problem(index, cap=np.inf):
     """The gap's tail has half the noise's index, of which mcjax is told nothing."""
 
     def grad(x, z, key):
         uniform = jax.random.uniform(key, minval=-1, maxval=1)
         return x - jnp.sign(uniform) * jnp.abs(uniform) ** (-1 / index)
 
-    return mcjax.Problem(chains.iid(1), x0=1.0, grad=grad, gap=lambda x: x**2 / 2)
+    return mcjax.Problem(chains.iid(1), x0=1.0, grad=grad, gap=lambda x: jnp.fmin(x**2 / 2, cap))
 
 
 def study(problem, method, runs=2000, **options):
-    options = {"steps": 100, "mean_bounds": BOUND, "every_step": False} | options
+    options = {"steps": 100, "mean_bounds": BOUND} | options
     return studies.convergence(problem, method, key=KEY, runs=runs, **options)
 
 
@@ -42,7 +42,8 @@ def test_the_runs_show_a_tail_index_that_nobody_declared():
 
 def test_a_lighter_tail_or_a_sure_bound_leaves_the_verdict():
     assert study(own_problem(6.0), harmonic())["mine"].verdict == "holds"
-    bounded = study(own_problem(1.8), harmonic(), trivial=1e30)
+    assert study(own_problem(1.8), harmonic(), trivial=1e30)["mine"].verdict == "inconclusive"
+    bounded = study(own_problem(1.8, cap=1e4), harmonic(), trivial=1e4)
     assert bounded["mine"].verdict == "holds"
     assert any("tail index" in note for note in bounded.notes)
 

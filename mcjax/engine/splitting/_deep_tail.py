@@ -9,7 +9,7 @@ from mcjax import _checks
 from mcjax._errors import InputError, warn
 from mcjax.backends import BackendName
 from mcjax.core import Method, Problem, Process
-from mcjax.engine._staging import Envelope
+from mcjax.engine._recorders import Envelope
 from mcjax.engine.splitting._splitter import ENSEMBLES, MOST_ENSEMBLES, Score, Splitter
 from mcjax.engine.splitting._tail import DeepTail
 

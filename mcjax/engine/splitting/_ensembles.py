@@ -8,6 +8,7 @@ import numpy as np
 from mcjax import _keys
 from mcjax._errors import InputError
 from mcjax.backends import Array
+from mcjax.engine._recorders import PEAK
 from mcjax.engine._runs import Runs, Stepper
 from mcjax.engine.splitting._resampling import Ranking, rank, resample
 from mcjax.stats import Passages
@@ -47,6 +48,7 @@ class Ensembles:
         self._shape = len(numbers), SIZE
         self._streams = 2 * SIZE * np.array(numbers)[:, None] + np.arange(SIZE)
         self._runs = self._start(self._streams)
+        self._no_peaks = self._runs.carry.accumulators
         self._weights = np.full(self._shape, 1 / SIZE)
         self._passed = np.zeros(self._shape, int)  # how many levels lie below each run's supremum
         # A run that passes the levels from i up to j is entered at j, and taken away again at i.
@@ -89,14 +91,14 @@ class Ensembles:
         """The runs at a later step, how many levels each exceeded on the way, and their gaps."""
         setting = self._setting
         start = int(runs.k)
-        runs = runs.with_peaks_reset()
+        runs = runs.with_accumulators(self._no_peaks)
         for end in setting.stretches(start, stop, self._streams.size):
             runs = setting.stepper.advance(runs, end)
         observation = setting.stepper.observe(runs)
         if stop <= setting.after:  # a run that has diverged will pass every level
             passed = self._rows(observation.failed) * len(self._levels)
         else:
-            peaks = self._rows(observation.peaks[ENVELOPE])
+            peaks = self._rows(observation.accumulators[PEAK + ENVELOPE])
             if np.isnan(peaks[0, 0]):
                 raise InputError(
                     f"The envelope is NaN at a step from {start + 1} to {stop}. It must be a "

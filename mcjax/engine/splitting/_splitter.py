@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 
 import jax
 import jax.numpy as jnp
@@ -17,9 +17,9 @@ from mcjax.compiler import Program
 from mcjax.core import Method, Problem, Process
 from mcjax.engine._arguments import check_threads
 from mcjax.engine._descent import Descent
+from mcjax.engine._recorders import Envelope
 from mcjax.engine._runs import Runs
 from mcjax.engine._simulation import Simulation
-from mcjax.engine._staging import Envelope
 from mcjax.engine._workers import Workers
 from mcjax.engine.splitting import _pilot
 from mcjax.engine.splitting._ensembles import ENVELOPE, SIZE, Ensembles, Setting
@@ -180,4 +180,4 @@ def _draws_normals_in_float32(program: Program) -> bool:
 
 def _in_float64() -> AbstractContextManager[object]:
     """In float32, normal draws end near 5.4, which is a chance of 1e-7."""
-    return nullcontext() if backends.devices()[0].platform == "tpu" else jax.enable_x64(True)
+    return jax.enable_x64(backends.widest_precision() == "float64")

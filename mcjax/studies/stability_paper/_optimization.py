@@ -9,7 +9,7 @@ from mcjax import _checks
 from mcjax._errors import InputError
 from mcjax._jax import PyTree, inner, look_up
 from mcjax.core import Schedule
-from mcjax.engine import Descent, Result
+from mcjax.engine import Descent, Result, Rounding
 from mcjax.methods import sgd
 from mcjax.stats import Estimate, Estimator
 from mcjax.studies._report import Draft, Report
@@ -115,7 +115,9 @@ def _job(point: Point, runs: int, seed: int) -> Job:
 def _estimators(point: Point, result: Result) -> dict[str, Estimator]:
     if "gap" in result:
         quantity = "strong_empirical_gap" if point.task.saddle else "optimization_error"
-        return {quantity: mean_of(result["gap"][:, -1])}
+        mean = mean_of(result["gap"][:, -1])
+        rounding = Rounding.of(result.settings)
+        return {quantity: lambda confidence: rounding.widened(mean(confidence))}
 
     def least(confidence: float) -> Estimate:
         """The least over the steps of the mean over runs."""
