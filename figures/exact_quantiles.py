@@ -43,8 +43,8 @@ class Field(NamedTuple):
     offsets: np.ndarray
 
 
-def chain_chance(c: float, field: Field, window: Window, points: int) -> float:
-    """P(S > c), by a backward recursion for the chance of crossing later, given x_k and Z_k.
+def chain_probability(c: float, field: Field, window: Window, points: int) -> float:
+    """P(S > c), by a backward recursion for the probability of crossing later, given x_k and Z_k.
 
     The only error is that of linear interpolation between the `points`.
     """
@@ -52,34 +52,34 @@ def chain_chance(c: float, field: Field, window: Window, points: int) -> float:
     reach = np.arcsinh(window.edge(0, c))
     unit = np.sinh(np.linspace(-reach, reach, points)) / np.sinh(reach)
 
-    chances = np.zeros((len(field.start), points))
+    probabilities = np.zeros((len(field.start), points))
     following = unit * window.edge(window.steps, c)
     for k in reversed(range(window.steps)):
         x = unit * window.edge(k, c)
-        over_next_state = field.matrix @ chances
+        over_next_state = field.matrix @ probabilities
         for z, (slope, offset) in enumerate(zip(field.slopes, field.offsets)):
             moved = (1 - window.size(k) * slope) * x + window.size(k) * offset
-            chances[z] = np.interp(moved, following, over_next_state[z], left=1, right=1)
+            probabilities[z] = np.interp(moved, following, over_next_state[z], left=1, right=1)
         following = x
-    return float(np.interp(0, following, field.start @ chances))
+    return float(np.interp(0, following, field.start @ probabilities))
 
 
-def gaussian_chance(c: float, window: Window) -> float:
+def gaussian_probability(c: float, window: Window) -> float:
     """P(S > c) for the field x - N(0, 1). Noise of the variance v multiplies S by v.
 
     The law of the x_k that have not crossed is carried forward by the midpoint rule.
     """
     x = np.zeros(1)
     masses = np.ones(1)
-    chance = 0.0
+    probability = 0.0
     for k in range(window.steps):
         deviation = window.size(k)
         means = (1 - window.size(k)) * x / deviation
         edge = window.edge(k + 1, c) / deviation
-        chance += 2 * masses @ special.ndtr(means - edge)  # the law is symmetric
+        probability += 2 * masses @ special.ndtr(means - edge)  # the law is symmetric
         nodes, masses = _after_normal_step(means, masses, edge)
         x = nodes * deviation
-    return float(chance)
+    return float(probability)
 
 
 def _after_normal_step(
@@ -97,13 +97,13 @@ def _after_normal_step(
     return nodes, arrived * spacing / np.sqrt(2 * np.pi)
 
 
-def quantile(chance: Callable[[float], float], delta: float, guess: float) -> float:
-    """The c with chance(c) = delta."""
+def quantile(probability: Callable[[float], float], delta: float, guess: float) -> float:
+    """The c with probability(c) = delta."""
 
-    # Nearly a straight line, so that few of the costly chances are needed.
+    # Nearly a straight line, so that few of the costly probabilities are needed.
     @functools.cache
     def miss(log_c: float) -> float:
-        found = np.clip(chance(math.exp(log_c)), 1e-300, 1 - 1e-9)
+        found = np.clip(probability(math.exp(log_c)), 1e-300, 1 - 1e-9)
         return math.log(math.log(found) / math.log(delta))
 
     near = math.log(guess)

@@ -13,13 +13,13 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from exact_quantiles import Field, Window, chain_chance, gaussian_chance, quantile
+from exact_quantiles import Field, Window, chain_probability, gaussian_probability, quantile
 
 from mcjax import DeepTail, chains, problems, schedules, sgd, stats
 from mcjax.studies import Curve, Plan, Report, TailJob
 
 A = 2  # of the step size, the least that Theorem 3.1 allows
-RARE = 0.05  # the stationary chance of the rare state
+RARE = 0.05  # the stationary probability of the rare state
 
 _DEPTH = "log(1/delta)"
 _RATIO = "k0 / t"
@@ -41,7 +41,7 @@ class Setting(NamedTuple):
 
     @property
     def window(self) -> Window:
-        """Long enough for the step size to fall to a third, and for a stay of chance 1e-15."""
+        """Long enough for the step size to fall to a third, and for a stay of probability 1e-15."""
         return Window(A, self.k0, round(2 * self.k0 + 40 * self.t))
 
     @property
@@ -71,10 +71,10 @@ class Setting(NamedTuple):
     def exact_quantile(self, delta: float, guess: float) -> float:
         """A good guess only saves time."""
         points = self.points(delta)
-        chance = functools.partial(
-            chain_chance, field=self.field, window=self.window, points=points
+        probability = functools.partial(
+            chain_probability, field=self.field, window=self.window, points=points
         )
-        return quantile(chance, delta, guess)
+        return quantile(probability, delta, guess)
 
     def gaussian_quantile(self, delta: float) -> float:
         return self.long_run_variance * _unit_gaussian_quantile(self.window, delta)
@@ -219,5 +219,5 @@ def _job(setting: Setting, delta: float, ensembles: int) -> TailJob:
 
 @functools.cache
 def _unit_gaussian_quantile(window: Window, delta: float) -> float:
-    chance = functools.partial(gaussian_chance, window=window)
-    return quantile(chance, delta, guess=-1.4 * math.log(delta))
+    probability = functools.partial(gaussian_probability, window=window)
+    return quantile(probability, delta, guess=-1.4 * math.log(delta))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from exact_tail import crossing_chance
+from exact_tail import crossing_probability
 from pl_instances import sign
 
 from mcjax import schedules, sgd, studies
@@ -15,7 +15,7 @@ from mcjax.studies import Curve, Plan, Report
 def exact_tail_growth(
     flip: float, a: float, k0: float, runs: int, steps: int, after: int, deltas: Sequence[float]
 ) -> Plan:
-    """`tail_growth` on `sign`, with the exact chance of exceeding each quantile that it finds."""
+    """`tail_growth` on `sign`, with the exact probability of exceeding each quantile that it finds."""
     method = sgd(schedules.harmonic(a, k0))
     plan = studies.tail_growth.plan(
         sign(flip), method, runs=runs, steps=steps, after=after, deltas=deltas, splitting=True
@@ -27,20 +27,20 @@ def exact_tail_growth(
         is_resolved = np.isfinite(measured.value)
         c = measured.value[is_resolved]
         setting = {"flip": flip, "a": a, "k0": k0, "steps": steps, "after": after}
-        exact = np.array([crossing_chance(level, **setting) for level in c])
+        exact = np.array([crossing_probability(level, **setting) for level in c])
         logs = -np.log(exact)
-        chance = results["tail"].survival(c)
-        ratio = (part / exact for part in chance)
+        probability = results["tail"].survival(c)
+        ratio = (part / exact for part in probability)
         curves = {
             "uniform quantile": {
                 "measured": measured,
                 "exact": Curve(measured.axis, logs, c, c, c, "exact"),
             },
-            "chance": {
-                "measured": Curve("c", c, *chance, "measured"),
+            "probability": {
+                "measured": Curve("c", c, *probability, "measured"),
                 "exact": Curve("c", c, exact, exact, exact, "exact"),
             },
-            "chance / exact": {"measured": Curve(measured.axis, logs, *ratio, "measured")},
+            "probability / exact": {"measured": Curve(measured.axis, logs, *ratio, "measured")},
         }
         return dataclasses.replace(report, curves=curves)
 

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from mcjax._errors import InputError, SimulationWarning
+from mcjax._util.errors import InputError, SimulationWarning
 from mcjax._version import __version__
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@
 
 Each figure is the median of three warm calls, in millions of run-steps a second. Every
 implementation's mean final gap is checked against mcjax's. On the CPU all use all cores. On a GPU,
-mcjax and JAX use one card for 1e3 to 1e6 runs, and Numba stays on the host.
+mcjax and JAX use one GPU for 1e3 to 1e6 runs, and Numba stays on the host.
 """
 
 import argparse
@@ -31,7 +31,7 @@ FEWEST_RUNS = 100  # fewer give no standard error to judge agreement by
 
 
 def in_own_process(function: Callable[..., Answer], *arguments: object) -> Answer:
-    """Give the call a cold cache, its own peak of memory, and the whole of a card's memory."""
+    """Give the call a cold cache, its own peak of memory, and the whole of a GPU's memory."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 

@@ -14,8 +14,8 @@ import public_names
 
 import mcjax.cli
 from mcjax.cli._commands import COMMANDS
-from mcjax.experiments._catalogue import catalogue
-from mcjax.experiments._inputs import Inputs
+from mcjax.experiments._spec._catalogue import catalogue
+from mcjax.experiments._spec._inputs import Inputs
 
 RELEASED = Path(__file__).parent.parent / "tests" / "release"
 PROMISED_BASES = {

@@ -34,9 +34,11 @@ def main() -> None:
     ax.step(sups, shares, color="0.7", linewidth=4, label=f"{PLAIN_RUNS:,} plain runs")
     mcjax.plot.survival(tail, ax, label="mcjax.deep_tail, with as many")
 
-    crossing_chance = runpy.run_path(str(ROOT / "figures/exact_tail.py"))["crossing_chance"]
+    crossing_probability = runpy.run_path(str(ROOT / "figures/exact_tail.py"))[
+        "crossing_probability"
+    ]
     levels = np.linspace(20, tail.constant(tail.down_to).value, 12)
-    exact = [crossing_chance(c, flip=FLIP, a=A, k0=K0, steps=STEPS) for c in levels]
+    exact = [crossing_probability(c, flip=FLIP, a=A, k0=K0, steps=STEPS) for c in levels]
     ax.plot(levels, exact, "k.", label="exact")
     mcjax.plot.set_labels(
         ax,

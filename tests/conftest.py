@@ -54,7 +54,7 @@ def precision(request, _float64):
 
 @pytest.fixture
 def driver(monkeypatch):
-    """Makes the CPU pass for an NVIDIA card, and returns the stand-in for its driver."""
+    """Makes the CPU pass for an NVIDIA GPU, and returns the stand-in for its driver."""
     import stand_in
 
     return stand_in.install(monkeypatch)

@@ -1,6 +1,6 @@
 """Problems whose deep tails are known, with the step 2 / (k + k0) and the envelope 1 / (k + k0).
 
-The chances of A and B come from a backward recursion on 80,001 points, right to 0.1% and 0.5%.
+The probabilities of A and B come from a backward recursion on 80,001 points, right to 0.1% and 0.5%.
 Those of C are a weighted sum of chi-squares'.
 """
 

@@ -1,4 +1,4 @@
-"""A stand-in for NVIDIA's driver, under which JAX's CPU devices pass for cards.
+"""A stand-in for NVIDIA's driver, under which JAX's CPU devices pass for GPUs.
 
 It holds each call to what the driver's reference asks of it. A launch unpacks its parameters as the
 PTX declares them, and runs the grid on the host: the very LLVM module from which that PTX was made,
@@ -18,8 +18,9 @@ import numpy as np
 import pytest
 from jax.experimental.buffer_callback import buffer_callback
 
-from mcjax import _portable, backends
-from mcjax._host import from_host, to_host
+from mcjax import backends
+from mcjax._util import portable
+from mcjax._util.host_arrays import from_host, to_host
 from mcjax.backends import _placement
 from mcjax.backends.fused import _functions, cuda_driver, cuda_kernel
 from mcjax.compiler import Code, host, load_llvm
@@ -28,7 +29,7 @@ IS_AVAILABLE = cuda_driver.is_installed() and jax.default_backend() == "cpu"
 
 _MODULE_OF_PTX = {}
 _ONE_GRID_AT_A_TIME = threading.Lock()
-# A card faults where the host would not.
+# A GPU faults where the host would not.
 _ALIGNMENT_CHECK = r"""\g<0>
     \1.address = ptrtoint ptr \2 to i64
     \1.remainder = urem i64 \1.address, \3
@@ -63,7 +64,7 @@ class Driver:
         launches: The (context, runs, blocks) of each launch.
         failures: By a function's name, the error that it returns.
         sabotage: Rewrites the LLVM IR of the kernels that are loaded from now on.
-        flushes_subnormals: A card keeps them, but the XLA that it is compared with here does not.
+        flushes_subnormals: A GPU keeps them, but the XLA that it is compared with here does not.
     """
 
     def __init__(self, bindings):
@@ -148,7 +149,7 @@ class Driver:
 
 
 def install(monkeypatch):
-    """Make the CPU devices cards, each with a stream and a context of its own."""
+    """Make the CPU devices GPUs, each with a stream and a context of its own."""
     if not IS_AVAILABLE:
         pytest.skip("needs cuda-bindings, and a machine without an accelerator")
     bindings = importlib.import_module("cuda.bindings.driver")
@@ -196,13 +197,13 @@ def _remembering(assembly):
 
 
 def _lowered_as_for_cuda(*arguments, platform):
-    return _portable.on_host_or_else(*arguments, platform={"cuda": "cpu"}[platform])
+    return portable.on_host_or_else(*arguments, platform={"cuda": "cpu"}[platform])
 
 
 def as_on_a_gpu(callback, *arguments, **options):
     """What jaxlib gives a callback on CUDA and refuses on a CPU: a stream, and addresses."""
 
-    def on_card(buffer):
+    def on_gpu(buffer):
         interface = {"data": (np.asarray(buffer).ctypes.data, not buffer.writeable)}
         return types.SimpleNamespace(
             shape=buffer.shape, dtype=buffer.dtype, __cuda_array_interface__=interface
@@ -211,7 +212,7 @@ def as_on_a_gpu(callback, *arguments, **options):
     def called(context, outputs, *inputs):
         *inputs, device = inputs
         context = types.SimpleNamespace(stream=int(np.asarray(device)) + 1)
-        callback(context, list(map(on_card, outputs)), *map(on_card, inputs))
+        callback(context, list(map(on_gpu, outputs)), *map(on_gpu, inputs))
 
     # Not every jaxlib tells a callback on a CPU which device it serves.
     axes = jax.sharding.get_abstract_mesh().manual_axes

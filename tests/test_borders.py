@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -10,12 +11,15 @@ import mcjax
 
 PACKAGE = Path(mcjax.__file__).parent
 LAYERS = [
-    *("cli", "experiments", "plot", "studies", "engine", "backends", "compiler"),
-    *("problems", "methods", "chains", "core", "io", "theory", "stats"),
+    *("cli", "experiments", "plot", "studies", "engine", "storage", "backends", "compiler"),
+    *("problems", "methods", "chains", "core", "io", "theory", "stats", "display", "_util"),
 ]
-WITHOUT_JAX = {"io", "theory", "stats"}
+WITHOUT_JAX = {"io", "theory", "stats", "display"}
+MOST_MODULES = 20
 COMPILED_RECURSIONS = {"mcjax.theory._moments"}
-SHARED_WITH_JAX = {"_bits", "_host", "_jax", "_keys", "_portable", "_threefry", "_tracing"}
+HELPERS_WITH_JAX = {
+    *("bits", "host_arrays", "jax_helpers", "portable", "prng", "retracing", "threefry")
+}
 OF_NAMED_TUPLES = {"_asdict", "_fields", "_make", "_replace"}
 OF_THE_STANDARD_LIBRARY = {"_getframe"}
 
@@ -60,14 +64,13 @@ def trespasses(module, tree):
             if (is_jax and is_numpy_only) or (is_jax and any(map(is_private, path))):
                 yield imported
         elif other is None:
-            is_facade = not path or not is_private(path[0])
-            needs_jax = is_numpy_only and bool(SHARED_WITH_JAX.intersection(path))
-            if own is not None and (needs_jax or (is_facade and own not in ("cli", "experiments"))):
+            is_facade = path != ["_version"]
+            if is_facade and own not in (None, "cli", "experiments"):
                 yield imported
         elif other != own:
-            is_helper = own is None and is_private(module.split(".")[-1])
-            points_up = is_helper or (own is not None and LAYERS.index(other) < LAYERS.index(own))
-            if points_up or any(map(is_private, path[1:])):
+            points_up = own is not None and LAYERS.index(other) < LAYERS.index(own)
+            needs_jax = is_numpy_only and other == "_util" and path[-1] in HELPERS_WITH_JAX
+            if points_up or needs_jax or any(map(is_private, path[1:])):
                 yield imported
 
 
@@ -98,6 +101,11 @@ def test_every_package_is_a_layer():
     assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(LAYERS)
 
 
+def test_no_folder_has_too_many_modules():
+    counts = Counter(path.parent for path in PACKAGE.rglob("*.py"))
+    assert [folder for folder, count in counts.items() if count > MOST_MODULES] == []
+
+
 def test_imports_point_down_and_reach_no_private_module():
     assert [
         (name, found) for name, tree in SOURCES.items() for found in trespasses(name, tree)
@@ -116,7 +124,11 @@ def test_there_is_no_circle():
 
 def test_the_compiler_knows_nothing_of_chains_methods_or_results():
     trees = [tree for name, tree in SOURCES.items() if layer(name) == "compiler"]
-    assert {layer(imported) for tree in trees for imported in imports(tree)} == {"compiler", None}
+    assert {layer(imported) for tree in trees for imported in imports(tree)} == {
+        "compiler",
+        "_util",
+        None,
+    }
 
 
 @pytest.mark.parametrize(
@@ -128,8 +140,8 @@ def test_the_compiler_knows_nothing_of_chains_methods_or_results():
         ("mcjax.engine._a", "import mcjax"),
         ("mcjax.engine._a", "from jax._src import core"),
         ("mcjax.stats._a", "import jax.numpy"),
-        ("mcjax.stats._a", "from mcjax._jax import inner"),
-        ("mcjax._a", "from mcjax.core import Chain"),
+        ("mcjax.stats._a", "from mcjax._util.jax_helpers import inner"),
+        ("mcjax._util.a", "from mcjax.core import Chain"),
     ],
 )
 def test_a_trespass_is_caught(module, line):

@@ -27,29 +27,29 @@ def instances(exact):
 
 
 @pytest.mark.parametrize("c", [0.77, 6.1, 41.0, 160.0])
-def test_the_chains_chance_agrees_with_an_enumeration_of_all_paths(exact, c):
+def test_the_chains_probability_agrees_with_an_enumeration_of_all_paths(exact, c):
     matrix = np.array([[0.9, 0.1], [0.4, 0.6]])
     field = exact.Field(matrix, np.array([0.7, 0.3]), np.array([1.2, -0.5]), np.array([-0.2, 1]))
     paths = np.array(list(itertools.product([0, 1], repeat=12)))
-    chances = field.start[paths[:, 0]] * matrix[paths[:, :-1], paths[:, 1:]].prod(axis=1)
+    probabilities = field.start[paths[:, 0]] * matrix[paths[:, :-1], paths[:, 1:]].prod(axis=1)
     x = np.zeros(len(paths))
     has_crossed = np.zeros(len(paths), bool)
     for k, z in enumerate(paths.T):
         x -= 2 / (k + 3) * (field.slopes[z] * x - field.offsets[z])
         has_crossed |= (k + 1 + 3) * x**2 / 2 > c
     assert 0 < has_crossed.mean() < 1
-    found = exact.chain_chance(c, field, exact.Window(2, 3, 12), 200_001)
-    assert found == pytest.approx(chances[has_crossed].sum(), rel=1e-9, abs=0)
+    found = exact.chain_probability(c, field, exact.Window(2, 3, 12), 200_001)
+    assert found == pytest.approx(probabilities[has_crossed].sum(), rel=1e-9, abs=0)
 
 
 @pytest.mark.parametrize("delta", [1e-2, 1e-12, 1e-96])
 def test_the_gaussian_quantile_of_one_step_is_a_chi_squares(exact, delta):
     window = exact.Window(2, 4, 1)
-    found = exact.quantile(lambda c: exact.gaussian_chance(c, window), delta, guess=1)
+    found = exact.quantile(lambda c: exact.gaussian_probability(c, window), delta, guess=1)
     assert found == pytest.approx(5 * 0.5**2 / 2 * stats.chi2.isf(delta, 1), rel=1e-3)
 
 
-def test_the_gaussian_chance_agrees_with_a_plain_loop(exact):
+def test_the_gaussian_probability_agrees_with_a_plain_loop(exact):
     runs = 200_000
     rng = np.random.default_rng(0)
     x = np.zeros(runs)
@@ -60,14 +60,14 @@ def test_the_gaussian_chance_agrees_with_a_plain_loop(exact):
     levels = [1, 3, 6]
     counts = [np.sum(largest > c) for c in levels]
 
-    def chances(steps):
-        return [exact.gaussian_chance(c, exact.Window(2, 30, steps)) for c in levels]
+    def probabilities(steps):
+        return [exact.gaussian_probability(c, exact.Window(2, 30, steps)) for c in levels]
 
-    assert counts_agree(counts, runs, chances(100))
-    assert not counts_agree(counts, runs, chances(90))
+    assert counts_agree(counts, runs, probabilities(100))
+    assert not counts_agree(counts, runs, probabilities(90))
 
 
-def test_the_gaussian_chance_is_right_far_out(exact):
+def test_the_gaussian_probability_is_right_far_out(exact):
     """Two steps of the sizes 1/2 and 2/5, by a fine quadrature over the first."""
     c = 40
     first_edge, second_edge = np.sqrt(2 * c / np.array([5, 6]))
@@ -77,7 +77,9 @@ def test_the_gaussian_chance_is_right_far_out(exact):
         stats.norm.pdf(x, 0, 0.5) * beyond, x
     )
     assert truth < 1e-11
-    assert exact.gaussian_chance(c, exact.Window(2, 4, 2)) == pytest.approx(truth, rel=1e-3, abs=0)
+    assert exact.gaussian_probability(c, exact.Window(2, 4, 2)) == pytest.approx(
+        truth, rel=1e-3, abs=0
+    )
 
 
 @pytest.mark.parametrize("curvature", [case["curvature"] for case in EXPERIMENT["cases"].values()])
@@ -111,5 +113,5 @@ def test_the_grid_gives_the_figures_quantiles_to_two_percent(
     setting = instances.Setting(curvature, t, k0)
     found = setting.exact_quantile(delta, guess)
     finer = {"field": setting.field, "window": setting.window, "points": 4 * setting.points(delta)}
-    assert exact.chain_chance(0.98 * found, **finer) > delta
-    assert exact.chain_chance(1.02 * found, **finer) < delta
+    assert exact.chain_probability(0.98 * found, **finer) > delta
+    assert exact.chain_probability(1.02 * found, **finer) < delta

@@ -6,7 +6,7 @@ import pytest
 from support import KEY, harmonic, run_python, sign_problem
 
 import mcjax
-from mcjax import _cgroups, _checks, _memory
+from mcjax._util import cgroups, checks, memory_limits
 
 V1 = "cgroup cgroup rw,cpu,memory", "4:cpu,memory:", "memory.limit_in_bytes", str(2**63 - 4096)
 V2 = "cgroup2 cgroup2 rw", "0::", "memory.max", "max"
@@ -31,26 +31,26 @@ def test_the_least_limit_among_the_ancestors_counts(
     (tmp_path / "mountinfo").write_text(
         f"1 0 8:1 / / rw - ext4 /dev/sda1 rw\n2 1 0:3 {root} {tree}{root} rw shared:9 - {filesystem}\n"
     )
-    assert _cgroups.memory_limit(tmp_path) == 4000
+    assert cgroups.memory_limit(tmp_path) == 4000
 
 
 def test_a_system_without_cgroups_has_no_limit(tmp_path):
-    assert _cgroups.memory_limit(tmp_path) == math.inf
+    assert cgroups.memory_limit(tmp_path) == math.inf
 
 
 def test_the_limit_refuses_what_the_machine_could_hold(monkeypatch):
-    held = _memory._usage(mmap.PAGESIZE).resident
-    monkeypatch.setattr(_cgroups, "memory_limit", lambda: held + 1e9)
-    _checks.fits_in_memory("A table", 7e8, "")
+    held = memory_limits._usage(mmap.PAGESIZE).resident
+    monkeypatch.setattr(cgroups, "memory_limit", lambda: held + 1e9)
+    checks.fits_in_memory("A table", 7e8, "")
     with pytest.raises(mcjax.InputError, match=r"has 1\.0 GB of memory left"):
-        _checks.fits_in_memory("A table", 9e8, "")
+        checks.fits_in_memory("A table", 9e8, "")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells what a process holds.")
 def test_what_the_process_holds_already_counts():
-    before = _checks.memory_bytes()
+    before = checks.memory_bytes()
     held = b"1" * 10**8
-    assert before - _checks.memory_bytes() == pytest.approx(len(held), rel=0.1)
+    assert before - checks.memory_bytes() == pytest.approx(len(held), rel=0.1)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces these limits.")
@@ -63,8 +63,8 @@ def test_every_call_heeds_the_limits_of_the_process(kind, field):
         mcjax.simulate(*subject, key=KEY, runs=2, steps=2)
         taken = 1024 * int(re.search(r"{field}:\\s*(\\d+)", open("/proc/self/status").read())[1])
         resource.setrlimit(resource.{kind}, (taken + 10**9, resource.getrlimit(resource.{kind})[1]))
-        np.empty(int(0.95 * mcjax._checks.memory_bytes()), np.uint8)
-        print(round(mcjax._checks.memory_bytes() / 1e9, 1))
+        np.empty(int(0.95 * mcjax._util.checks.memory_bytes()), np.uint8)
+        print(round(mcjax._util.checks.memory_bytes() / 1e9, 1))
 
         long = dict(key=KEY, steps=10**9)  # none of these would ever end
         for call in (
@@ -85,8 +85,8 @@ def test_a_join_that_cannot_fit_is_refused(monkeypatch):
     ranges = range(1000), range(1000, 2000)
     parts = [mcjax.simulate(*subject, key=KEY, runs=runs, steps=10) for runs in ranges]
     gaps = sum(part["gap"].nbytes for part in parts)
-    monkeypatch.setattr(_checks, "memory_bytes", lambda: gaps)
+    monkeypatch.setattr(checks, "memory_bytes", lambda: gaps)
     with pytest.raises(mcjax.InputError, match="The joined result would take"):
         mcjax.join(parts)
-    monkeypatch.setattr(_checks, "memory_bytes", lambda: 3 * gaps)
+    monkeypatch.setattr(checks, "memory_bytes", lambda: 3 * gaps)
     assert len(mcjax.join(parts).runs) == 2000

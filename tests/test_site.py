@@ -6,7 +6,7 @@ import public_names
 import pytest
 from support import TESTS
 
-from mcjax.experiments._schema import Batch, Experiment
+from mcjax.experiments._spec._schema import Batch, Experiment
 
 ROOT = TESTS.parent
 INDEX = (ROOT / "docs/api.md").read_text()

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from mcjax._errors import InputError, warn
+from mcjax._util.errors import InputError, warn
 from mcjax.backends import _placement
 from mcjax.backends._contract import Arrays, Backend, Cost, Executable
 from mcjax.backends.fused import TOO_SHORT, FailedTrial, FusedOnCpu, FusedOnCuda, has_cuda_bindings
@@ -30,7 +30,7 @@ def choose(
     """The back end for a job. The answer does not depend on what has been compiled before.
 
     Args:
-        arguments: Those of the program, with which a card's kernel is first tried.
+        arguments: Those of the program, with which a GPU's kernel is first tried.
     """
 
     def chosen(backend: Backend, reason: str) -> Choice:
@@ -58,9 +58,9 @@ def choose(
     except Unfusable as obstacle:
         has_failed = isinstance(obstacle, FailedTrial)
         if asked == "fused":
-            mend = f'Use backend="scan"{", and " + _REPORT if has_failed else ""}'
+            remedy = f'Use backend="scan"{", and " + _REPORT if has_failed else ""}'
             raise InputError(
-                f"The fused back end cannot run this: the step {obstacle}. {mend}."
+                f"The fused back end cannot run this: the step {obstacle}. {remedy}."
             ) from obstacle.__cause__
         if has_failed:
             warn(f"The step {obstacle}. Scan takes its place, and is slower: please {_REPORT}.")

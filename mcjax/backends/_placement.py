@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
 
-from mcjax import _checks
+from mcjax._util import checks
 from mcjax.compiler import Block, Program
 
 Precision = Literal["float32", "float64"]
@@ -62,7 +62,7 @@ def widest_precision() -> Precision:
 
 
 def on_cuda() -> bool:
-    """JAX calls AMD's cards "gpu" too."""
+    """JAX calls AMD's GPUs "gpu" too."""
     device = devices()[0]
     return device.platform == "gpu" and "cuda" in device.client.platform_version.lower()
 
@@ -84,7 +84,7 @@ def on_threads(program: Program, runs: int, threads: int) -> Placement:
     if any(equation.name in _LAPACK for block in blocks for equation in block.walk()):
         threads = 1
     busy = max(footprint(program, block) for block in blocks)
-    threads = int(np.clip(_checks.memory_bytes() / busy, 1, threads))
+    threads = int(np.clip(checks.memory_bytes() / busy, 1, threads))
     widest = int(np.clip(_CPU_BATCH_BYTES // _held_bytes(program), 1, _CPU_BATCH_RUNS))
     batches = threads * math.ceil(runs / widest / threads)
     device = SingleDeviceSharding(devices()[0])

@@ -12,8 +12,8 @@ import numpy as np
 from jax.typing import ArrayLike
 from scipy import sparse
 
-from mcjax._bits import is_below, scale_bits
-from mcjax._jax import as_data, look_up
+from mcjax._util.bits import is_below, scale_bits
+from mcjax._util.jax_helpers import as_data, look_up
 
 _ROW_WEIGHT = np.uint64(2**63)  # what the integer weights of a row sum to
 _CACHED_SLOTS = 2**12  # padding every row to one width saves a look-up while this stays in cache

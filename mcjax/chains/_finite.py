@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _alignment, _checks
-from mcjax._bits import bits64, is_below, scale_bits, threshold
-from mcjax._errors import InputError
+from mcjax._util import checks, labelled_arrays
+from mcjax._util.bits import bits64, is_below, scale_bits, threshold
+from mcjax._util.errors import InputError
 from mcjax.chains._alias import AliasTable, Law, LawOfAnySize
 from mcjax.core import Chain, ControlledChain
 from mcjax.theory import CycleAnalysis, Matrix, StickyAnalysis
@@ -147,7 +147,7 @@ def sticky(law: int | ArrayLike, stay: float, *, start: Start = "stationary") ->
 
     Args:
         law: The stationary law: a probability vector, or n for the uniform law on n states.
-        stay: The chance of no fresh draw, at least 0 and below 1. The mixing time grows like
+        stay: The probability of no fresh draw, at least 0 and below 1. The mixing time grows like
             1 / (1 - stay), and the stationary law does not change.
         start: Z_0: a state, a probability vector, or "stationary".
 
@@ -159,8 +159,8 @@ def sticky(law: int | ArrayLike, stay: float, *, start: Start = "stationary") ->
         >>> mcjax.chains.sticky(2, stay=0.75).analysis.spectral_gap
         0.25
     """
-    _checks.finite_array("stay", stay)  # refuses a traced value, which `real` lets pass
-    analysis = _sticky_analysis(law, _checks.real("stay", stay, least=0, below=1))
+    checks.finite_array("stay", stay)  # refuses a traced value, which `real` lets pass
+    analysis = _sticky_analysis(law, checks.real("stay", stay, least=0, below=1))
     redraw_below = threshold(1 - analysis.stay)
     return Sticky(analysis, _start_law(start, analysis), Law(analysis.law), redraw_below)
 
@@ -180,7 +180,7 @@ def lazy_cycle(n: int, *, start: Start = "stationary") -> FiniteChain:
         >>> [mcjax.chains.lazy_cycle(n).analysis.mixing_time for n in (3, 10, 100)]
         [1, 7, 712]
     """
-    analysis = CycleAnalysis(_checks.count("n", n, least=3, most=_MOST_STATES))
+    analysis = CycleAnalysis(checks.count("n", n, least=3, most=_MOST_STATES))
     return LazyCycle(analysis, _start_law(start, analysis))
 
 
@@ -228,25 +228,25 @@ def is_independent(chain: Chain | ControlledChain) -> bool:
 
 
 def _sticky_analysis(law: int | ArrayLike, stay: float) -> StickyAnalysis:
-    law = _alignment.numbered(_alignment.dense("law", law))
+    law = labelled_arrays.numbered(labelled_arrays.dense("law", law))
     if np.ndim(law) == 0:
-        n = _checks.count("The number of states", law, most=_MOST_STATES)
+        n = checks.count("The number of states", law, most=_MOST_STATES)
         probabilities = np.full(n, 1 / n)
     else:
-        probabilities = _checks.law("law", law, np.shape(law)[0])
-    return StickyAnalysis(probabilities, stay, _alignment.row_labels(law))
+        probabilities = checks.law("law", law, np.shape(law)[0])
+    return StickyAnalysis(probabilities, stay, labelled_arrays.row_labels(law))
 
 
 def _start_law(start: Start, analysis: Analysis) -> Law:
     if isinstance(start, str):
-        _checks.one_of("start", start, ["stationary"])
+        checks.one_of("start", start, ["stationary"])
         return Law(_stationary_start(analysis))
-    start = _alignment.by_state("start", start, analysis.labels)
+    start = labelled_arrays.by_state("start", start, analysis.labels)
     if np.ndim(start) == 0:
         point_mass = np.zeros(analysis.n)
-        point_mass[_checks.count("start", start, least=0, most=analysis.n - 1)] = 1
+        point_mass[checks.count("start", start, least=0, most=analysis.n - 1)] = 1
         return Law(point_mass)
-    return Law(_checks.law("start", start, analysis.n))
+    return Law(checks.law("start", start, analysis.n))
 
 
 def _stationary_start(analysis: Analysis) -> np.ndarray:

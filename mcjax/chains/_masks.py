@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.typing import ArrayLike
 
-from mcjax._jax import PyTree, look_up
+from mcjax._util.jax_helpers import PyTree, look_up
 
 _FEW_WORDS = 16  # to rewrite so many is quicker than to index one
 

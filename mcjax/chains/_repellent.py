@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mcjax import _checks
-from mcjax._bits import bits64
-from mcjax._errors import InputError
-from mcjax._jax import as_float, look_up
+from mcjax._util import checks
+from mcjax._util.bits import bits64
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import as_float, look_up
 from mcjax.chains._finite import FiniteChain, check_finite
 from mcjax.core import Chain
 
@@ -27,7 +27,7 @@ class SelfRepellent(Chain):
     base: FiniteChain
     strength: float
     neighbours: np.ndarray  # a short row repeats its last
-    log_chances: np.ndarray  # under the base chain; -inf for a repeat
+    log_probabilities: np.ndarray  # under the base chain; -inf for a repeat
     return_times: np.ndarray  # 1 / pi of each neighbour
 
     def init(self, key: jax.Array) -> Walker:
@@ -36,7 +36,7 @@ class SelfRepellent(Chain):
     def step(self, key: jax.Array, z: Walker) -> Walker:
         neighbours = look_up(self.neighbours, z.node)
         crowding = self.base.n + as_float(z.visits[neighbours]) * look_up(self.return_times, z.node)
-        logits = look_up(self.log_chances, z.node) - self.strength * jnp.log(crowding)
+        logits = look_up(self.log_probabilities, z.node) - self.strength * jnp.log(crowding)
         cumulative = jnp.cumsum(jnp.exp(logits - logits.max()))
         high, low = bits64(key)  # the same draw in both precisions
         uniform = as_float(high) * 2.0**-32 + as_float(low) * 2.0**-64
@@ -47,7 +47,7 @@ class SelfRepellent(Chain):
 def self_repellent(chain: FiniteChain, strength: float) -> Chain:
     r"""A walk that evens out its visits, by avoiding the nodes that have had more than their share.
 
-    From node i it moves to j with a chance in proportion to
+    From node i it moves to j with a probability in proportion to
 
     $$P_{ij} \, (\mathrm{visits}_j / \pi_j)^{-\mathrm{strength}},$$
 
@@ -70,20 +70,20 @@ def self_repellent(chain: FiniteChain, strength: float) -> Chain:
         >>> walk.init(jax.random.key(0)).visits.tolist()
         [0, 1, 0]
     """
-    strength = _checks.real("strength", strength, least=0)
+    strength = checks.real("strength", strength, least=0)
     _check_reversible(check_finite(chain))
     matrix = chain.analysis.matrix
     degrees = np.diff(matrix.indptr)[:, None]
     places = np.arange(degrees.max())
-    _checks.fits_in_memory(
+    checks.fits_in_memory(
         "The walk's table of moves", 40 * chain.n * len(places), "Use a graph of smaller degrees."
     )
     entries = matrix.indptr[:-1, None] + np.minimum(places, degrees - 1)
     neighbours = matrix.indices[entries].astype(np.int32)
     with np.errstate(divide="ignore"):
-        log_chances = np.log(np.where(places < degrees, matrix.data[entries], 0))
+        log_probabilities = np.log(np.where(places < degrees, matrix.data[entries], 0))
     return_times = 1 / chain.analysis.stationary[neighbours]
-    return SelfRepellent(chain, strength, neighbours, log_chances, return_times)
+    return SelfRepellent(chain, strength, neighbours, log_probabilities, return_times)
 
 
 def _arrive(node: jax.Array, visits: jax.Array) -> Walker:
@@ -95,7 +95,7 @@ def _check_reversible(chain: FiniteChain) -> None:
     if law.min() < _LEAST_SHARE:
         raise InputError(
             f"A self-repellent walk must visit every state, but state {law.argmin()} has the "
-            f"stationary chance {law.min():.3g}. Remove it."
+            f"stationary probability {law.min():.3g}. Remove it."
         )
     matrix = chain.analysis.matrix
     moves = matrix.tocoo()

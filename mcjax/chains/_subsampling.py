@@ -14,8 +14,8 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from mcjax import _checks
-from mcjax._bits import bits64, scale_bits
+from mcjax._util import checks
+from mcjax._util.bits import bits64, scale_bits
 from mcjax.chains import _masks
 from mcjax.chains._alias import Law
 from mcjax.core import Chain
@@ -224,8 +224,8 @@ def min_sep(n: int, b: int, rho: float, *, warm: bool = True) -> Subsampler:
         0.125
     """
     n = _check_examples(n)
-    b = _checks.count("b", b, most=_MOST_SEPARATION)
-    rho = _checks.share("rho", rho)
+    b = checks.count("b", b, most=_MOST_SEPARATION)
+    rho = checks.share("rho", rho)
     rate = rho / (1 + (b - 1) * rho)
     ages = Law(np.r_[np.full(b - 1, rate), rate / rho]) if warm and b > 1 else None
     return MinSep(n=n, inclusion_rate=rate, b=b, rho=rho, coins=Coins(rho, n), ages=ages)
@@ -251,8 +251,8 @@ def cyclic_poisson(n: int, b: int, rho: float) -> Subsampler:
         0.125
     """
     n = _check_examples(n)
-    rho = _checks.real("rho", rho, above=0, most=1)
-    b = _checks.count("b", b, most=n)
+    rho = checks.real("rho", rho, above=0, most=1)
+    b = checks.count("b", b, most=n)
     largest_group = math.ceil(n / b)
     return CyclicPoisson(n=n, inclusion_rate=rho / b, b=b, coins=Coins(rho, largest_group))
 
@@ -274,7 +274,7 @@ def balls_in_bins(n: int, b: int) -> Subsampler:
         >>> mcjax.chains.balls_in_bins(100, b=4).inclusion_rate
         0.25
     """
-    b = _checks.count("b", b, most=_MOST_SEPARATION)
+    b = checks.count("b", b, most=_MOST_SEPARATION)
     return BallsInBins(n=_check_examples(n), inclusion_rate=1 / b, b=b)
 
 
@@ -294,10 +294,10 @@ def reshuffling(n: int, batch: int) -> Subsampler:
         0.25
     """
     n = _check_examples(n)
-    batch = _checks.count("batch", batch, most=n)
+    batch = checks.count("batch", batch, most=n)
     steps_per_epoch = math.ceil(n / batch)
     return Reshuffling(n=n, inclusion_rate=1 / steps_per_epoch, batch=batch)
 
 
 def _check_examples(n: int) -> int:
-    return _checks.count("n", n, most=_MOST_EXAMPLES)
+    return checks.count("n", n, most=_MOST_EXAMPLES)

@@ -3,8 +3,8 @@
 import jax
 import numpy as np
 
-from mcjax._bits import bits64
-from mcjax._jax import PyTree, look_up
+from mcjax._util.bits import bits64
+from mcjax._util.jax_helpers import PyTree, look_up
 from mcjax.chains._alias import AliasTable, Law
 from mcjax.chains._finite import FiniteChain, check_finite
 from mcjax.core import Chain, check_chain

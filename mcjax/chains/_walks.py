@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from mcjax import _alignment, _checks
-from mcjax._alignment import Labels
-from mcjax._errors import InputError
+from mcjax._util import checks, labelled_arrays
+from mcjax._util.errors import InputError
+from mcjax._util.labelled_arrays import Labels
 from mcjax.chains._finite import FiniteChain, Start, from_analysis
 from mcjax.theory import (
     Matrix,
@@ -71,7 +71,7 @@ def lazy_walk(
 
     Args:
         graph: As for `simple_walk`.
-        stay: The chance of not moving, at least 0 and below 1.
+        stay: The probability of not moving, at least 0 and below 1.
         weighted, start: As for `simple_walk`.
 
     Returns:
@@ -83,7 +83,7 @@ def lazy_walk(
         >>> chains.simple_walk(edge).analysis.mixes, chains.lazy_walk(edge).analysis.mixes
         (False, True)
     """
-    stay = _checks.real("stay", stay, least=0, below=1)
+    stay = checks.real("stay", stay, least=0, below=1)
     moves = _simple_moves(graph, weighted)
     identity = sparse.eye_array(state_count(moves))
     return _walk(graph, stay * identity + (1 - stay) * moves, start)
@@ -99,7 +99,7 @@ def metropolis_walk(
     r"""A walk on a graph with the stationary law of your choice.
 
     It proposes a move by Q, the matrix of `simple_walk`, and stays where it is if that is rejected.
-    With $\pi$ the target, the chance of a move to another node is
+    With $\pi$ the target, the probability of a move to another node is
 
     $$P_{ij} = \min(Q_{ij}, \; Q_{ji} \, \pi_j / \pi_i).$$
 
@@ -119,8 +119,8 @@ def metropolis_walk(
     """
     proposal = _simple_moves(graph, weighted)
     n = state_count(proposal)
-    target = _alignment.by_state("target", target, _node_labels(graph))
-    target = np.full(n, 1 / n) if target is None else _checks.law("target", target, n)
+    target = labelled_arrays.by_state("target", target, _node_labels(graph))
+    target = np.full(n, 1 / n) if target is None else checks.law("target", target, n)
     if target.min() == 0:
         raise InputError(
             f"target must be positive, but is 0 at node {target.argmin()}: the walk could not "
@@ -171,7 +171,7 @@ def _node_labels(graph: Graph) -> Labels | None:
         return getattr(graph, "labels", None)
     if _is_networkx(graph):
         return list(given)
-    return _alignment.row_labels(_alignment.square("The adjacency matrix", graph))
+    return labelled_arrays.row_labels(labelled_arrays.square("The adjacency matrix", graph))
 
 
 def _walk(graph: Graph, matrix: Matrix, start: Start) -> FiniteChain:

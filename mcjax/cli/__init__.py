@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from mcjax._errors import InputError, SimulationWarning
+from mcjax._util.errors import InputError, SimulationWarning
 from mcjax._version import __version__
 from mcjax.cli import _commands
 from mcjax.cli._output import note

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from mcjax import _display
-from mcjax._display import Remark
+from mcjax.display import formatting
+from mcjax.display.formatting import Remark
 from mcjax.stats import CONFIDENCE, Finding, Verdict, resolves
 from mcjax.studies import Report, main_number, split_detail
 
@@ -18,11 +18,11 @@ def answer(report: Report) -> str:
         *_envelope(report),
         *_theorems(report),
     ]
-    heading = _display.prose(
+    heading = formatting.prose(
         f"The gap is f(x_k) - f* after k steps. In brackets are {CONFIDENCE:.0%} intervals; "
         "those of the gap hold at all recorded steps at once."
     )
-    return f"{heading}\n{_display.remarks_text(remarks)}"
+    return f"{heading}\n{formatting.remarks_text(remarks)}"
 
 
 def _mean(report: Report) -> Remark:
@@ -31,7 +31,7 @@ def _mean(report: Report) -> Remark:
     text = f"{_estimate(mean)} at step {horizon:,}."
     exact = report.curves["gap"].get("exact mean")
     if exact is not None and horizon in exact.x and math.isfinite(exact.value[-1]):
-        text += f" Its exact value is {_display.number(exact.value[-1])}."
+        text += f" Its exact value is {formatting.number(exact.value[-1])}."
     return "Mean gap", f"{text} {split_detail(mean)[1]}"
 
 
@@ -45,7 +45,7 @@ def _rate(rate: Finding) -> Remark:
 def _unlucky_runs(report: Report) -> Iterator[Remark]:
     if resolves(0.01, len(report.results["gap"].runs)):
         curve = report.curves["gap"]["quantile 0.99"]
-        quantile = _display.estimate(curve.value[-1], curve.low[-1], curve.high[-1])
+        quantile = formatting.estimate(curve.value[-1], curve.low[-1], curve.high[-1])
         yield "Bad luck", f"One run in 100 ends with a gap above {quantile}."
 
 
@@ -59,8 +59,8 @@ def _envelope(report: Report) -> Iterator[Remark]:
         found = (
             "The probability of crossing is" if finding.plain_high is None else "Splitting found"
         )
-        chance = f"{found} {_estimate(finding)}; delta is {finding.bound:g}."
-        yield "Envelope", f"{finding.verdict.capitalize()}. {finding.detail} {chance}"
+        probability = f"{found} {_estimate(finding)}; delta is {finding.bound:g}."
+        yield "Envelope", f"{finding.verdict.capitalize()}. {finding.detail} {probability}"
 
 
 def _theorems(report: Report) -> Iterator[Remark]:
@@ -80,4 +80,4 @@ def _theorems(report: Report) -> Iterator[Remark]:
 
 
 def _estimate(finding: Finding) -> str:
-    return _display.estimate(finding.value, finding.low, finding.high)
+    return formatting.estimate(finding.value, finding.low, finding.high)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 
-from mcjax._errors import InputError
+from mcjax._util.errors import InputError
 from mcjax.cli import _device
 from mcjax.cli._flags import Cluster
 

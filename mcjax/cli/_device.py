@@ -4,7 +4,7 @@ import os
 
 import jax
 
-from mcjax._errors import InputError, warn
+from mcjax._util.errors import InputError, warn
 from mcjax.cli._flags import Device
 
 _GPU_CHOICES = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
@@ -14,7 +14,7 @@ def start() -> None:
     """Start JAX's platforms now, so that one that is absent gets a clear error."""
     try:
         jax.devices()
-    except (RuntimeError, AssertionError) as error:  # JAX asserts when "cuda" finds no card
+    except (RuntimeError, AssertionError) as error:  # JAX asserts when "cuda" finds no GPU
         platforms = os.environ.get("JAX_PLATFORMS")
         if not platforms:
             raise InputError(f"JAX cannot start: {error}") from None
@@ -30,11 +30,11 @@ def select(device: Device | None) -> None:
     try:
         platform = jax.devices(device)[0].platform
     except RuntimeError:
-        mend = "Install JAX for your accelerator (see docs/gpu.md)"
+        remedy = "Install JAX for your accelerator (see docs/gpu.md)"
         if platforms := os.environ.get("JAX_PLATFORMS"):
-            mend = f"Unset JAX_PLATFORMS, which allows only {platforms}"
+            remedy = f"Unset JAX_PLATFORMS, which allows only {platforms}"
         raise InputError(
-            f"--device {device}: JAX finds no such device, only {jax.default_backend()}. {mend}, "
+            f"--device {device}: JAX finds no such device, only {jax.default_backend()}. {remedy}, "
             "or leave --device out."
         ) from None
     if device is not None:
@@ -49,7 +49,7 @@ def warn_if_taking_every_gpu(device: Device | None) -> None:
     if len(gpus) > 1 and not is_chosen:
         warn(
             f"This process takes {len(gpus)} GPUs and most of their memory, so another on this "
-            "host would run out. Give each process its own card: start one with "
+            "host would run out. Give each process its own GPU: start one with "
             "CUDA_VISIBLE_DEVICES=0, the next with CUDA_VISIBLE_DEVICES=1, and so on. If it has "
-            "the host to itself, list all the cards there."
+            "the host to itself, list all the GPUs there."
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mcjax import io
-from mcjax._errors import InputError
+from mcjax._util.errors import InputError
 from mcjax.cli import _files
 from mcjax.cli._flags import FileKind, Reading
 from mcjax.cli._output import note, print_json

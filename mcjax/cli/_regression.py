@@ -4,12 +4,13 @@ import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
-from mcjax import _checks, _keys, chains, io, methods, plot, problems, schedules, studies
-from mcjax._errors import InputError
+from mcjax import chains, io, methods, plot, problems, schedules, studies
+from mcjax._util import checks, prng
+from mcjax._util.errors import InputError
 from mcjax.cli import _device, _files, _regression_output
 from mcjax.cli._flags import Options, Reading
 from mcjax.cli._output import note, print_json
-from mcjax.io import atomic
+from mcjax.storage import atomic
 from mcjax.theory.markov import MatrixAnalysis
 
 # What the token moves on. Without one, each step draws a row independently.
@@ -70,11 +71,11 @@ def run(
 ) -> None:
     """Study the convergence at the step size a/(k+k0), print it, and save the runs and a chart."""
     _device.select(options.device)
-    key = _keys.from_seed(options.seed)
-    _checks.count("--steps", options.steps, least=10, most=_keys.MOST_STEPS)
+    key = prng.from_seed(options.seed)
+    checks.count("--steps", options.steps, least=10, most=prng.MOST_STEPS)
     atomic.check_writable(options.out)
     problem = _problem(data, network)
-    a = float(2 / problem.facts.mu if a is None else _checks.real("--a", a, above=0))
+    a = float(2 / problem.facts.mu if a is None else checks.real("--a", a, above=0))
     if k0 is None:
         k0 = a * problem.facts.largest_curvature
 
@@ -114,7 +115,7 @@ def _chain(matrix: io.Matrix, start: str | None) -> chains.FiniteChain:
     if start is None:
         # The labels let an error name the closed classes as --start takes them.
         return chains.from_analysis(MatrixAnalysis(matrix.matrix, matrix.labels), "stationary")
-    state = matrix.labels.index(_checks.one_of("--start", start, matrix.labels))
+    state = matrix.labels.index(checks.one_of("--start", start, matrix.labels))
     return chains.finite(matrix.matrix, start=state)
 
 

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
-from mcjax import _display, plot
-from mcjax._display import Column, Table
+from mcjax import plot
 from mcjax.cli._answer import answer
+from mcjax.display import formatting
+from mcjax.display.formatting import Column, Table
 from mcjax.problems import ReadyProblem
 from mcjax.stats import resolves, standard_error
 from mcjax.studies import Curve, Report
@@ -25,10 +26,10 @@ def text(problem: ReadyProblem, report: Report, *, a: float, k0: float, details:
         f"in {result.settings['precision']} on the {result.backend} back end"
     )
     leading, others = _constants_lines(_constants(problem))
-    return _display.paragraphs(
+    return formatting.paragraphs(
         "\n".join([leading, others, setting] if details else [leading, setting]),
-        _display.table_text(_gap_table(report)),
-        report.details() if details else _display.notes_text(report.notes),
+        formatting.table_text(_gap_table(report)),
+        report.details() if details else formatting.notes_text(report.notes),
         answer(report),
     )
 
@@ -118,14 +119,14 @@ def _gap_table(report: Report) -> Table:
 
     def quantile(level: float, place: int) -> str:
         is_resolved = resolves(1 - level, len(result.runs))
-        return _display.number(quantiles[level].value[place] if is_resolved else np.nan)
+        return formatting.number(quantiles[level].value[place] if is_resolved else np.nan)
 
     rows = []
     is_power_of_ten = np.log10(steps) % 1 == 0
     for i in np.flatnonzero(is_power_of_ten | (steps == steps[-1])).tolist():
         error = f"{errors[i]:.2g}" if np.isfinite(errors[i]) else ""
         exact = "" if np.isnan(exact_means[i]) else f"{exact_means[i]:.9g}"
-        row = [f"{steps[i]:,}", _display.number(means[i], 5), error, exact]
+        row = [f"{steps[i]:,}", formatting.number(means[i], 5), error, exact]
         rows.append(row + [quantile(level, i) for level in quantiles])
     headings = ["step", "mean gap", "std. error", "exact mean"]
     headings += [f"{level:.0%} quantile" for level in quantiles]

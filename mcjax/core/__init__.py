@@ -5,9 +5,9 @@ from mcjax.core._method import Method, Schedule
 from mcjax.core._oracle import Oracle
 from mcjax.core._problem import Problem, descent_field, measurements, next_sample, sampled_field
 from mcjax.core._process import Process
-from mcjax.core._rehearsal import call_checked, check_scalar
 from mcjax.core._saddle import SaddleProblem
 from mcjax.core._starts import checked_start, is_sampler
+from mcjax.core._validation import call_checked, check_scalar
 
 __all__ = [
     "Chain",

@@ -5,8 +5,8 @@ import abc
 import equinox as eqx
 import jax
 
-from mcjax._errors import InputError
-from mcjax._jax import PyTree
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree
 
 
 class Chain(eqx.Module):

@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 from jax.typing import ArrayLike
 
-from mcjax._jax import PyTree
+from mcjax._util.jax_helpers import PyTree
 from mcjax.core._oracle import Oracle
 
 Schedule = Callable[..., ArrayLike]  # a function of the step k, which arrives as a float

@@ -7,14 +7,14 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from mcjax import _checks, _keys, _tracing
-from mcjax._errors import InputError
-from mcjax._jax import PyTree, as_float, as_pytree, outline, own_settings, tracing
+from mcjax._util import checks, prng, retracing
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree, as_float, as_pytree, outline, own_settings, tracing
 from mcjax.core._chain import Chain, ControlledChain, check_chain
 from mcjax.core._method import Method
 from mcjax.core._oracle import Oracle
-from mcjax.core._rehearsal import call_checked, check_scalar
 from mcjax.core._starts import checked_start, draw_start, is_sampler
+from mcjax.core._validation import call_checked, check_scalar
 from mcjax.theory.pl import Constants
 
 Function = Callable[..., PyTree]
@@ -105,14 +105,14 @@ class Problem(eqx.Module):
         self.gap = _optional("gap", gap, "lambda x: f(x) - f_star")
         self.data = _optional("data", data, "lambda key: ...")
         self.metrics = {
-            name: as_pytree(_checks.function(f"The metric {name!r}", metric, "lambda x: ..."))
+            name: as_pytree(checks.function(f"The metric {name!r}", metric, "lambda x: ..."))
             for name, metric in (metrics or {}).items()
         }
         self._declared = constants
 
     def __check_init__(self) -> None:
         with own_settings():
-            _tracing.check(lambda: self._call_each_function(_keys.from_seed(0)))
+            retracing.check(lambda: self._call_each_function(prng.from_seed(0)))
 
     @property
     def constants(self) -> Constants | None:
@@ -139,7 +139,7 @@ class Problem(eqx.Module):
         Returns:
             x_0, in the precision in force.
         """
-        return draw_start(self.x0, _keys.sibling(key))
+        return draw_start(self.x0, prng.sibling(key))
 
     def oracle(self, key: jax.Array, z: PyTree, *data: PyTree) -> Oracle:
         """Ask for gradients inside a `Process` of your own.
@@ -153,7 +153,7 @@ class Problem(eqx.Module):
         Returns:
             The oracle at that sample.
         """
-        noise_key = _keys.sibling(key)
+        noise_key = prng.sibling(key)
 
         def field(x: PyTree, z: PyTree) -> PyTree:
             return sampled_field(self, x, z, noise_key, *data)
@@ -223,4 +223,4 @@ def measurements(problem: Problem, x: PyTree, *data: PyTree) -> dict[str, jax.Ar
 
 
 def _optional(name: str, function: Function | None, example: str) -> Function | None:
-    return None if function is None else as_pytree(_checks.function(name, function, example))
+    return None if function is None else as_pytree(checks.function(name, function, example))

@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 from jax.typing import ArrayLike
 
-from mcjax._jax import PyTree, any_non_finite
+from mcjax._util.jax_helpers import PyTree, any_non_finite
 
 
 class Process(eqx.Module):

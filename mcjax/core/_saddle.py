@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import jax
 
-from mcjax import _checks
-from mcjax._errors import InputError
-from mcjax._jax import PyTree
+from mcjax._util import checks
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree
 from mcjax.core._chain import Chain, ControlledChain
 from mcjax.core._problem import Function, Problem
 from mcjax.core._starts import checked_start, is_sampler
@@ -79,7 +79,7 @@ class SaddleProblem(Problem):
 
 
 def _of_pair(name: str, function: Function) -> Function:
-    _checks.function(name, function, "lambda x, y, ...: ...")
+    checks.function(name, function, "lambda x, y, ...: ...")
 
     def call(pair: tuple[PyTree, PyTree], *rest: PyTree) -> PyTree:
         try:

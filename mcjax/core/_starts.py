@@ -4,9 +4,9 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from mcjax import _checks
-from mcjax._errors import InputError
-from mcjax._jax import PyTree, as_float, as_pytree
+from mcjax._util import checks
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree, as_float, as_pytree
 
 
 def is_sampler(x0: PyTree) -> bool:
@@ -21,7 +21,7 @@ def checked_start(x0: PyTree) -> PyTree:
         return isinstance(node, list) and all(np.isscalar(v) or is_numbers(v) for v in node)
 
     def check(leaf: PyTree) -> PyTree:
-        return leaf if _checks.is_traced(leaf) else _checks.finite_array("x0", leaf)
+        return leaf if checks.is_traced(leaf) else checks.finite_array("x0", leaf)
 
     x0 = _functions_set_aside(x0)
     if not jax.tree.leaves(x0):

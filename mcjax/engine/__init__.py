@@ -1,20 +1,19 @@
 """Running many copies of a process, and keeping what they give."""
 
 from mcjax.engine._arguments import check_method, check_record
-from mcjax.engine._belonging import EARLY_STEPS, Match, compare, confirm, early_steps
 from mcjax.engine._collecting import results_on_devices
 from mcjax.engine._descent import Descent, State
 from mcjax.engine._explain import explain
-from mcjax.engine._joins import end_to_end, take_runs
-from mcjax.engine._outcomes import join, load, load_result, load_tail
-from mcjax.engine._provenance import versions
 from mcjax.engine._recorders import Envelope, Envelopes, MeanAtEveryStep, Recorder, Recorders
-from mcjax.engine._result import Result, window
-from mcjax.engine._rounding import Rounding, widened, with_rounding
 from mcjax.engine._runs import Runs, Stepper
 from mcjax.engine._simulate import engine_settings, run, simulate
 from mcjax.engine._simulation import Simulation
-from mcjax.engine._trees import has_renamed_keys
+from mcjax.engine.diagnostics._rounding import Rounding, widened, with_rounding
+from mcjax.engine.results._joining import end_to_end, take_runs
+from mcjax.engine.results._loading import join, load, load_result, load_tail
+from mcjax.engine.results._provenance import versions
+from mcjax.engine.results._recognition import EARLY_STEPS, Match, compare, confirm, early_steps
+from mcjax.engine.results._result import Result, window
 from mcjax.engine.splitting import (
     ENSEMBLES,
     GROUP,
@@ -25,6 +24,7 @@ from mcjax.engine.splitting import (
     deep_tail,
     pooled,
 )
+from mcjax.storage.pytrees import has_renamed_keys
 
 __all__ = [
     "EARLY_STEPS",

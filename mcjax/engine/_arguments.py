@@ -4,8 +4,9 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping, Sized
 
-from mcjax import _checks, _keys, backends, methods
-from mcjax._errors import InputError
+from mcjax import backends, methods
+from mcjax._util import checks, prng
+from mcjax._util.errors import InputError
 from mcjax.core import Method, Problem, Process
 from mcjax.engine._descent import Descent
 from mcjax.engine._recorders import Envelopes
@@ -31,8 +32,8 @@ def check_method(problem: object, method: object) -> Method:
 
 def check_runs(runs: int | range) -> range:
     if not isinstance(runs, range):
-        return range(_checks.count("runs", runs, most=_keys.MOST_RUNS))
-    if runs.step != 1 or not 0 <= runs.start < runs.stop <= _keys.MOST_RUNS:
+        return range(checks.count("runs", runs, most=prng.MOST_RUNS))
+    if runs.step != 1 or not 0 <= runs.start < runs.stop <= prng.MOST_RUNS:
         raise InputError(f"runs must be a non-empty range of step 1 within 0..2^32; got {runs}.")
     return runs
 
@@ -40,7 +41,7 @@ def check_runs(runs: int | range) -> range:
 def check_threads(threads: int | None) -> int:
     """By default one for each available core."""
     threads = backends.cores() if threads is None else threads
-    return _checks.count("threads", threads, most=_MOST_THREADS)
+    return checks.count("threads", threads, most=_MOST_THREADS)
 
 
 def check_record(record: Iterable[int] | None, steps: int) -> list[int]:
@@ -54,7 +55,7 @@ def check_record(record: Iterable[int] | None, steps: int) -> list[int]:
         )
     if isinstance(record, Sized):
         _check_record_length(len(record), steps)
-    recorded = [_checks.count("A recorded step", k, least=0, most=steps) for k in record]
+    recorded = [checks.count("A recorded step", k, least=0, most=steps) for k in record]
     if any(later <= earlier for earlier, later in itertools.pairwise(recorded)):
         raise InputError("record must be increasing; use sorted(set(record)).")
     return recorded
@@ -65,7 +66,7 @@ def _check_record_length(length: int, steps: int) -> None:
         raise InputError(
             f"record must list steps from 0 to {steps:,}, each once; got {length:,} steps."
         )
-    _checks.fits_in_memory(
+    checks.fits_in_memory(
         f"Recording {length:,} steps",
         length * _BYTES_PER_RECORDED_STEP,
         "Record fewer steps. An envelope sees every step without recording it.",
@@ -77,5 +78,5 @@ def check_envelopes(envelopes: Envelopes | None) -> Envelopes:
     if not isinstance(envelopes, Mapping) or not all(isinstance(name, str) for name in envelopes):
         raise InputError("envelopes must map names to functions: {'1/k': lambda k: 1 / k}.")
     for name, envelope in envelopes.items():
-        _checks.function(f"The envelope {name!r}", envelope, "lambda k: 1 / k")
+        checks.function(f"The envelope {name!r}", envelope, "lambda k: 1 / k")
     return envelopes

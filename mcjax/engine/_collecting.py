@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mcjax._host import from_host, to_host
+from mcjax._util.host_arrays import from_host, to_host
 from mcjax.backends import Array
 from mcjax.compiler import Var
 from mcjax.engine._recorders import MeanAtEveryStep

@@ -5,9 +5,10 @@ from typing import ClassVar, NamedTuple
 import jax
 import numpy as np
 
-from mcjax import _keys, methods
-from mcjax._errors import InputError
-from mcjax._jax import PyTree, any_non_finite
+from mcjax import methods
+from mcjax._util import prng
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree, any_non_finite
 from mcjax.core import Method, Problem, Process, measurements, next_sample
 
 
@@ -44,12 +45,12 @@ class Descent(Process):
     def init(self, key: jax.Array, *data: PyTree) -> State:
         z = self.problem.chain.init(key)
         x0 = Problem.first_iterate(self.problem, key)
-        oracle = Problem.oracle(self.problem, _keys.for_first_oracle(key), z, *data)
-        return self._state(methods.first_state(self.method, x0, oracle, _keys.for_method(key)), z)
+        oracle = Problem.oracle(self.problem, prng.for_first_oracle(key), z, *data)
+        return self._state(methods.first_state(self.method, x0, oracle, prng.for_method(key)), z)
 
     def step(self, key: jax.Array, k: jax.Array, state: State, *data: PyTree) -> State:
         oracle = Problem.oracle(self.problem, key, state.z, *data)
-        moved = self.method.step(_keys.for_method(key), k, self._method_state(state), oracle)
+        moved = self.method.step(prng.for_method(key), k, self._method_state(state), oracle)
         z = next_sample(self.problem, key, state.z, self.method.iterate(moved))
         return self._state(moved, z)
 

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from mcjax import _checks, _keys
-from mcjax._jax import own_settings
+from mcjax._util import checks, prng
+from mcjax._util.jax_helpers import own_settings
 from mcjax.backends import Explanation, explain_program
 from mcjax.core import Method, Problem, Process
 from mcjax.engine._recorders import Envelopes
@@ -39,7 +39,7 @@ def explain(
         >>> plan.fuses, "sort" in plan.reason
         (False, True)
     """
-    _checks.one_of("target", target, ["cpu", "cuda"])
+    checks.one_of("target", target, ["cpu", "cuda"])
     with own_settings():
-        simulation = Simulation(problem, method, _keys.from_seed(0), envelopes)
+        simulation = Simulation(problem, method, prng.from_seed(0), envelopes)
         return explain_program(simulation.program, target)

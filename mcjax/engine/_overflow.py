@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from mcjax._errors import InputError
+from mcjax._util.errors import InputError
 from mcjax.compiler import Atom, Block, Constant, Equation, Program, Var, flatten, prune
 
 _WIDE = np.dtype(np.int64)

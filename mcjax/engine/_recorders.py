@@ -10,8 +10,8 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from mcjax._errors import InputError
-from mcjax._jax import as_float, namespace
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import as_float, namespace
 from mcjax.backends import Array
 from mcjax.stats import Moments
 

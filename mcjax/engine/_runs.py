@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 import jax
 import numpy as np
 
-from mcjax._jax import PyTree
+from mcjax._util.jax_helpers import PyTree
 from mcjax.backends import Array, Arrays, Functions, Step
 from mcjax.stats import Moments
 

@@ -9,18 +9,20 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from mcjax import _checks, _keys
-from mcjax._errors import warn
-from mcjax._jax import own_settings
+from mcjax._util import checks, prng
+from mcjax._util.errors import warn
+from mcjax._util.jax_helpers import own_settings
 from mcjax.backends import BackendName, Choice
 from mcjax.core import Method, Problem, Process
-from mcjax.engine import _cautions, _plain, _resuming, _traced
+from mcjax.engine import _plain, _traced
 from mcjax.engine._arguments import check_record, check_runs, check_threads
 from mcjax.engine._descent import Descent
 from mcjax.engine._recorders import Envelopes
-from mcjax.engine._result import Result
 from mcjax.engine._runs import Checkpoint, History
 from mcjax.engine._simulation import Simulation
+from mcjax.engine.diagnostics import _warnings
+from mcjax.engine.results import _resuming
+from mcjax.engine.results._result import Result
 
 
 def simulate(
@@ -56,7 +58,7 @@ def simulate(
         resume: A result of the same call with fewer steps. Its runs go on from where they
             stopped, and the new result holds their whole history.
         backend: "scan" runs everything on every device. "fused" compiles the steps to one kernel,
-            for a CPU or an NVIDIA card. "auto" chooses; see `Result.backend_reason`.
+            for a CPU or an NVIDIA GPU. "auto" chooses; see `Result.backend_reason`.
         threads: The CPU threads to use; by default one for each available core.
         progress: Whether a long call shows a progress bar; by default, in a terminal or notebook.
 
@@ -83,7 +85,7 @@ def simulate(
 @contextmanager
 def engine_settings() -> Iterator[None]:
     """Set aside the user's JAX settings, with a warning of those that would change the draws."""
-    for caution in _cautions.ignored_settings():
+    for caution in _warnings.ignored_settings():
         warn(caution)
     with own_settings():
         yield
@@ -101,12 +103,12 @@ def run(
     progress: bool | None = None,
 ) -> Result:
     """`simulate`, for a process that has been traced already. Use it inside `engine_settings`."""
-    steps = _checks.count("steps", steps, most=_keys.MOST_STEPS)
+    steps = checks.count("steps", steps, most=prng.MOST_STEPS)
     request = _Request(
         runs=check_runs(runs),
         steps=steps,
         record=check_record(record, steps),
-        backend=_checks.one_of("backend", backend, ["auto", "scan", "fused"]),
+        backend=checks.one_of("backend", backend, ["auto", "scan", "fused"]),
         threads=check_threads(threads),
         progress=progress,
     )
@@ -205,7 +207,7 @@ def _result(simulation: Simulation, request: _Request, choice: Choice, history: 
 
 def _check_size(simulation: Simulation, request: _Request) -> None:
     observations = len(request.edges) - 1
-    _checks.fits_in_memory(
+    checks.fits_in_memory(
         f"A result of {len(request.runs):,} runs at {observations:,} recorded steps",
         len(request.runs) * simulation.bytes_per_run(observations),
         "Record fewer steps, or take the runs in ranges.",
@@ -215,8 +217,8 @@ def _check_size(simulation: Simulation, request: _Request) -> None:
 def _warn_of_divergence(result: Result, simulation: Simulation) -> None:
     if not result.diverged.any():
         return
-    usual_mend = "Smaller early steps (a larger k0) usually prevent it, if the data are finite"
+    usual_remedy = "Smaller early steps (a larger k0) usually prevent it, if the data are finite"
     warn(
         f"{result.diverged.sum()} of {len(result.runs)} runs diverged; they count as +inf in every "
-        f"statistic. {simulation.missing_values or usual_mend}."
+        f"statistic. {simulation.missing_values or usual_remedy}."
     )

@@ -6,15 +6,17 @@ from typing import Any
 
 import jax
 
-from mcjax import _checks, _keys, backends
+from mcjax import backends
+from mcjax._util import checks, prng
 from mcjax.backends import Array, BackendName, Choice, Executable
 from mcjax.core import Method, Problem, Process
-from mcjax.engine import _cautions, _provenance
 from mcjax.engine._arguments import as_process, check_envelopes
-from mcjax.engine._identity import Identity, identify
 from mcjax.engine._recorders import Envelopes, Recorders, peaks_of
 from mcjax.engine._runs import Stepper
 from mcjax.engine._staging import Staged, stage
+from mcjax.engine.diagnostics import _warnings
+from mcjax.engine.results import _provenance
+from mcjax.engine.results._fingerprint import Identity, identify
 
 _SURELY_FITS = 2**30  # bytes
 
@@ -34,7 +36,7 @@ class Simulation:
         recorders: Recorders | None = None,
     ) -> None:
         self.process = as_process(problem, method)
-        self.key = _keys.check(key)
+        self.key = prng.check(key)
         self.envelopes = check_envelopes(envelopes)
         self.recorders = peaks_of(self.envelopes) | dict(recorders or {})
         self.staged = self._stage()
@@ -52,7 +54,7 @@ class Simulation:
     @functools.cached_property
     def identity(self) -> Identity:
         libraries = {name: v for name, v in _provenance.versions().items() if name != "processor"}
-        traced_arguments = sum(map(_checks.is_traced, self.staged.arguments))
+        traced_arguments = sum(map(checks.is_traced, self.staged.arguments))
         tracer = libraries, self.staged.is_traced, traced_arguments
         return identify(self.process, self.key, self.staged.as_written, self.shared, tracer)
 
@@ -65,12 +67,12 @@ class Simulation:
     @functools.cached_property
     def missing_values(self) -> str:
         """Where a table that the runs read holds NaN; empty if none does."""
-        return _cautions.missing_values(self.program, self.shared)
+        return _warnings.missing_values(self.program, self.shared)
 
     def cautions(self, steps: int) -> list[str]:
         """What to warn of before so many steps are taken."""
-        found = _cautions.cautions(self.process, self.staged, steps, self._stage)
-        if self.missing_values and not _cautions.handles_nan(self.program):
+        found = _warnings.cautions(self.process, self.staged, steps, self._stage)
+        if self.missing_values and not _warnings.handles_nan(self.program):
             consequence = "A run that meets it counts as diverged: drop or fill such entries."
             found.append(f"{self.missing_values}. {consequence}")
         return found
@@ -95,7 +97,7 @@ class Simulation:
         for equation in (e for block in self.program.blocks for e in block.walk()):
             for var in equation.outputs:
                 if var.nbytes > _SURELY_FITS:
-                    _checks.fits_in_memory(
+                    checks.fits_in_memory(
                         f"The array of shape {var.shape} from {equation.origin.line}",
                         var.nbytes,
                         "Check its axes for a broadcast that was not meant, or take it in pieces.",

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from jax.extend.core import ClosedJaxpr
 from jax.typing import ArrayLike, DTypeLike
 
-from mcjax import _checks, _keys, _tracing
-from mcjax._errors import InputError
-from mcjax._jax import PyTree, outline, tracing
+from mcjax._util import checks, prng, retracing
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree, outline, tracing
 from mcjax.backends import Array
 from mcjax.chains import Law
 from mcjax.compiler import Program, Var, cut, flatten
@@ -65,15 +65,15 @@ class Staged:
 
 def stage(process: Process, key: jax.Array, recorders: Recorders) -> Staged:
     """Trace afresh: a function's identity says nothing of the values that it closes over."""
-    origin = _keys.origin(key)
+    origin = prng.origin(key)
     with tracing("The process or an envelope"), jax.default_matmul_precision("highest"):
-        jaxpr, (state, layout) = _tracing.afresh(functools.partial(_trace, process, recorders))
-    is_under_jit = _checks.is_traced(jax.lax.iota(jnp.int32, 1))
+        jaxpr, (state, layout) = retracing.afresh(functools.partial(_trace, process, recorders))
+    is_under_jit = checks.is_traced(jax.lax.iota(jnp.int32, 1))
     probabilities = [
-        law.probabilities for law in laws(process) if _checks.is_traced(law.probabilities)
+        law.probabilities for law in laws(process) if checks.is_traced(law.probabilities)
     ]
     numbers = [origin, *jaxpr.consts, *probabilities]
-    is_traced = is_under_jit or any(map(_checks.is_traced, numbers))
+    is_traced = is_under_jit or any(map(checks.is_traced, numbers))
     program, arguments = _closure(jaxpr, origin, differentiable=False)
     differentiable = None
     if is_traced:
@@ -100,7 +100,7 @@ def _trace(process: Process, recorders: Recorders) -> tuple[ClosedJaxpr, tuple[P
     """The jaxpr of `_whole`, with the shapes of a run's state and the layout of the outputs."""
     origin = jax.ShapeDtypeStruct((2,), jnp.uint32)
     number = _scalar(jnp.uint32)
-    begun = _tracing.trace(functools.partial(_begin, process), origin, number)
+    begun = retracing.trace(functools.partial(_begin, process), origin, number)
     _, (_, state) = begun
     accumulators = {
         name: _strong(jax.eval_shape(functools.partial(each.init)))
@@ -109,7 +109,7 @@ def _trace(process: Process, recorders: Recorders) -> tuple[ClosedJaxpr, tuple[P
     while True:
         carry = Carry(jax.tree.leaves(state), _scalar(bool), accumulators)
         whole = functools.partial(_whole, process, recorders, begun)
-        jaxpr, shapes = _tracing.trace(whole, origin, number, number, _scalar(int), carry)
+        jaxpr, shapes = retracing.trace(whole, origin, number, number, _scalar(int), carry)
         _, moved, observation = shapes
         if [leaf.dtype for leaf in moved.state] == [leaf.dtype for leaf in carry.state]:
             layout = Layout(jax.tree.structure(carry), jax.tree.structure(observation))
@@ -141,7 +141,7 @@ def _closure(jaxpr: ClosedJaxpr, origin: Array, *, differentiable: bool) -> Clos
 
 def _begin(process: Process, origin: jax.Array, run: jax.Array) -> tuple[tuple, PyTree]:
     """A run's data, as the further arguments of the process's functions, and its first state."""
-    data_key, init_key = _keys.at_start(origin, run)
+    data_key, init_key = prng.at_start(origin, run)
     drawn = process.data(data_key)
     data = () if drawn is None else (jax.tree.map(jnp.asarray, drawn),)
     return data, jax.tree.map(_strongly_typed, process.init(init_key, *data))
@@ -158,13 +158,13 @@ def _whole(
     carry: Carry,
 ) -> tuple[Carry, Carry, Observation]:
     """A run's first carry, the carry after the step k, and the observation before it."""
-    data, first = _tracing.replay(*begun, origin, run)
+    data, first = retracing.replay(*begun, origin, run)
     first = jax.tree.map(_as_type_of, first, jax.tree.structure(first).unflatten(carry.state))
     empty = {name: recorder.init() for name, recorder in recorders.items()}
     first_carry = Carry(jax.tree.leaves(first), process.diverged(first), empty)
 
     state = jax.tree.structure(first).unflatten(carry.state)
-    moved = _like(state, process.step(_keys.at_step(origin, stream, k), k, state, *data))
+    moved = _like(state, process.step(prng.at_step(origin, stream, k), k, state, *data))
     failed = carry.failed if process.divergence_lasts else carry.failed | process.diverged(moved)
     values = _values(process, moved, data) if recorders else {}
     accumulators = {

@@ -13,15 +13,15 @@ import numpy as np
 from jax import lax
 
 from mcjax import backends
-from mcjax._errors import InputError
-from mcjax._jax import PyTree
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree
 from mcjax.backends import Array, Arrays, Batched, Functions
 from mcjax.compiler import Block, Program
-from mcjax.engine import _discrete_draws
 from mcjax.engine._descent import State
-from mcjax.engine._discrete_draws import StateLeaves
 from mcjax.engine._runs import Checkpoint, History, Layout, Observation, Runs, Stepper
 from mcjax.engine._staging import Staged
+from mcjax.engine.diagnostics import _discrete_draws
+from mcjax.engine.diagnostics._discrete_draws import StateLeaves
 
 
 def run(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 
-from mcjax._jax import in_this_setting
+from mcjax._util.jax_helpers import in_this_setting
 
 _STRETCH_SECONDS = 0.2
 _QUIET_SECONDS = 2.0

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from mcjax import _checks
+from mcjax._util import checks
 from mcjax.io._numbers import are_dates, is_missing, is_number, may_be_dates, mostly, read_numbers
 from mcjax.io._source import Source, folded
 
@@ -35,7 +35,7 @@ class Columns:
             if matches:
                 raise error(f"the columns at {matches} are all called {column!r}. Give a position.")
         if not re.fullmatch(r"\s*-?\d+\s*", str(column)):
-            raise error(f"it has no column {column!r}. {_checks.suggestion(column, self.names)}")
+            raise error(f"it has no column {column!r}. {checks.suggestion(column, self.names)}")
         if not -n <= int(column) < n:
             raise error(f"it has no column {column}: positions run from 0 to {n - 1}, or are -1.")
         return int(column) % n
@@ -86,8 +86,8 @@ class Columns:
                 chosen -= set(skipped)
         for cells in (self.texts[i] for i in self.texts.keys() & chosen):
             if may_be_dates(cells) and re.search(r"\d\d/|/\d\d", " ".join(cells)):
-                mend = "Name the --features, with it if it is a fraction."
-                raise self.source.error(f"{cells[0]!r} may be a date. {mend}")
+                remedy = "Name the --features, with it if it is a fraction."
+                raise self.source.error(f"{cells[0]!r} may be a date. {remedy}")
         return sorted(chosen)
 
     def _counts_rows(self, i: int) -> bool:

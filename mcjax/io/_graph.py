@@ -12,8 +12,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from mcjax import _checks
-from mcjax._errors import InputError, TooLargeError
+from mcjax._util import checks
+from mcjax._util.errors import InputError, TooLargeError
 from mcjax.io import _links, _lists, _networkx, _squares
 from mcjax.io._arrays import only_matrix, read_arrays
 from mcjax.io._grid import Grid
@@ -139,9 +139,9 @@ def is_graph_name(name: str) -> bool:
 
 def _named(name: str) -> Any:
     family, _, size = name.partition(":")
-    make, edges = _FAMILIES[_checks.one_of("A graph family", family, _FAMILIES)]
+    make, edges = _FAMILIES[checks.one_of("A graph family", family, _FAMILIES)]
     what = f"The size in {name!r}"
-    sizes = [_checks.count(what, parse(n, ".") or n, least=2) for n in size.split("x") if size]
+    sizes = [checks.count(what, parse(n, ".") or n, least=2) for n in size.split("x") if size]
     if len(sizes) != edges.__code__.co_argcount or (family == "barbell" and sizes[0] < 4):
         raise InputError(f"{name!r} is no named graph. Write karate, ring:32 or grid:4x8.")
     if edges(*sizes) > _MOST_NAMED_EDGES:
@@ -246,8 +246,8 @@ def _is_adjacency(grid: Grid) -> bool:
     is_symmetric = rows > 2 and (corner == corner.T).all()
     may_be_ends = all(is_label(cell) or cell == "" for cell in corner[:, :2].flat)
     if rows == width == 3 and is_symmetric and _may_be_three_edges(grid):
-        mend = "Head it from,to,weight if it lists edges, or else with the three nodes' labels."
-        raise grid.source.error(f"it may be three edges or an adjacency matrix. {mend}")
+        remedy = "Head it from,to,weight if it lists edges, or else with the three nodes' labels."
+        raise grid.source.error(f"it may be three edges or an adjacency matrix. {remedy}")
     is_evident = is_symmetric or (rows > 2 and ({*corner.flat} <= {"0", "1"} or not may_be_ends))
     is_square = (width > 3 or is_evident) and not any(map(is_text, corner[1:].flat))
     return _squares.label_column(grid) is not None or (is_square and not _lists.is_list(grid))
@@ -278,7 +278,7 @@ def _undirected(name: str, links: Links, weighted: bool, notes: list[str]) -> Li
     ):
         if len(faulty):
             pair = labels[faulty.iat[0, 0]], labels[faulty.iat[0, 1]]
-            raise InputError(f"{name}: the edge {pair} {fault}. Mend it, or leave out --weighted.")
+            raise InputError(f"{name}: the edge {pair} {fault}. Fix it, or leave out --weighted.")
     if loops := set(low[low == high]):
         notes.append(f"Dropped {len(loops):,} self-loops.")
     if repeats := (low < high).sum() - len(distinct):

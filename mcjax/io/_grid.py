@@ -54,8 +54,8 @@ class Grid:
         """The flag decides, or else what the reader sees in `top`."""
         header = self.source.header
         if header is None and is_doubtful:
-            mend = "Say --header or --no-header."
-            raise self.source.error(f"line {self.line} may be a header or data. {mend}")
+            remedy = "Say --header or --no-header."
+            raise self.source.error(f"line {self.line} may be a header or data. {remedy}")
         self.has_header |= is_evident if header is None else header
         self.body = self.below if self.has_header else self.body
         words = {i: name for i, name in enumerate(self.top) if self.has_header and is_text(name)}

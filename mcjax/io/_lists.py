@@ -33,8 +33,8 @@ def read_list(grid: Grid, what: str | None) -> Links:
     source = grid.source
     _settle_header(grid)
     if len(grid.top) < 2 or (len(grid.top) > 3 and not grid.has_header):
-        mend = "Add a header that names source, target and weight, or say --separator."
-        raise source.error(f"it has {len(grid.top)} columns. {mend}")
+        remedy = "Add a header that names source, target and weight, or say --separator."
+        raise source.error(f"it has {len(grid.top)} columns. {remedy}")
     names = grid.top if grid.has_header else [f"column {i + 1}" for i in range(len(grid.top))]
     ends = _ends(grid, names)
     partial = grid.body.loc[(grid.body[ends] == "").any(axis=1), ends]
@@ -86,8 +86,8 @@ def _ends(grid: Grid, names: list[str]) -> list[int]:
     named = _headings.named_ends(names)
     ends = _headings.in_time(names, named or _unnamed_ends(grid, names))
     if grid.line in grid.comments and ends != [0, 1] and not (named or grid.source.header):
-        mend = "Say --header or --no-header."
-        raise grid.source.error(f"line {grid.line} may be a header or a comment. {mend}")
+        remedy = "Say --header or --no-header."
+        raise grid.source.error(f"line {grid.line} may be a header or a comment. {remedy}")
     return ends
 
 
@@ -106,8 +106,8 @@ def _unnamed_ends(grid: Grid, names: list[str]) -> tuple[int, int]:
     rivals = [(i, j) for i, j in combinations(plain, 2) if any(map(is_text, cells[i] & cells[j]))]
     if rivals and cells[first].isdisjoint(cells[second]):
         pairs = [(names[i], names[j]) for i, j in ((first, second), rivals[0])]
-        mend = "Head the two that you mean from and to."
-        raise grid.source.error(f"its ends may be {pairs[0]} or {pairs[1]}. {mend}")
+        remedy = "Head the two that you mean from and to."
+        raise grid.source.error(f"its ends may be {pairs[0]} or {pairs[1]}. {remedy}")
     return first, second
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from mcjax import _checks
+from mcjax._util import checks
 from mcjax.io import _headings, _links, _lists, _networkx, _squares
 from mcjax.io._arrays import only_matrix, read_arrays
 from mcjax.io._grid import TOTAL, Grid
@@ -69,7 +69,7 @@ def read_matrix(
         >>> weather.labels, weather.matrix.toarray().tolist()
         (('dry', 'wet'), [[0.9, 0.1], [0.5, 0.5]])
     """
-    _checks.one_of("orientation", orientation, [None, "rows", "columns"])
+    checks.one_of("orientation", orientation, [None, "rows", "columns"])
     source = Source(Path(path), header, separator, decimal, sheet)
     if arrays := read_arrays(source):
         values, labels = only_matrix(source, arrays)
@@ -111,8 +111,8 @@ def _stochastic(
     sums = matrix.sum(axis=1)
     if stuck := [labels[i] for i in np.flatnonzero(sums == 0)][:8]:
         if not absorbing or matrix.nnz == 0:
-            mend = "If they are final, say --absorbing."
-            raise source.error(f"the states {stuck} have no row, or one of zeros. {mend}")
+            remedy = "If they are final, say --absorbing."
+            raise source.error(f"the states {stuck} have no row, or one of zeros. {remedy}")
         source.notes.append(f"Made the states {stuck} absorbing.")
     misfit = _misfit(sums)
     seen = sums[sums > 0]
@@ -150,8 +150,8 @@ def _is_triplets(grid: Grid, counts: bool) -> bool:
         return True
     is_listed_in_order = grid.body.set_index([0, 1]).index.is_monotonic_increasing
     if len(grid.body) == 3 and len(set(grid.body[0])) == 2 and is_listed_in_order and not counts:
-        mend = "Head it from,to,p if it is a list, or say --counts if it is a square."
-        raise source.error(f"it may be three transitions or a square of counts. {mend}")
+        remedy = "Head it from,to,p if it is a list, or say --counts if it is a square."
+        raise source.error(f"it may be three transitions or a square of counts. {remedy}")
     return False
 
 

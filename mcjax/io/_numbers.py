@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from mcjax import _checks
+from mcjax._util import checks
 from mcjax.io._source import Source
 
 BLANKS = {"", "-", "–", "—", "."}  # which in a matrix stand for 0
@@ -110,7 +110,7 @@ def read_numbers(source: Source, frame: pd.DataFrame, place: str = "line {0}") -
     numbers = np.array([math.inf if number is None else number for number in parsed])
     values = np.empty(frame.shape, order="F")
     values[:, is_written] = numbers[codes].reshape(len(frame), is_written.sum())
-    values[:, ~is_written] = _checks.real_array(source.name, frame.loc[:, ~is_written])
+    values[:, ~is_written] = checks.real_array(source.name, frame.loc[:, ~is_written])
     if np.isinf(values).any():
         row, column = np.argwhere(np.isinf(values))[0]
         where = place.format(frame.index[row], frame.columns[column])

@@ -12,8 +12,8 @@ from typing import Any
 
 import chardet
 
-from mcjax import _checks
-from mcjax._errors import InputError, TooLargeError
+from mcjax._util import checks
+from mcjax._util.errors import InputError, TooLargeError
 
 MOST_BYTES = 2**29
 # With more candidates, the few accents of a short file pass for another script.
@@ -35,7 +35,7 @@ class Source:
         self.separator: Any = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator, separator)
         self.is_separator_given = bool(separator)
         self.sheet = sheet
-        self.decimal = _checks.one_of("decimal", decimal, [None, ".", ","])
+        self.decimal = checks.one_of("decimal", decimal, [None, ".", ","])
         self.notes: list[str] = []
         self.content = self._read(path)
         self.kind = self._recognise()
@@ -61,8 +61,10 @@ class Source:
 
     def limit(self, what: str, count: int, most: int) -> None:
         if count > most:
-            mend = "Load it yourself and pass the arrays to mcjax."
-            raise TooLargeError(f"{self.name} {what.format(count)}; the limit is {most:,}. {mend}")
+            remedy = "Load it yourself and pass the arrays to mcjax."
+            raise TooLargeError(
+                f"{self.name} {what.format(count)}; the limit is {most:,}. {remedy}"
+            )
 
     def _read(self, path: Path) -> bytes:
         try:
@@ -70,7 +72,7 @@ class Source:
                 self.content = file.read(MOST_BYTES + 1)
         except OSError as error:
             is_misspelt = isinstance(error, FileNotFoundError) and path.parent.is_dir()
-            hint = _checks.suggestion(path.name, os.listdir(path.parent)) if is_misspelt else ""
+            hint = checks.suggestion(path.name, os.listdir(path.parent)) if is_misspelt else ""
             hint = hint if hint.startswith("Did") else "Check the path."
             raise InputError(f"Cannot read {self.name}: {error.strerror}. {hint}") from None
         if self.content.startswith(b"\x1f\x8b"):
@@ -97,8 +99,8 @@ class Source:
         stream = io.TextIOWrapper(io.BytesIO(self.content), encoding or "ascii", "replace")
         text = stream.read().rstrip("\0\x1a")
         if encoding is None or "\0" in text:
-            mend = "Save it as .csv, .xlsx or .npz; pickles could run code, and are never loaded."
-            raise self.error(f"it is neither text nor a format that mcjax reads. {mend}")
+            remedy = "Save it as .csv, .xlsx or .npz; pickles could run code, and are never loaded."
+            raise self.error(f"it is neither text nor a format that mcjax reads. {remedy}")
         if not encoding.lower().startswith(("ascii", "utf-8")):
             self.notes.append(f"Decoded the text as {encoding}.")
         return text.replace("\ufeff", "").replace("\u200b", "")

@@ -87,8 +87,10 @@ def _without_totals(source: Source, frame: pd.DataFrame) -> pd.DataFrame:
     sums = [f for f in (frame, frame.T) if len(f) > 2 and np.allclose(2 * f.iloc[-1], f.sum())]
     is_extra = any(is_text(f.index[-1]) and len(f) > f.shape[1] for f in sums)
     if (is_extra or len(sums) == 2) and frame.to_numpy().any():
-        mend = "Remove it, call it Total or, if it is a state, put it first."
-        raise source.error(f"the last, {sums[0].index[-1]!r}, holds the sums of the others. {mend}")
+        remedy = "Remove it, call it Total or, if it is a state, put it first."
+        raise source.error(
+            f"the last, {sums[0].index[-1]!r}, holds the sums of the others. {remedy}"
+        )
     return frame
 
 
@@ -116,8 +118,8 @@ def _aligned(source: Source, frame: pd.DataFrame, absorbing: bool, is_graph: boo
             return Links(frame.to_numpy(), written)
     if entries and not (absorbing or is_graph):
         lack = f"{entries[:8]} have no column" + (f", and {finals[:8]} no row" if finals else "")
-        mend = "Mend their labels, remove them or, if all are states, say --absorbing."
-        raise source.error(f"{lack}. {mend}")
+        remedy = "Fix their labels, remove them or, if all are states, say --absorbing."
+        raise source.error(f"{lack}. {remedy}")
     if entries and is_graph:
         source.notes.append(f"The nodes {entries[:8]} have a row but no column.")
     elif entries:

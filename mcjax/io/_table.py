@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mcjax import _checks
+from mcjax._util import checks
 from mcjax.io._arrays import only_matrix, read_arrays
 from mcjax.io._columns import Column, Columns
 from mcjax.io._grid import TOTAL, Grid, read_grid
@@ -160,9 +160,9 @@ def bundled(name: str, features: Sequence[str] | None = None) -> Table:
         "diabetes": lambda: datasets.load_diabetes(scaled=False),
         "breast_cancer": datasets.load_breast_cancer,
     }
-    data: Any = loaders[_checks.one_of("name", name, loaders)]()
+    data: Any = loaders[checks.one_of("name", name, loaders)]()
     names = list(map(str, data.feature_names))
-    chosen = [_checks.one_of("A feature", feature, names) for feature in features or names]
+    chosen = [checks.one_of("A feature", feature, names) for feature in features or names]
     note = f"Using {len(chosen)} features of scikit-learn's {name} table: {', '.join(chosen[:10])}."
     values = data.data[:, list(map(names.index, chosen))]
     return Table(values, data.target, (*chosen,), "target", (note,))
@@ -209,7 +209,7 @@ def _framed(source: Source, matrix: Any, first: int, vectors: dict[str, np.ndarr
     """The matrix's columns are named by number, from `first`. A vector beside it is the target."""
     rows, width = matrix.shape
     source.limit("has {:,} columns", width, MOST_COLUMNS)
-    _checks.fits_in_memory(f"{source.name}, dense,", 32.0 * rows * width, "Use fewer columns.")
+    checks.fits_in_memory(f"{source.name}, dense,", 32.0 * rows * width, "Use fewer columns.")
     dense = matrix.toarray() if sparse.issparse(matrix) else matrix
     columns = {str(first + i): column for i, column in enumerate(dense.T)} | vectors
     columns = {n: a if a.dtype.kind in "biufc" else a.astype(str) for n, a in columns.items()}

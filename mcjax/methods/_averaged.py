@@ -6,8 +6,8 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from mcjax import _checks, _keys
-from mcjax._jax import PyTree, as_float
+from mcjax._util import checks, prng
+from mcjax._util.jax_helpers import PyTree, as_float
 from mcjax.core import Method, Oracle, Schedule
 from mcjax.methods import _rates, _schedules
 from mcjax.methods._compensated import CompensatedSum
@@ -94,6 +94,6 @@ def averaged(method: Method, start: int = 0, *, record_last: bool = False) -> Av
         >>> bool(result["gap"][:, -1].mean() < result["last_gap"][:, -1].mean() / 10)
         True
     """
-    start = _checks.count("start", start, least=0, most=_keys.MOST_STEPS)
-    _checks.one_of("record_last", record_last, [False, True])
+    start = checks.count("start", start, least=0, most=prng.MOST_STEPS)
+    checks.one_of("record_last", record_last, [False, True])
     return Averaged(check_method(method), start, record_last)

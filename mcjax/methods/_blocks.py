@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import jax
 
-from mcjax import _checks, _keys
-from mcjax._jax import PyTree
+from mcjax._util import checks, prng
+from mcjax._util.jax_helpers import PyTree
 from mcjax.core import Method, Oracle, Schedule
 from mcjax.methods._compensated import CompensatedSum
 from mcjax.methods._moves import against, empty_sum, scaled
@@ -67,6 +67,6 @@ def blocks(schedule: Schedule | float, length: int, clip: float | None = None) -
         >>> mcjax.simulate(problem, method, key=jax.random.key(0), runs=1, steps=4)["gap"].tolist()
         [[4.0, 3.0, 3.0, 2.0]]
     """
-    length = _checks.count("length", length, most=_keys.MOST_STEPS)
-    shorten = None if clip is None else ball(_checks.real("clip", clip, above=0))
+    length = checks.count("length", length, most=prng.MOST_STEPS)
+    shorten = None if clip is None else ball(checks.real("clip", clip, above=0))
     return Blocks(as_schedule(schedule), length, shorten)

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from mcjax._errors import InputError
-from mcjax._jax import PyTree, as_float, outline
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree, as_float, outline
 from mcjax.methods._projections import Projection
 
 

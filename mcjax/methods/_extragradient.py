@@ -2,7 +2,7 @@
 
 import jax
 
-from mcjax._jax import PyTree
+from mcjax._util.jax_helpers import PyTree
 from mcjax.core import Method, Oracle, Schedule
 from mcjax.methods._compensated import CompensatedSum
 from mcjax.methods._moves import against

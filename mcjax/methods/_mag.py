@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from mcjax import _checks
-from mcjax._jax import PyTree, as_float, inner
+from mcjax._util import checks
+from mcjax._util.jax_helpers import PyTree, as_float, inner
 from mcjax.core import Method, Oracle
 from mcjax.methods._compensated import CompensatedSum
 from mcjax.methods._moves import against, empty_sum, scaled
@@ -103,7 +103,7 @@ def mag(size: float, longest: int = 1024, *, project: Projections = None) -> MAG
         True
     """
     return MAG(
-        _checks.real("size", size, above=0),
-        _checks.count("longest", longest, most=_LONGEST),
+        checks.real("size", size, above=0),
+        checks.count("longest", longest, most=_LONGEST),
         checked_projections(project),
     )

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import optax
 from optax.contrib import DifferentiallyPrivateAggregateState, SAMState
 
-from mcjax._errors import InputError
-from mcjax._host import is_key
-from mcjax._jax import PyTree, as_float
+from mcjax._util.errors import InputError
+from mcjax._util.host_arrays import is_key
+from mcjax._util.jax_helpers import PyTree, as_float
 from mcjax.methods._compensated import CompensatedSum
 from mcjax.methods._optax_points import SlowWeights, find, part_of
 

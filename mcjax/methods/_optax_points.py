@@ -12,8 +12,8 @@ import optax
 from jax.flatten_util import ravel_pytree
 from optax.contrib import MechanicState, SAMState, ScheduleFreeState, schedule_free_eval_params
 
-from mcjax._errors import InputError
-from mcjax._jax import PyTree, as_float
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree, as_float
 from mcjax.methods._compensated import CompensatedSum
 
 

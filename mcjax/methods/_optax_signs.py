@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from mcjax._errors import InputError
-from mcjax._jax import own_settings
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import own_settings
 from mcjax.methods import _optax
 from mcjax.methods._optax_points import find
 

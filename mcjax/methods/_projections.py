@@ -9,9 +9,9 @@ import numpy as np
 import optax
 from jax.typing import ArrayLike
 
-from mcjax import _checks
-from mcjax._errors import InputError
-from mcjax._jax import PyTree, as_pytree, inner
+from mcjax._util import checks
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree, as_pytree, inner
 from mcjax.core import Oracle
 
 Projection = Callable[[PyTree], PyTree]
@@ -66,7 +66,7 @@ def ball(radius: float) -> _Ball:
         >>> mcjax.projections.ball(2.5)(jnp.array([3.0, 4.0])).tolist()
         [1.5, 2.0]
     """
-    return _Ball(_checks.real("radius", radius, above=0))
+    return _Ball(checks.real("radius", radius, above=0))
 
 
 def box(lower: ArrayLike, upper: ArrayLike) -> _Box:
@@ -84,9 +84,9 @@ def box(lower: ArrayLike, upper: ArrayLike) -> _Box:
         >>> mcjax.projections.box(0, jnp.inf)(jnp.array([-1.0, 2.0])).tolist()
         [0.0, 2.0]
     """
-    if not (_checks.is_traced(lower) or _checks.is_traced(upper)):
-        lower = _checks.real_array("lower", lower)
-        upper = _checks.real_array("upper", upper)
+    if not (checks.is_traced(lower) or checks.is_traced(upper)):
+        lower = checks.real_array("lower", lower)
+        upper = checks.real_array("upper", upper)
         if not np.all(lower <= upper):
             raise InputError(f"lower must not exceed upper; got {lower} and {upper}.")
     return _Box(lower, upper)
@@ -98,7 +98,7 @@ def checked_projections(project: Projections) -> Projections:
     def checked(one: Projection | None) -> Projection | None:
         if one is None:
             return None
-        return as_pytree(_checks.function("project", one, "mcjax.projections.ball(1.0)"))
+        return as_pytree(checks.function("project", one, "mcjax.projections.ball(1.0)"))
 
     if not isinstance(project, tuple | list):
         return checked(project)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from mcjax import _checks, _keys
-from mcjax._jax import PyTree
+from mcjax._util import checks, prng
+from mcjax._util.jax_helpers import PyTree
 from mcjax.core import Method, Oracle, Schedule
 from mcjax.methods._compensated import CompensatedSum
 from mcjax.methods._moves import against
@@ -83,6 +83,6 @@ def reverse_replay(schedule: Schedule | float, buffer: int, skip: int = 0) -> Re
         >>> mcjax.simulate(problem, method, key=jax.random.key(0), runs=1, steps=4)["gap"].tolist()
         [[4.0, 4.0, 2.0, 1.0]]
     """
-    buffer = _checks.count("buffer", buffer, most=_keys.MOST_STEPS)
-    skip = _checks.count("skip", skip, least=0, most=_keys.MOST_STEPS - buffer)
+    buffer = checks.count("buffer", buffer, most=prng.MOST_STEPS)
+    skip = checks.count("skip", skip, least=0, most=prng.MOST_STEPS - buffer)
     return ReverseReplay(as_schedule(schedule), buffer, skip)

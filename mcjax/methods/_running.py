@@ -3,9 +3,9 @@
 import jax
 import numpy as np
 
-from mcjax._errors import InputError
-from mcjax._host import is_key
-from mcjax._jax import PyTree
+from mcjax._util.errors import InputError
+from mcjax._util.host_arrays import is_key
+from mcjax._util.jax_helpers import PyTree
 from mcjax.core import Method, Oracle
 
 _OPTAX_STATE = jax.tree_util.GetAttrKey("optax")

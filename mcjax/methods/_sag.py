@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mcjax._errors import InputError
-from mcjax._jax import PyTree, look_up, outline
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree, look_up, outline
 from mcjax.core import Method, Oracle, Schedule
 from mcjax.methods._compensated import CompensatedSum
 from mcjax.methods._moves import against

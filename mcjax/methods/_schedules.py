@@ -7,9 +7,9 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from mcjax import _checks
-from mcjax._errors import InputError
-from mcjax._jax import as_float, as_pytree
+from mcjax._util import checks
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import as_float, as_pytree
 from mcjax.core import Schedule
 
 Steps = float | np.ndarray | jax.Array
@@ -66,7 +66,7 @@ def harmonic(a: float, k0: float) -> _Harmonic:
         >>> schedule(0), schedule(20)
         (0.2, 0.1)
     """
-    return _Harmonic(_checks.real("a", a, above=0), _checks.real("k0", k0, above=0))
+    return _Harmonic(checks.real("a", a, above=0), checks.real("k0", k0, above=0))
 
 
 def power(a: float, k0: float, b: float) -> _Power:
@@ -88,7 +88,7 @@ def power(a: float, k0: float, b: float) -> _Power:
         0.25
     """
     checked = harmonic(a, k0)
-    return _Power(checked.a, checked.k0, _checks.real("b", b, least=0))
+    return _Power(checked.a, checked.k0, checks.real("b", b, least=0))
 
 
 def constant(size: float) -> _Constant:
@@ -105,7 +105,7 @@ def constant(size: float) -> _Constant:
         >>> mcjax.schedules.constant(0.1)(1000)
         0.1
     """
-    return _Constant(_checks.real("The step size", size, above=0))
+    return _Constant(checks.real("The step size", size, above=0))
 
 
 def as_schedule(schedule: Schedule | float) -> Schedule:
@@ -129,7 +129,7 @@ def power_law(schedule: Schedule | None) -> PowerLaw | None:
             law = PowerLaw(schedule.size, 1.0, 0.0)
         case _:
             return None
-    return None if any(map(_checks.is_traced, law)) else law
+    return None if any(map(checks.is_traced, law)) else law
 
 
 def size_at(schedule: Schedule, k: ArrayLike) -> jax.Array:

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
-from mcjax import _checks
-from mcjax._errors import InputError
-from mcjax._jax import PyTree, as_float, as_pytree
+from mcjax._util import checks
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree, as_float, as_pytree
 from mcjax.core import Method, Oracle, Schedule
 from mcjax.methods import _optax, _optax_points, _optax_signs, _rates, _schedules
 from mcjax.methods._compensated import CompensatedSum
@@ -164,9 +164,9 @@ def sgd(
         >>> final.x.item(), final.average.item()
         (1.0, 1.5)
     """
-    _checks.one_of("average", average, [None, "step", "uniform"])
+    checks.one_of("average", average, [None, "step", "uniform"])
     if project is not None:
-        _checks.function("project", project, "mcjax.projections.ball(1.0)")
+        checks.function("project", project, "mcjax.projections.ball(1.0)")
     if isinstance(schedule, _optax.Rule):
         if transform is not None or average == "step":
             raise InputError(

@@ -4,8 +4,8 @@ from typing import ClassVar, TypeVar
 
 import optax
 
-from mcjax._errors import InputError
-from mcjax._jax import PyTree
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree
 from mcjax.core import Schedule
 from mcjax.methods import _optax, _optax_signs
 from mcjax.methods._projections import Projection, checked_projections, for_each_player

@@ -2,8 +2,8 @@
 
 import jax
 
-from mcjax import _checks, _keys
-from mcjax._jax import PyTree
+from mcjax._util import checks, prng
+from mcjax._util.jax_helpers import PyTree
 from mcjax.core import Method, Oracle, Schedule
 from mcjax.methods._compensated import CompensatedSum
 from mcjax.methods._moves import against
@@ -53,4 +53,4 @@ def skipping(schedule: Schedule | float, every: int) -> Skipping:
         >>> mcjax.simulate(problem, method, key=jax.random.key(0), runs=1, steps=4)["gap"].tolist()
         [[4.0, 2.0, 2.0, 1.0]]
     """
-    return Skipping(as_schedule(schedule), _checks.count("every", every, most=_keys.MOST_STEPS))
+    return Skipping(as_schedule(schedule), checks.count("every", every, most=prng.MOST_STEPS))

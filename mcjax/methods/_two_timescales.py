@@ -2,8 +2,8 @@
 
 import jax
 
-from mcjax._errors import InputError
-from mcjax._jax import PyTree, outline
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree, outline
 from mcjax.core import Method, Oracle, Schedule
 from mcjax.methods._compensated import CompensatedSum
 from mcjax.methods._moves import scaled

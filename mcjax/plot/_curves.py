@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.markers import CARETUPBASE
 
-from mcjax import _checks
+from mcjax._util import checks
 from mcjax.plot import _style
 from mcjax.plot._style import Scale
 from mcjax.studies import SAMPLES_USED, Curve, Report
@@ -59,10 +59,10 @@ def curves(
         >>> curves(report, "gap", ax=Figure().add_subplot()).get_yscale()
         'log'
     """
-    available = report.curves[_checks.one_of("quantity", quantity, report.curves)]
+    available = report.curves[checks.one_of("quantity", quantity, report.curves)]
     if labels is None:
         return draw_curves(available, quantity, ax)
-    chosen = [_checks.one_of("label", label, available) for label in labels]
+    chosen = [checks.one_of("label", label, available) for label in labels]
     return draw_curves({label: available[label] for label in chosen}, quantity, ax)
 
 

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import is_color_like
 from matplotlib.typing import ColorType
 
-from mcjax import _checks
-from mcjax._errors import InputError
+from mcjax._util import checks
+from mcjax._util.errors import InputError
 from mcjax.engine import Result
 from mcjax.plot import _style
 
@@ -54,7 +54,7 @@ def fan(
         raise InputError(
             f"A fan needs one number a run and step; {name!r} is {result[name].shape}."
         )
-    shares = sorted((_checks.share("A coverage", share) for share in coverages), reverse=True)
+    shares = sorted((checks.share("A coverage", share) for share in coverages), reverse=True)
     is_shown = result.steps > 0  # the axis is logarithmic
     steps = result.steps[is_shown]
 

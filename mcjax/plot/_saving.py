@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from mcjax.io import atomic
+from mcjax.storage import atomic
 
 _DOTS_PER_INCH = 170
 

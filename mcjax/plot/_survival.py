@@ -6,14 +6,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.typing import ColorType
 
-from mcjax._errors import InputError
+from mcjax._util.errors import InputError
 from mcjax.engine import DeepTail
 from mcjax.plot import _style
 from mcjax.stats import CONFIDENCE
 
 _POINTS = 512
 _NEARLY_SURE = 0.99
-_HEAVY_GROWTH = 5  # of c as the chance is squared: it is 2 for exp(-c), and 4 for exp(-sqrt(c))
+_HEAVY_GROWTH = (
+    5  # of c as the probability is squared: it is 2 for exp(-c), and 4 for exp(-sqrt(c))
+)
 _BEYOND_LIGHT = 1.3  # how far to go on past the last resolved c, as a factor
 _BEYOND_HEAVY = 10
 
@@ -36,7 +38,7 @@ def survival(
 ) -> Axes:
     """P(S > c) against c, with its interval as a band, down to the tail's `down_to`.
 
-    S is a run's largest gap / envelope, so this is the chance that c * envelope is ever crossed.
+    S is a run's largest gap / envelope, so this is the probability that c * envelope is ever crossed.
     Where the tail is unresolved there is no estimate, only its upper limit: dashed, with marks that
     point down. Splitting may miss a route, so a dotted line shows the upper limit that the plain
     runs alone guarantee. A heavy tail makes the axis of c logarithmic, so that a power law is a
@@ -103,13 +105,13 @@ def survival(
 
 
 def _span(tail: DeepTail) -> _Span:
-    """From where the chance starts to fall to `down_to`, or some way past what is resolved."""
+    """From where the probability starts to fall to `down_to`, or some way past what is resolved."""
     levels = tail.levels[tail.levels > 0]
-    chances = np.nan_to_num(tail.survival(levels).value)
-    falling = chances - chances[-1]  # diverged runs pass every level
+    probabilities = np.nan_to_num(tail.survival(levels).value)
+    falling = probabilities - probabilities[-1]  # diverged runs pass every level
 
-    def first_level_within(chance: float) -> float:
-        return float(levels[np.argmax(falling <= chance)])
+    def first_level_within(probability: float) -> float:
+        return float(levels[np.argmax(falling <= probability)])
 
     if falling[0] <= 0:  # no finite S above 0 was resolved
         return _Span(first=0.1, last=1, is_heavy=False)

@@ -5,7 +5,8 @@ import contextlib
 import numpy as np
 from scipy import linalg
 
-from mcjax import _keys, methods
+from mcjax import methods
+from mcjax._util import prng
 from mcjax.core import Method
 from mcjax.problems._facts import NO_GRADIENT, Facts
 from mcjax.theory import round_down, round_up
@@ -50,7 +51,7 @@ def _of_conditioning(facts: Facts, sizes: methods.PowerLaw, steps: int) -> str |
         return None
     enough = round_up(20 * condition_number)
     longer = f"Run {enough:,.0f} steps or more."
-    if enough > _keys.MOST_STEPS:
+    if enough > prng.MOST_STEPS:
         longer = "No run can be long enough."
     return (
         f"The conditioning is the trouble: the largest curvature is {condition_number:.2g} "

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcjax._errors import InputError, TooLargeError
-from mcjax._jax import PyTree
+from mcjax._util.errors import InputError, TooLargeError
+from mcjax._util.jax_helpers import PyTree
 from mcjax.chains import FiniteChain
 from mcjax.stats import Hypothesis, checked
 from mcjax.theory import LinearRecursion

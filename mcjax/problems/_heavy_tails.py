@@ -7,8 +7,8 @@ from typing import Literal
 import jax
 import jax.numpy as jnp
 
-from mcjax._bits import bits64
-from mcjax._jax import as_float
+from mcjax._util.bits import bits64
+from mcjax._util.jax_helpers import as_float
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class HeavyTail:
         (length,) = shape
         counters = jnp.arange(length, dtype=jnp.uint32)
         high, low = bits64(key, counters)
-        # A uniform draw of 23 bits, as JAX's is in float32, would end the tail at a chance of 1e-7.
+        # A uniform draw of 23 bits, as JAX's is in float32, would end the tail at a probability of 1e-7.
         uniform = as_float(high) * 2.0**-32 + as_float(low | 1) * 2.0**-64
         log_pareto = -jnp.log(uniform) / self.index
         if self.family == "pareto":

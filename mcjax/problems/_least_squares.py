@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _alignment, _checks
-from mcjax._errors import InputError, warn
+from mcjax._util import checks, labelled_arrays
+from mcjax._util.errors import InputError, warn
 from mcjax.problems import _rank
 from mcjax.theory import round_up
 
@@ -89,9 +89,11 @@ class LeastSquares:
 
 def regression_data(features: ArrayLike, targets: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """X and y as finite float64 arrays, with their rows matched."""
-    targets = _alignment.like("targets", targets, "features", _alignment.row_labels(features))
-    features = _checks.finite_array("features", _alignment.dense("features", features), 2)
-    targets = _checks.finite_array("targets", targets, 1)
+    targets = labelled_arrays.like(
+        "targets", targets, "features", labelled_arrays.row_labels(features)
+    )
+    features = checks.finite_array("features", labelled_arrays.dense("features", features), 2)
+    targets = checks.finite_array("targets", targets, 1)
     if len(features) != len(targets):
         raise InputError(f"features has {len(features)} rows, but targets has {len(targets)}.")
     return features, targets
@@ -117,8 +119,8 @@ def quadratic_gap(root: np.ndarray, x_star: np.ndarray) -> Callable[[jax.Array],
 
 def start_or_zero(name: str, given: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray:
     """A start of this shape. One number stands for all entries, and None for zero."""
-    given = _alignment.dense(name, given)
-    array = np.zeros(shape) if given is None else _checks.finite_array(name, given)
+    given = labelled_arrays.dense(name, given)
+    array = np.zeros(shape) if given is None else checks.finite_array(name, given)
     if array.shape not in ((), shape):
         raise InputError(f"{name} must have shape {shape}; got {array.shape}.")
     return np.broadcast_to(array, shape)

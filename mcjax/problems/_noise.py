@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from mcjax import _checks
-from mcjax._errors import InputError
-from mcjax._jax import PyTree, inner
+from mcjax._util import checks
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree, inner
 from mcjax.core import sampled_field
 from mcjax.problems._facts import Linearization
 from mcjax.problems._heavy_tails import HeavyTail
@@ -65,9 +65,9 @@ def with_noise(
     """
     if not isinstance(problem, ReadyProblem):
         raise InputError("with_noise takes a ready problem. Your own draws its noise in grad=.")
-    A = _checks.real("A", A, least=0)
-    B = _checks.real("B", B, least=0)
-    C = _checks.real("C", C, least=0)
+    A = checks.real("A", A, least=0)
+    B = checks.real("B", B, least=0)
+    C = checks.real("C", C, least=0)
     facts = problem.facts
     gap = problem.gap
     assert gap is not None
@@ -151,8 +151,8 @@ def _heavy_tail(
     if is_silent:
         raise InputError("A, B and C are all 0, so the noise has no size. Give one, such as C=1.")
     if pareto is not None:
-        return HeavyTail("pareto", _checks.real("The tail index pareto", pareto, above=1))
-    return HeavyTail("student", _checks.real("The tail index student", student, above=1))
+        return HeavyTail("pareto", checks.real("The tail index pareto", pareto, above=1))
+    return HeavyTail("student", checks.real("The tail index student", student, above=1))
 
 
 def _of_sum(own: float | None, added: float) -> float | None:

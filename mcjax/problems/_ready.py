@@ -10,9 +10,10 @@ import jax.core
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _checks, _keys, _tracing, methods, theory
-from mcjax._errors import InputError
-from mcjax._jax import PyTree, on_host, outline, own_settings, tracing
+from mcjax import methods, theory
+from mcjax._util import checks, prng, retracing
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree, on_host, outline, own_settings, tracing
 from mcjax.chains import FiniteChain
 from mcjax.core import Chain, ControlledChain, Method, Problem, Schedule
 from mcjax.problems._cautions import step_size_cautions
@@ -84,7 +85,7 @@ class ReadyProblem(Problem):
         bounded_noise: bool = True,
         certified: bool = False,
     ) -> None:
-        _checks.function("gap", gap, "lambda x: f(x) - f_star")
+        checks.function("gap", gap, "lambda x: f(x) - f_star")
         super().__init__(
             chain, x0=x0, loss=loss, grad=grad, gap=gap, metrics=metrics, constants=constants
         )
@@ -108,7 +109,7 @@ class ReadyProblem(Problem):
 
         self.facts = Facts(
             x_star=None if x_star is None else _check_minimiser(x_star, x_shapes),
-            f_star=None if f_star is None else _checks.real("f_star", f_star),
+            f_star=None if f_star is None else checks.real("f_star", f_star),
             mu=mu,
             largest_curvature=largest_curvature,
             find_constants=find_constants,
@@ -241,7 +242,7 @@ class ReadyProblem(Problem):
             >>> problem.bias(0.1).round(4), problem.bias(0.01).round(4)
             (array([-0.0217]), array([-0.0025]))
         """
-        return theory.stationary_bias(self.recursion, _checks.real("size", size, above=0))
+        return theory.stationary_bias(self.recursion, checks.real("size", size, above=0))
 
     def cautions(self, method: Method, steps: int) -> list[str]:
         return [*self.facts.cautions, *step_size_cautions(self.facts, method, steps)]
@@ -276,7 +277,7 @@ def step_sizes(schedule: Schedule, steps: np.ndarray) -> np.ndarray:
         return np.asarray(schedule(steps))
     with jax.core.eval_context(), on_host(), tracing("The schedule"):
         at_each = jax.vmap(functools.partial(methods.size_at, schedule))
-        return np.asarray(_tracing.call(at_each, steps))
+        return np.asarray(retracing.call(at_each, steps))
 
 
 def _linearization(facts: Facts) -> Linearization:
@@ -300,7 +301,7 @@ def _check_polyak_ruppert(average: theory.Average, sizes: methods.PowerLaw) -> N
 
 def _iterate_shapes(problem: Problem) -> PyTree:
     with own_settings():
-        return jax.eval_shape(lambda: problem.first_iterate(_keys.from_seed(0)))
+        return jax.eval_shape(lambda: problem.first_iterate(prng.from_seed(0)))
 
 
 def _size(shapes: PyTree) -> int:
@@ -346,7 +347,7 @@ def _check_minimiser(x_star: PyTree, x_shapes: PyTree) -> PyTree:
         leaves = structure.flatten_up_to(x_star)
     except ValueError:
         raise refusal from None
-    arrays = [_checks.finite_array("x_star", leaf) for leaf in leaves]
+    arrays = [checks.finite_array("x_star", leaf) for leaf in leaves]
     if [array.shape for array in arrays] != [leaf.shape for leaf in jax.tree.leaves(x_shapes)]:
         raise refusal
     return structure.unflatten(arrays)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import jax
 
-from mcjax._errors import InputError
-from mcjax._jax import PyTree
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree
 from mcjax.chains import Walker, check_finite, self_repellent
 from mcjax.core import Problem, sampled_field
 from mcjax.problems._facts import Facts, mixing_facts

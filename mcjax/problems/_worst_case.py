@@ -5,9 +5,10 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _tracing, methods
-from mcjax._errors import InputError
-from mcjax._jax import as_float
+from mcjax import methods
+from mcjax._util import retracing
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import as_float
 from mcjax.core import Method, Problem, Process, is_sampler
 from mcjax.problems._facts import Facts
 from mcjax.problems._rank import WELL_CONDITIONED
@@ -48,7 +49,7 @@ def first_gap(problem: Problem) -> float | None:
     """The gap at x0, unless it differs between runs."""
     if problem.gap is None or problem.data is not None or is_sampler(problem.x0):
         return None
-    return max(float(_tracing.call(problem.gap, as_float(problem.x0))), 0.0)
+    return max(float(retracing.call(problem.gap, as_float(problem.x0))), 0.0)
 
 
 class _StepSizes:

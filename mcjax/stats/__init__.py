@@ -1,8 +1,8 @@
 """Statistics over independent runs, in NumPy float64. The first axis always counts the runs."""
 
 from mcjax.stats._crossings import calibrate, crossing
-from mcjax.stats._crossings import judge_chance as judge_chance
 from mcjax.stats._crossings import judge_counts as judge_counts
+from mcjax.stats._crossings import judge_probability as judge_probability
 from mcjax.stats._crossings import judge_sups as judge_sups
 from mcjax.stats._crossings import runs_to_calibrate as runs_to_calibrate
 from mcjax.stats._estimates import CONFIDENCE as CONFIDENCE

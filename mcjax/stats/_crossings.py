@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from mcjax import _checks
-from mcjax._errors import InputError
+from mcjax._util import checks
+from mcjax._util.errors import InputError
 from mcjax.stats._estimates import CONFIDENCE, Estimate, Estimator, as_samples, error_per_side
 from mcjax.stats._findings import Finding, Hypothesis, looseness
 from mcjax.stats._quantiles import pins_down, quantiles, resolves, upper_rank
@@ -39,7 +39,7 @@ def crossing(
         >>> crossing(np.full(1000, 0.5), delta=0.05).verdict
         <Verdict.HOLDS: 'holds'>
     """
-    claim = Claim(1.0, delta=_checks.share("delta", delta), hypotheses=hypotheses)
+    claim = Claim(1.0, delta=checks.share("delta", delta), hypotheses=hypotheses)
     return judge_sups(claim, sups, confidence=confidence)
 
 
@@ -51,7 +51,7 @@ def calibrate(sups: ArrayLike, delta: float, *, confidence: float = CONFIDENCE) 
     Args:
         sups: Each run's largest ratio of the gap to the envelope, as from `result.sup(name)`.
         delta: The share of runs that may cross c * envelope.
-        confidence: The chance that the limit is at least the true c.
+        confidence: The probability that the limit is at least the true c.
 
     Returns:
         The limit, which is one of the `sups`.
@@ -61,7 +61,7 @@ def calibrate(sups: ArrayLike, delta: float, *, confidence: float = CONFIDENCE) 
         966.0
     """
     sups = _one_for_each_run(sups)
-    delta = _checks.share("delta", delta)
+    delta = checks.share("delta", delta)
     rank = upper_rank(len(sups), 1 - delta, 2 * error_per_side(confidence))
     if rank == len(sups):
         raise InputError(
@@ -126,7 +126,7 @@ def judge_counts(
         if resolves(delta, runs):
             return what_would_decide(share, delta, runs)
         if share.value > 0:
-            return f"The runs are too few to resolve a chance of {delta:g}."
+            return f"The runs are too few to resolve a probability of {delta:g}."
         needed = runs_to_calibrate(delta, 1 - error_per_side(confidence, np.size(counts)))
         return f"If none of them crossed, {needed:,} runs would decide."
 
@@ -137,9 +137,9 @@ def judge_counts(
     return dataclasses.replace(finding, looseness=looseness, last_looseness=last_looseness)
 
 
-def judge_chance(
+def judge_probability(
     claim: Claim,
-    chance: Estimator,
+    probability: Estimator,
     *,
     what: str,
     constant: Estimator,
@@ -161,7 +161,7 @@ def judge_chance(
 
     hunt = Hunt(plain_high, is_empty)
     finding = give_verdict(
-        claim, chance, what=what, advise=advise, confidence=CONFIDENCE, hunt=hunt
+        claim, probability, what=what, advise=advise, confidence=CONFIDENCE, hunt=hunt
     )
     least = constant(CONFIDENCE).value
     return dataclasses.replace(
@@ -172,7 +172,7 @@ def judge_chance(
 
 
 def clopper_pearson(counts: ArrayLike, runs: int, side: float) -> Estimate:
-    """Shares of runs, with exact limits of which each misses with a chance of at most `side`."""
+    """Shares of runs, with exact limits of which each misses with a probability of at most `side`."""
     counts = np.asarray(counts, np.float64)
     low = np.where(counts > 0, special.betaincinv(counts, runs - counts + 1, side), 0)
     high = np.where(counts < runs, special.betainccinv(counts + 1, runs - counts, side), 1)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from mcjax import _checks
-from mcjax._errors import InputError
+from mcjax._util import checks
+from mcjax._util.errors import InputError
 
 CONFIDENCE = 0.99
 
@@ -39,7 +39,7 @@ Estimator = Callable[[float], Estimate]  # a measurement as a function of the co
 
 def as_samples(samples: ArrayLike) -> np.ndarray:
     """The samples in float64, with NaN as +inf: a failed run is never dropped."""
-    samples = _checks.real_array("samples", samples)
+    samples = checks.real_array("samples", samples)
     if samples.ndim == 0 or samples.size == 0:
         raise InputError(f"Statistics need a value for each run; got shape {samples.shape}.")
     # A sum depends on its order, and so on the layout. Here the runs are always neighbours.
@@ -47,8 +47,8 @@ def as_samples(samples: ArrayLike) -> np.ndarray:
 
 
 def error_per_side(confidence: float, intervals: int = 1) -> float:
-    """The chance of a miss on each side of each of several simultaneous intervals (Bonferroni)."""
-    return (1 - _checks.share("confidence", confidence)) / (2 * intervals)
+    """The probability of a miss on each side of each of several simultaneous intervals (Bonferroni)."""
+    return (1 - checks.share("confidence", confidence)) / (2 * intervals)
 
 
 def student_interval(value: Numbers, error: Numbers, freedom: Numbers, side: float) -> Estimate:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from mcjax import _display
+from mcjax.display import formatting
 from mcjax.stats._estimates import Estimate
 
 
@@ -85,7 +85,7 @@ class Finding:
 
     def __str__(self) -> str:
         digits = digits_of(self)
-        text = _display.number(self.value, digits)
+        text = formatting.number(self.value, digits)
         if self.low != self.high and not (math.isnan(self.low) and math.isnan(self.high)):
             text += f" [{self.low:.{digits}g}, {self.high:.{digits}g}]"
         if self.bound is not None:
@@ -96,11 +96,11 @@ class Finding:
 
 def digits_of(finding: Finding) -> int:
     """Enough digits to show the interval's width, and by how much it passes the bound."""
-    digits = _display.digits_to_tell_apart(finding.low, finding.high)
+    digits = formatting.digits_to_tell_apart(finding.low, finding.high)
     if finding.bound is None or not finding.high > finding.bound:
         return digits
     beyond = finding.low if finding.low > finding.bound else finding.high
-    return max(digits, _display.digits_to_tell_apart(beyond, finding.bound))
+    return max(digits, formatting.digits_to_tell_apart(beyond, finding.bound))
 
 
 def checked(holds: object, statement: str) -> Hypothesis:

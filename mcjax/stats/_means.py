@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from mcjax import _checks
+from mcjax._util import checks
 from mcjax.stats._estimates import (
     CONFIDENCE,
     Estimate,
@@ -43,7 +43,7 @@ def mean(
 
     Args:
         samples: An array whose first axis counts independent runs. NaN counts as +inf.
-        confidence: The chance that all the intervals hold.
+        confidence: The probability that all the intervals hold.
         nonnegative: Whether the quantity cannot be negative, so that no limit is. Otherwise that is
             assumed only of a column with too many runs, none negative, to be a coincidence.
         finite: Whether the mean is known to be finite, so that no tail index is looked for.
@@ -57,8 +57,8 @@ def mean(
         3284 [2428, 4351]
     """
     samples = as_samples(samples)
-    _checks.one_of("nonnegative", nonnegative, [False, True])
-    _checks.one_of("finite", finite, [False, True])
+    checks.one_of("nonnegative", nonnegative, [False, True])
+    checks.one_of("finite", finite, [False, True])
     side = error_per_side(confidence, samples[0].size)
     moments = Moments.of(samples)
     value, low, high = mean_of_moments(moments, side)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from mcjax import _checks
-from mcjax._errors import InputError
+from mcjax._util import checks
+from mcjax._util.errors import InputError
 from mcjax.stats._estimates import CONFIDENCE, Estimate, Numbers, as_samples, error_per_side
 
 # All are a little less than round, since a delta is often the rounded 1 - level.
@@ -25,7 +25,7 @@ def quantiles(samples: ArrayLike, levels: ArrayLike, *, confidence: float = CONF
     Args:
         samples: The values, whose first axis counts runs. NaN counts as +inf.
         levels: The quantiles' levels, between 0 and 1.
-        confidence: The chance that all the intervals hold.
+        confidence: The probability that all the intervals hold.
 
     Returns:
         The quantiles and their limits, each of shape (levels, ...).
@@ -42,12 +42,12 @@ def quantiles(samples: ArrayLike, levels: ArrayLike, *, confidence: float = CONF
 
 
 def resolves(delta: Numbers, runs: int) -> Numbers:
-    """Whether so many plain runs resolve a chance of delta, and the 1 - delta quantile."""
+    """Whether so many plain runs resolve a probability of delta, and the 1 - delta quantile."""
     return runs * delta >= _LEAST_COUNT
 
 
 def is_out_of_reach(delta: float, runs: int) -> bool:
-    """Whether delta is unresolved, and so small that a few more runs would not mend that."""
+    """Whether delta is unresolved, and so small that a few more runs would not fix that."""
     return bool(0 < delta < _SMALL_DELTA and not resolves(delta, runs))
 
 
@@ -74,7 +74,7 @@ def within_reach(estimate: Estimate, levels: np.ndarray, runs: int) -> Estimate:
 
 def check_levels(levels: ArrayLike) -> np.ndarray:
     """One level or a list of them, each from 0 to 1."""
-    levels = _checks.finite_array("levels", levels)
+    levels = checks.finite_array("levels", levels)
     if levels.ndim > 1 or levels.min() < 0 or levels.max() > 1:
         raise InputError(f"levels must be a list from 0 to 1, such as [0.5, 0.99]; got {levels}.")
     return levels
@@ -100,8 +100,8 @@ def upper_rank(runs: int, level: float, side: float) -> int:
     high_enough = runs
     while high_enough - too_low > 1:
         rank = (too_low + high_enough) // 2
-        chance_below = special.betainc(rank + 1, runs - rank, level)  # P(Binomial > rank)
-        if chance_below <= side:
+        probability_below = special.betainc(rank + 1, runs - rank, level)  # P(Binomial > rank)
+        if probability_below <= side:
             high_enough = rank
         else:
             too_low = rank

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _checks
-from mcjax._errors import InputError
+from mcjax._util import checks
+from mcjax._util.errors import InputError
 from mcjax.stats._estimates import CONFIDENCE, Estimate, as_samples
 from mcjax.stats._quantiles import interpolate, pins_down
 from mcjax.stats._resampling import resample, slope
@@ -60,11 +60,11 @@ def decay(
         >>> round(decay(steps, samples).slope, 6)
         -1.0
     """
-    steps = _checks.finite_array("steps", steps, 1)
+    steps = checks.finite_array("steps", steps, 1)
     samples = as_samples(samples)
     if samples.ndim != 2 or samples.shape[1] != len(steps):
         raise InputError(f"samples must be (runs, {len(steps)} steps); got {samples.shape}.")
-    level = None if of == "mean" else np.array(_checks.share("of (or 'mean')", of))
+    level = None if of == "mean" else np.array(checks.share("of (or 'mean')", of))
     windows = _decades(steps)
     decades = tuple((int(steps[window][0]), int(steps[window][-1])) for window in windows)
     if level is not None and not pins_down(float(level), len(samples)):

@@ -1,4 +1,4 @@
-"""The chance that a supremum exceeds c, from weighted ensembles and plain runs, and its limits."""
+"""The probability that a supremum exceeds c, from weighted ensembles and plain runs, and its limits."""
 
 import functools
 from collections.abc import Sequence
@@ -17,8 +17,8 @@ _LEAST_COUNT = 10  # for their share to be a value
 _LEAST_ENSEMBLES = 8, 32  # effective ones: a quarter of all, within these limits
 _LEAST_PASSAGES = 200  # effective ones; where single jumps carry the tail, there are far fewer
 _AT_AN_ATOM = 0.01  # the relative width of an interval that leaves no doubt of its value
-_RETREAT = 100  # the factor in the chance by which trust ends before the first doubt
-_DISAGREEMENT = 1e-5  # the chance, at one level and on one side, of calling one wrongly
+_RETREAT = 100  # the factor in the probability by which trust ends before the first doubt
+_DISAGREEMENT = 1e-5  # the probability, at one level and on one side, of calling one wrongly
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Passages:
 
     Attributes:
         weights: Over (ensembles, levels), the weight of the runs as they first passed. Each is an
-            unbiased estimate of the chance.
+            unbiased estimate of the probability.
         squares: The sum of the squares of all those runs' weights.
         plain_counts: How many of the `plain_runs` passed.
     """
@@ -79,7 +79,7 @@ class Survival:
     """Plain runs speak for the lowest levels, and the ensembles from there up to the first doubt.
 
     Attributes:
-        down_to: The chance that the ensembles were meant to reach.
+        down_to: The probability that the ensembles were meant to reach.
         splitting: Whether the ensembles count at all. Their upper limits cover only the routes
             that they found; those of plain runs cover every route.
     """
@@ -103,7 +103,7 @@ class Survival:
         return Estimate(between[()], lows[above][()], highs[below][()])
 
     def least_level(self, delta: float, confidence: float) -> Estimate:
-        """The least c whose chance is at most delta. The chance's limits give its own."""
+        """The least c whose probability is at most delta. The probability's limits give its own."""
         levels = self.passages.levels
         value, low, high = self._curve(confidence)
         surely_above = np.flatnonzero(low > delta)
@@ -116,7 +116,9 @@ class Survival:
             estimate = np.nan
         elif within.size:
             estimate = np.clip(levels[within[0]], lowest, highest)
-        elif highest <= lowest * (1 + _AT_AN_ATOM):  # the chance drops from above delta to nothing
+        elif highest <= lowest * (
+            1 + _AT_AN_ATOM
+        ):  # the probability drops from above delta to nothing
             estimate = highest
         else:  # diverged runs pass every level
             estimate = np.inf if value[-1] > delta else np.nan
@@ -133,7 +135,7 @@ class Survival:
 
     @functools.cached_property
     def reach(self) -> float:
-        """The least chance that is resolved."""
+        """The least probability that is resolved."""
         return float(np.nanmin(self._curve(0.5).value, initial=1))
 
     @property
@@ -150,13 +152,15 @@ class Survival:
     @functools.cached_property
     def _doubts(self) -> list[Doubt]:
         """Each reason for doubt, at the first level to which it applies."""
-        chances = self.passages.weights.mean(axis=0)
+        probabilities = self.passages.weights.mean(axis=0)
         plain_shares = self.passages.plain_counts / self.passages.plain_runs
         doubts = []
         for reason, applies in self._reasons().items():
             for level in self._first_scarce + np.flatnonzero(applies[self._first_scarce :])[:1]:
                 # What shows at one level was at work, unseen, below it.
-                is_near = chances[:level] < _RETREAT * max(chances[level], plain_shares[level])
+                is_near = probabilities[:level] < _RETREAT * max(
+                    probabilities[level], plain_shares[level]
+                )
                 end = int(np.argmax([*is_near, True]))
                 doubts.append(Doubt(reason, float(self.passages.levels[level]), end))
         return doubts

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _checks
-from mcjax._errors import InputError
+from mcjax._util import checks
+from mcjax._util.errors import InputError
 from mcjax.stats._estimates import CONFIDENCE, Estimate, Estimator, Numbers
 from mcjax.stats._findings import Finding, Hypothesis, Verdict, looseness
 
@@ -49,13 +49,13 @@ class Claim:
 
     def __post_init__(self) -> None:
         if self.delta is not None:
-            object.__setattr__(self, "delta", _checks.share("delta", self.delta))
+            object.__setattr__(self, "delta", checks.share("delta", self.delta))
         object.__setattr__(self, "hypotheses", tuple(self.hypotheses))
         for hypothesis in self.hypotheses:
             if not isinstance(hypothesis, Hypothesis):
                 raise InputError(f"A hypothesis must be a stats.Hypothesis; got {hypothesis!r}.")
             statuses = ["certified", "declared", "unknown", "failed"]
-            _checks.one_of("A hypothesis' status", hypothesis.status, statuses)
+            checks.one_of("A hypothesis' status", hypothesis.status, statuses)
 
 
 class Hunt(NamedTuple):
@@ -101,7 +101,7 @@ def judge(
         >>> print(judge(Claim(0.6), measure, what="The mean", runs=1000))
         holds: 0.5 [0.4758, 0.5242] against 0.6. The mean.
     """
-    _checks.function("measure", measure, "lambda confidence: stats.mean(x, confidence=confidence)")
+    checks.function("measure", measure, "lambda confidence: stats.mean(x, confidence=confidence)")
     if claim.delta is not None and claim.bound is not None:
         raise InputError(
             "A claim with a delta is judged by counting the runs that exceed its bound. "
@@ -223,7 +223,7 @@ def _limit(claim: Claim, points: int) -> np.ndarray:
         raise InputError("The claim's bound is a function. Evaluate it at the measured steps.")
     if claim.delta is not None:
         return np.full(points, claim.delta)
-    bound = _checks.real_array("The claim's bound", claim.bound).ravel()
+    bound = checks.real_array("The claim's bound", claim.bound).ravel()
     if len(bound) not in (1, points):
         raise InputError(
             f"The claim's bound must be one number, or one for each of the {points} measured "
@@ -233,7 +233,7 @@ def _limit(claim: Claim, points: int) -> np.ndarray:
 
 
 def _is_vacuous(claim: Claim) -> bool:
-    trivial = _checks.real_array("The claim's trivial bound", claim.trivial).ravel()
+    trivial = checks.real_array("The claim's trivial bound", claim.trivial).ravel()
     bound = np.ravel(np.asarray(claim.bound, float))
     if 1 not in (len(trivial), len(bound)) and len(trivial) != len(bound):
         raise InputError(

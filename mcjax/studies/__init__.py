@@ -1,31 +1,31 @@
 """Whole questions: each study simulates, compares with the theory, and returns findings."""
 
-from mcjax.studies._bias import bias
-from mcjax.studies._compare import SAMPLES_USED as SAMPLES_USED
-from mcjax.studies._compare import compare
+from mcjax.studies._bias._study import bias
+from mcjax.studies._compare._grids import Grid as Grid
+from mcjax.studies._compare._grids import grid
+from mcjax.studies._compare._study import SAMPLES_USED as SAMPLES_USED
+from mcjax.studies._compare._study import compare
 from mcjax.studies._convergence import convergence
-from mcjax.studies._exact_mean import ExactMean as ExactMean
-from mcjax.studies._exact_mean import recursion_of as recursion_of
-from mcjax.studies._gap_verdicts import GapEvidence as GapEvidence
-from mcjax.studies._gap_verdicts import recorders_for_means as recorders_for_means
-from mcjax.studies._gaps import Gaps
-from mcjax.studies._grids import Grid as Grid
-from mcjax.studies._grids import grid
-from mcjax.studies._mean_gap import MeanGap as MeanGap
-from mcjax.studies._mixing_scaling import mixing_scaling
-from mcjax.studies._report import Curve, Report
-from mcjax.studies._study import Job, Plan, Study
-from mcjax.studies._study import TailJob as TailJob
-from mcjax.studies._subject import scaling_by_step_size as scaling_by_step_size
-from mcjax.studies._summary import Outcome as Outcome
-from mcjax.studies._summary import Summary as Summary
-from mcjax.studies._summary import tally as tally
-from mcjax.studies._table import main_number as main_number
+from mcjax.studies._mixing_scaling._study import mixing_scaling
 from mcjax.studies._tail_growth import tail_growth
 from mcjax.studies._tails import tails
-from mcjax.studies._views import report_html as report_html
-from mcjax.studies._wording import count_verdicts as count_verdicts
-from mcjax.studies._wording import split_detail as split_detail
+from mcjax.studies.evidence._exact_mean import ExactMean as ExactMean
+from mcjax.studies.evidence._exact_mean import recursion_of as recursion_of
+from mcjax.studies.evidence._gaps import Gaps
+from mcjax.studies.evidence._sampled_mean import MeanGap as MeanGap
+from mcjax.studies.evidence._summary import Outcome as Outcome
+from mcjax.studies.evidence._summary import Summary as Summary
+from mcjax.studies.evidence._summary import tally as tally
+from mcjax.studies.evidence._verdicts import GapEvidence as GapEvidence
+from mcjax.studies.evidence._verdicts import recorders_for_means as recorders_for_means
+from mcjax.studies.framework._remarks import count_verdicts as count_verdicts
+from mcjax.studies.framework._remarks import split_detail as split_detail
+from mcjax.studies.framework._report import Curve, Report
+from mcjax.studies.framework._study import Job, Plan, Study
+from mcjax.studies.framework._study import TailJob as TailJob
+from mcjax.studies.framework._subject import scaling_by_step_size as scaling_by_step_size
+from mcjax.studies.framework._table import main_number as main_number
+from mcjax.studies.framework._views import report_html as report_html
 from mcjax.studies.pl_paper import pathwise
 from mcjax.studies.stability_paper import generalization, optimization, stability
 

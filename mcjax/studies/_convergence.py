@@ -7,22 +7,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _checks, _display, stats
-from mcjax._errors import InputError
+from mcjax import stats
+from mcjax._util import checks
+from mcjax._util.errors import InputError
 from mcjax.core import Method, Problem, Process
+from mcjax.display import formatting
 from mcjax.engine import DeepTail, Envelopes, Result, Rounding, check_record
 from mcjax.problems import largest_gap
 from mcjax.stats import Claim, Estimate, Finding, Verdict, check_levels, measured
-from mcjax.studies._envelope import SHAPE, CalibratedEnvelope
-from mcjax.studies._exact_mean import exact_finding, without_negligible_rounding
-from mcjax.studies._gap_verdicts import GapEvidence, bound_at, recorders_for_means
-from mcjax.studies._gaps import Gaps
-from mcjax.studies._mean_gap import MeanGap
-from mcjax.studies._ready import add_exact_mean, add_limit_law
-from mcjax.studies._report import Draft, Report, known_curve, measured_curve
-from mcjax.studies._splitting import SplittingChoice, TailPlan, tail_of
-from mcjax.studies._study import PaddedJob, Plan, Study
-from mcjax.studies._subject import hypotheses_of_rate, method_of, rate_of, step_size_law
+from mcjax.studies.evidence._calibration import SHAPE, CalibratedEnvelope
+from mcjax.studies.evidence._deep_tails import SplittingChoice, TailPlan, tail_of
+from mcjax.studies.evidence._exact_mean import exact_finding, without_negligible_rounding
+from mcjax.studies.evidence._gaps import Gaps
+from mcjax.studies.evidence._limit_law import add_exact_mean, add_limit_law
+from mcjax.studies.evidence._sampled_mean import MeanGap
+from mcjax.studies.evidence._verdicts import GapEvidence, bound_at, recorders_for_means
+from mcjax.studies.framework._report import Draft, Report, known_curve, measured_curve
+from mcjax.studies.framework._study import PaddedJob, Plan, Study
+from mcjax.studies.framework._subject import hypotheses_of_rate, method_of, rate_of, step_size_law
 from mcjax.studies.pl_paper import claims_about_the_gap
 from mcjax.theory.pl import Constants
 
@@ -93,12 +95,12 @@ def convergence(
         violated
     """
     method = method_of(problem, method)
-    runs = _checks.count("runs", runs, least=2)
-    steps = _checks.count("steps", steps, least=10)
-    delta = _checks.share("delta", delta)
+    runs = checks.count("runs", runs, least=2)
+    steps = checks.count("steps", steps, least=10)
+    delta = checks.share("delta", delta)
     quantile_levels = np.atleast_1d(check_levels(levels))
-    trivial = np.inf if trivial is None else _checks.real("trivial", trivial)
-    if not _checks.one_of("every_step", every_step, [True, False]) and bounds:
+    trivial = np.inf if trivial is None else checks.real("trivial", trivial)
+    if not checks.one_of("every_step", every_step, [True, False]) and bounds:
         raise InputError(
             "A function in bounds= is compared with the gap at every step. "
             "Leave out every_step=False, or claim it of the mean, in mean_bounds=."
@@ -184,7 +186,7 @@ def _users_claims(
     for name, bound in (bounds or {}).items():
         if name in (*taken, *_OWN_FINDINGS, SHAPE):
             raise InputError(f"There is a finding called {name!r} already. Rename your bound.")
-        _checks.function(f"The bound {name!r}", bound, "lambda k: 1 / k")
+        checks.function(f"The bound {name!r}", bound, "lambda k: 1 / k")
         claims[name] = Claim(bound, delta=delta)
     return claims
 
@@ -231,7 +233,7 @@ def _add_quantiles(
 ) -> None:
     quantiles, is_split = deep.gap_quantiles(Gaps.of(result), levels, tails)
     for level, by_splitting, *quantile in zip(levels, is_split, *quantiles):
-        name = f"quantile {_display.level(level)}"
+        name = f"quantile {formatting.level(level)}"
         draft.curves["gap"][name] = measured_curve("step", result.steps, quantile)
         if by_splitting:
             draft.notes.append(f"The last point of the curve {name!r} was found by splitting.")
@@ -249,7 +251,7 @@ def _rate(evidence: GapEvidence, method: Method | None) -> Finding:
         note = f"Not yet asymptotic: the window must start well after k0 = {step_size.k0:.4g}."
     exponent = Estimate(decay.slope, decay.low, decay.high)
     if is_unbounded:
-        of_median = _display.estimate(*exponent)
+        of_median = formatting.estimate(*exponent)
         note = f"The runs cannot bound the mean. The median's exponent is {of_median}. {note}"
         exponent = Estimate(np.nan, -np.inf, np.inf)
     is_rounded = Rounding.of(result.settings).is_near(result["gap"])[result.steps >= first].any()

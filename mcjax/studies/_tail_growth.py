@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mcjax import _checks, stats
-from mcjax._errors import InputError
+from mcjax import stats
+from mcjax._util import checks
+from mcjax._util.errors import InputError
 from mcjax.core import Method, Problem, Process
 from mcjax.engine import DeepTail, Envelope
 from mcjax.stats import Estimate, Finding, Growth, Law, measured
-from mcjax.studies._gaps import Gaps
-from mcjax.studies._report import Draft, Report, measured_curve
-from mcjax.studies._splitting import (
+from mcjax.studies.evidence._deep_tails import (
     Quantiles,
     SplittingChoice,
     TailPlan,
@@ -21,8 +20,10 @@ from mcjax.studies._splitting import (
     source,
     with_guarantee,
 )
-from mcjax.studies._study import Job, Plan, Study
-from mcjax.studies._subject import method_of, rate_of
+from mcjax.studies.evidence._gaps import Gaps
+from mcjax.studies.framework._report import Draft, Report, measured_curve
+from mcjax.studies.framework._study import Job, Plan, Study
+from mcjax.studies.framework._subject import method_of, rate_of
 
 _RATE = "rate"
 _TAIL = "tail"
@@ -61,7 +62,7 @@ def tail_growth(
         method: The update rule; by default, a ready problem's own.
         runs: How many independent runs to make.
         steps: The samples that each run uses.
-        deltas: The chances of failure. The growth is fitted from the largest to the least.
+        deltas: The probabilities of failure. The growth is fitted from the largest to the least.
         after: The last step that is left out.
         envelope: A function of k. By default it is the method's `expected_rate`, which for SGD's
             last iterate is 1 / (k+k0)^b. Without one, as for a Process or an average that begins
@@ -82,9 +83,9 @@ def tail_growth(
         True
     """
     method = method_of(problem, method)
-    steps = _checks.count("steps", steps)
-    after = _checks.count("after", after, least=0, most=steps - 1)
-    falling = np.unique([_checks.share("A delta", delta) for delta in deltas])[::-1]
+    steps = checks.count("steps", steps)
+    after = checks.count("after", after, least=0, most=steps - 1)
+    falling = np.unique([checks.share("A delta", delta) for delta in deltas])[::-1]
     if len(falling) < 2:
         raise InputError(f"deltas must hold at least two values; got {deltas}.")
     notes = []
@@ -93,7 +94,7 @@ def tail_growth(
         envelope = rate.function
         if not rate.is_expected:
             notes.append(f"No expected_rate is used here, so the envelope is c{rate.formula}.")
-    _checks.function("envelope", envelope, "lambda k: 1 / (k + 100)")
+    checks.function("envelope", envelope, "lambda k: 1 / (k + 100)")
 
     envelopes = {_RATE: envelope}
     job = Job(problem, method, runs=runs, steps=steps, record=[after, steps], envelopes=envelopes)

@@ -5,24 +5,29 @@ from typing import Any
 
 import numpy as np
 
-from mcjax import _checks
-from mcjax._errors import InputError
+from mcjax._util import checks
+from mcjax._util.errors import InputError
 from mcjax.core import Method, Problem, Process
 from mcjax.engine import Envelope, Envelopes, check_record
 from mcjax.problems import largest_gap
 from mcjax.stats import Claim, check_levels
-from mcjax.studies._gap_verdicts import bound_at
-from mcjax.studies._gaps import Gaps, judge_crossings, unless_rounding_decides, with_last_looseness
-from mcjax.studies._report import Draft, Report, measured_curve
-from mcjax.studies._splitting import (
+from mcjax.studies.evidence._deep_tails import (
     Quantiles,
     SplittingChoice,
     TailPlan,
     crossing_by_splitting,
     tail_of,
 )
-from mcjax.studies._study import Job, Plan, Study
-from mcjax.studies._subject import method_of
+from mcjax.studies.evidence._gaps import (
+    Gaps,
+    judge_crossings,
+    unless_rounding_decides,
+    with_last_looseness,
+)
+from mcjax.studies.evidence._verdicts import bound_at
+from mcjax.studies.framework._report import Draft, Report, measured_curve
+from mcjax.studies.framework._study import Job, Plan, Study
+from mcjax.studies.framework._subject import method_of
 
 _STEPS_AT_ONCE = 2**16
 
@@ -72,9 +77,9 @@ def tails(
         >>> print(report["mine"].verdict)
         holds
     """
-    steps = _checks.count("steps", steps)
-    delta = _checks.share("delta", delta)
-    after = _checks.count("after", after, least=0, most=steps - 1)
+    steps = checks.count("steps", steps)
+    delta = checks.share("delta", delta)
+    after = checks.count("after", after, least=0, most=steps - 1)
     window = range(after + 1, steps + 1)
     quantile_levels = np.atleast_1d(check_levels(levels))
     recorded = sorted({*check_record(record, steps), after or steps, steps})

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcjax._errors import InputError, TooLargeError
+from mcjax._util.errors import InputError, TooLargeError
 from mcjax.theory._linear import LinearRecursion
 from mcjax.theory._moves import MoveAnalysis
 

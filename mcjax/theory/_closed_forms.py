@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from mcjax import _checks
-from mcjax._alignment import Labels
+from mcjax._util import checks
+from mcjax._util.labelled_arrays import Labels
 from mcjax.theory.markov import MIXED, Analysis, SummedDistance
 
 
@@ -24,7 +24,7 @@ class StickyAnalysis(Analysis):
 
     @cached_property
     def matrix(self) -> sparse.csr_array:
-        _checks.fits_in_memory("The transition matrix", 32.0 * self.n**2, "Do without it.")
+        checks.fits_in_memory("The transition matrix", 32.0 * self.n**2, "Do without it.")
         return sparse.csr_array(self.stay * np.eye(self.n) + (1 - self.stay) * self.law)
 
     @cached_property

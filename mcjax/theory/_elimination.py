@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from scipy import linalg, sparse
 
-from mcjax import _checks
+from mcjax._util import checks
 from mcjax.theory._stochastic import state_count
 
 _PANEL = 32  # so many states are taken out of the rest by one matrix product
@@ -21,7 +21,7 @@ def banded(matrix: sparse.csr_array, width: int) -> np.ndarray:
     if 2 * width >= n:
         return matrix.toarray()
     size = n * (2 * width + 1)
-    _checks.fits_in_memory("The stationary law", 8.0 * size, "Use a chain with fewer states.")
+    checks.fits_in_memory("The stationary law", 8.0 * size, "Use a chain with fewer states.")
     storage = np.zeros(size)
     view = as_strided(storage, (n, n), (2 * width * storage.itemsize, storage.itemsize))
     moves = matrix.tocoo()
@@ -30,7 +30,7 @@ def banded(matrix: sparse.csr_array, width: int) -> np.ndarray:
 
 
 def eliminate(matrix: np.ndarray, width: int) -> np.ndarray:
-    """Factor in place. Returns each state's chance to reach a lower one before it comes back."""
+    """Factor in place. Returns each state's probability to reach a lower one before it comes back."""
     n = len(matrix)
     exits = np.ones(n)
     for stop in range(n, 1, -_PANEL):

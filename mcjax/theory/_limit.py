@@ -9,8 +9,8 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _checks
-from mcjax._errors import InputError, warn
+from mcjax._util import checks
+from mcjax._util.errors import InputError, warn
 
 _RESCALE = "Change to coordinates in which the curvatures are closer, as by whitening the features."
 
@@ -66,10 +66,10 @@ class LimitLaw:
         return 1 - _tail(weights, x, is_upper=False)
 
     def quantiles(self, levels: ArrayLike) -> np.ndarray:
-        """The values below which the limit stays with given chances.
+        """The values below which the limit stays with given probabilities.
 
         Args:
-            levels: The chances, each strictly between 0 and 1.
+            levels: The probabilities, each strictly between 0 and 1.
 
         Returns:
             The quantiles, in the shape of `levels`.
@@ -77,7 +77,7 @@ class LimitLaw:
         return np.vectorize(self._quantile, otypes=[float])(levels)
 
     def _quantile(self, level: float) -> float:
-        beyond = 1 - _checks.share("A level", level)
+        beyond = 1 - checks.share("A level", level)
         if self.mean == 0:
             return 0.0
         highest = self.mean * (2 + 4 * math.log(1 / beyond))

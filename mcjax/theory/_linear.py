@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _checks
-from mcjax._errors import InputError
+from mcjax._util import checks
+from mcjax._util.errors import InputError
 from mcjax.theory._moments import STEPS_PER_CALL, MomentRecursion
 from mcjax.theory.markov import Analysis
 
@@ -79,7 +79,7 @@ class LinearRecursion:
         Returns:
             E[gap] after each of `steps`; inf where it overflows.
         """
-        wanted = np.array([_checks.count("A step", k, least=0) for k in np.ravel(steps)], int)
+        wanted = np.array([checks.count("A step", k, least=0) for k in np.ravel(steps)], int)
         means = np.empty(len(wanted))
         first = 0
         for gaps in _mean_gaps(self, schedule, wanted.max(initial=0), average, inflated=False):

@@ -6,7 +6,7 @@ from typing import Protocol, cast
 
 import numpy as np
 
-from mcjax._errors import InputError, TooLargeError
+from mcjax._util.errors import InputError, TooLargeError
 from mcjax.theory._closed_forms import CycleAnalysis, StickyAnalysis
 from mcjax.theory._stochastic import Matrix
 from mcjax.theory.markov import Analysis, analyze

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
-from mcjax._jax import namespace, on_host
+from mcjax._util.jax_helpers import namespace, on_host
 from mcjax.theory._closed_forms import StickyAnalysis
 from mcjax.theory._moves import MoveAnalysis
 from mcjax.theory.markov import Analysis

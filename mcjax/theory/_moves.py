@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from mcjax import _checks
+from mcjax._util import checks
 from mcjax.theory.markov import Analysis
 
 
@@ -48,7 +48,7 @@ class MoveAnalysis(Analysis):
     @cached_property
     def matrix(self) -> sparse.csr_array:
         entries = np.diff(self.choices.indptr)[self.target].sum(dtype=float)
-        _checks.fits_in_memory("The transition matrix", 32 * entries, "Do without it.")
+        checks.fits_in_memory("The transition matrix", 32 * entries, "Do without it.")
         return self.choices[self.target]
 
     @cached_property

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from mcjax._errors import warn
+from mcjax._util.errors import warn
 from mcjax.theory._stationary import by_detailed_balance
 
 _ROUNDING = 1e-15  # of the eigenvalues of a symmetric matrix of norm 1

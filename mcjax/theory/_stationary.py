@@ -4,14 +4,14 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from mcjax._errors import TooLargeError
+from mcjax._util.errors import TooLargeError
 from mcjax.theory import _elimination
 from mcjax.theory._stochastic import has_one_way_moves, state_count
 
 _MOST_WORK = 1e10  # states times squared bandwidth
 _MOST_WORK_IN_LOGARITHMS = 1e9
 _NARROW = 16  # up to this bandwidth, logarithms cost no more than the loop around them
-_SAFE_CHANCE = 1e-250  # far above all that underflow can lose
+_SAFE_PROBABILITY = 1e-250  # far above all that underflow can lose
 
 
 def solve(matrix: sparse.csr_array, dense_states: int) -> np.ndarray:
@@ -56,11 +56,13 @@ def _by_elimination(matrix: sparse.csr_array, width: int) -> np.ndarray | None:
         law = _elimination.masses(factors, width)
     if not np.isfinite(law).all():
         return None
-    if (law * exits).min() > _SAFE_CHANCE * law.max():
+    if (law * exits).min() > _SAFE_PROBABILITY * law.max():
         return law
     costs = matrix.T.tocsr(copy=True)
     costs.data = 1e-9 - np.log(costs.data)  # a sure move must not pass for a missing edge
-    has_likely_paths = csgraph.dijkstra(costs, indices=law.argmax()).max() < -np.log(_SAFE_CHANCE)
+    has_likely_paths = csgraph.dijkstra(costs, indices=law.argmax()).max() < -np.log(
+        _SAFE_PROBABILITY
+    )
     return law if has_likely_paths else None
 
 

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from mcjax import _alignment, _checks
-from mcjax._errors import InputError, warn
+from mcjax._util import checks, labelled_arrays
+from mcjax._util.errors import InputError, warn
 
 Matrix = ArrayLike | sparse.sparray | sparse.spmatrix
 
@@ -17,11 +17,11 @@ def square_matrix(name: str, value: Matrix) -> sparse.csr_array:
     """A non-negative square matrix as a CSR array without stored zeros."""
     if sparse.issparse(value) and sparse.coo_array(value).ndim == 2:
         entries = sparse.coo_array(value)
-        weights = _checks.real_array(name, entries.data)
+        weights = checks.real_array(name, entries.data)
         matrix = sparse.csr_array((weights, entries.coords), shape=entries.shape)
     else:
-        value = _alignment.dense(name, _alignment.square(name, value))
-        matrix = sparse.csr_array(_checks.finite_array(name, value, 2))
+        value = labelled_arrays.dense(name, labelled_arrays.square(name, value))
+        matrix = sparse.csr_array(checks.finite_array(name, value, 2))
     n = state_count(matrix)
     if matrix.shape != (n, n):
         raise InputError(f"{name} must be square; got shape {matrix.shape}.")

@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from mcjax import _alignment, _checks
-from mcjax._alignment import Labels
-from mcjax._errors import InputError, TooLargeError
+from mcjax._util import checks, labelled_arrays
+from mcjax._util.errors import InputError, TooLargeError
+from mcjax._util.labelled_arrays import Labels
 from mcjax.theory import _spectrum, _stationary
 from mcjax.theory._elimination import PoissonSolver
 from mcjax.theory._stochastic import Matrix, state_count, stochastic_matrix
@@ -45,8 +45,8 @@ def analyze(matrix: Matrix) -> "Analysis":
         >>> analyze([[0.9, 0.1], [0.1, 0.9]]).mixing_time
         4
     """
-    matrix = _alignment.square("The transition matrix", matrix)
-    return MatrixAnalysis(stochastic_matrix(matrix), _alignment.row_labels(matrix))
+    matrix = labelled_arrays.square("The transition matrix", matrix)
+    return MatrixAnalysis(stochastic_matrix(matrix), labelled_arrays.row_labels(matrix))
 
 
 class Analysis:
@@ -178,7 +178,9 @@ class Analysis:
         return self._transposed @ masses
 
     def _values(self, values: ArrayLike) -> np.ndarray:
-        return _checks.finite_array("values", _alignment.by_state("values", values, self.labels))
+        return checks.finite_array(
+            "values", labelled_arrays.by_state("values", values, self.labels)
+        )
 
     @cached_property
     def _poisson_solver(self) -> PoissonSolver:

@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from mcjax import _checks
-from mcjax._errors import InputError
+from mcjax._util import checks
+from mcjax._util.errors import InputError
 from mcjax.theory._limit import LimitLaw
 from mcjax.theory._linear import LinearRecursion
 from mcjax.theory._rounding import round_up
@@ -66,11 +66,11 @@ class Constants:
             if value is None:
                 continue
             if name == "d":
-                value = _checks.count(name, value)
+                value = checks.count(name, value)
             elif name in ("mu", "L"):
-                value = _checks.real(name, value, above=0)
+                value = checks.real(name, value, above=0)
             else:
-                value = _checks.real(name, value, least=0)
+                value = checks.real(name, value, least=0)
             object.__setattr__(self, name, value)
         if self.mu and self.L and self.mu > self.L * (1 + 1e-9):
             raise InputError(f"mu cannot exceed L; got mu = {self.mu:g} and L = {self.L:g}.")
@@ -110,8 +110,8 @@ class Bound:
     terms: Mapping[str, float] = field(repr=False)
 
     def __call__(self, k: Any) -> Any:
-        if not _checks.is_traced(k):
-            k = _checks.real_array("k", k)
+        if not checks.is_traced(k):
+            k = checks.real_array("k", k)
         logarithm = k.__array_namespace__().log(k) if self.growth else 0
         return (self.offset + self.growth * logarithm) / (k + self.k0)
 
@@ -303,9 +303,9 @@ class _Setting:
     def __init__(self, constants: Constants, a: float, k0: float, gap0: float) -> None:
         self.constants = constants
         self.mu, self.L, self.A, self.B, self.C = _required(constants, "mu", "L", "A", "B", "C")
-        self.a = _checks.real("a", a, above=0)
-        self.k0 = _checks.real("k0", k0, above=0)
-        self.gap0 = _checks.real("gap0", gap0, least=0)
+        self.a = checks.real("a", a, above=0)
+        self.k0 = checks.real("k0", k0, above=0)
+        self.gap0 = checks.real("gap0", gap0, least=0)
         self.a_mu = self.mu * self.a
         if self.a_mu < 2 - 1e-9:
             raise InputError(
@@ -343,7 +343,7 @@ def _step_threshold(constants: Constants, a: float) -> float:
 
 def _log_over(delta: float) -> Callable[[float], float]:
     """The function y -> log(2 y / delta)."""
-    delta = _checks.share("delta", delta)
+    delta = checks.share("delta", delta)
     return lambda y: math.log(2 * y / delta)
 
 

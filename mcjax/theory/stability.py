@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _checks
-from mcjax._errors import InputError
+from mcjax._util import checks
+from mcjax._util.errors import InputError
 from mcjax.stats import Hypothesis, checked
 from mcjax.theory._mixing import Mixing, mixing, pair_mixing
 
@@ -64,7 +64,7 @@ class Constants:
     def __post_init__(self) -> None:
         for name, value in dataclasses.asdict(self).items():
             if value is not None and name != "convex":
-                object.__setattr__(self, name, _checks.real(name, value, least=0))
+                object.__setattr__(self, name, checks.real(name, value, least=0))
 
 
 @dataclass(frozen=True)
@@ -105,11 +105,11 @@ def prescription(
         >>> prescription(Constants(G=1), n=4)
         (16, 0.125)
     """
-    n = _checks.count("n", n)
+    n = checks.count("n", n)
     L = constants.L
     if steps is None:
         steps = n * n if L is None else n
-    T = _checks.count("steps", steps, least=2)
+    T = checks.count("steps", steps, least=2)
     if not constants.convex:
         return T, 1 / (math.sqrt(T) * math.log(T))
     if L is None:
@@ -252,10 +252,10 @@ class _Setting:
     def __init__(
         self, step_sizes: ArrayLike, n: int, mixing: Mixing | None, uniform_start: bool
     ) -> None:
-        eta = _checks.finite_array("step_sizes", step_sizes, 1)
+        eta = checks.finite_array("step_sizes", step_sizes, 1)
         if eta.min() <= 0:
             raise InputError(f"Step sizes must be positive; the least is {eta.min():g}.")
-        self.n = _checks.count("n", n)
+        self.n = checks.count("n", n)
         self.mixing = mixing
         self.mixes = checked(mixing is not None, "a doubly stochastic chain that mixes")
         self.uniform_start = uniform_start
@@ -332,7 +332,7 @@ def _sgd_error(constants: Constants, s: _Setting, delta: float) -> _Error:
     mean = float(from_uniform_start + 2 * G * D0 * (s.eta @ is_cold) / s.H)
     if constants.B is None:
         return _Error(needs, mean)
-    spread = 2 * lags[-1] * s.Q * math.log(1 / _checks.share("delta", delta))
+    spread = 2 * lags[-1] * s.Q * math.log(1 / checks.share("delta", delta))
     return _Error(needs, mean, mean + 2 * constants.B * math.sqrt(spread) / s.H)
 
 
@@ -389,7 +389,7 @@ def _sgda_error(constants: Constants, s: _Setting, delta: float) -> _Error:
     mean = G**2 * eta + D**2 / (2 * s.T * eta) + from_chain / s.T
     if constants.B is None:
         return _Error(needs, mean)
-    spread = 2 * lags[-1] * math.log(2 / _checks.share("delta", delta)) / s.T
+    spread = 2 * lags[-1] * math.log(2 / checks.share("delta", delta)) / s.T
     return _Error(needs, mean, mean + 4 * constants.B * math.sqrt(spread))
 
 

@@ -21,7 +21,7 @@ class Device(NamedTuple):
 
 
 def select(platform: str, precision: str) -> None:
-    """Compute in this precision on one device, so that mcjax gets no more cards than its peer."""
+    """Compute in this precision on one device, so that mcjax gets no more GPUs than its peer."""
     jax.config.update("jax_default_device", jax.local_devices(backend=platform)[0])
     jax.config.update("jax_enable_x64", precision == "float64")
 

@@ -19,7 +19,7 @@ from benchmarking.implementations import Call, Implementation, in_jax, in_mcjax,
 ROUNDS = 3
 AGREEMENT_STEPS = 200
 AGREEMENT_ERRORS = 5.5  # a false-alarm rate of 1e-6, over all the comparisons
-# More runs would resolve the rounding of float32, and that of a card's tensor cores in the peer.
+# More runs would resolve the rounding of float32, and that of a GPU's tensor cores in the peer.
 MOST_AGREEMENT_RUNS = 4096
 
 

@@ -13,8 +13,8 @@ _NOISE_COLOURS = (5, GREY)  # which no rule for k0 has
 def tail(reports: Reports) -> list[Panel]:
     panels = {
         "uniform quantile": Panel("The uniform quantile", "1 - delta quantile of S"),
-        "chance": Panel("The tail", "P(S > c)", xscale="linear", yscale="log"),
-        "chance / exact": Panel("The error of splitting", "estimated / exact chance"),
+        "probability": Panel("The tail", "P(S > c)", xscale="linear", yscale="log"),
+        "probability / exact": Panel("The error of splitting", "estimated / exact probability"),
     }
     for quantity, panel in panels.items():
         for colour, (point, report) in enumerate(reports.items()):
@@ -22,7 +22,7 @@ def tail(reports: Reports) -> list[Panel]:
         for point, report in reports.items():
             if exact := report.curves[quantity].get("exact"):
                 panel.add(f"exact, {_chain_name(point)}", exact, key=_RECURSION)
-    _add_unity(panels["chance / exact"])
+    _add_unity(panels["probability / exact"])
     return list(panels.values())
 
 

@@ -107,7 +107,7 @@ def minsep(n: int) -> Workload:
     targets = features.sum(axis=1) + rng.normal(size=n)
     sampler = mcjax.chains.min_sep(n, b, rho, warm=False)
     problem = mcjax.problems.supervised(features, targets, sampler)
-    kappa = 1 - (1 - 8 / n) ** n  # the chance that a batch is not empty
+    kappa = 1 - (1 - 8 / n) ** n  # the probability that a batch is not empty
     arrays = in_precision(features, targets, kappa * features.T @ features / n, problem.x_star)
     rows, labels, hessian, x_star = map(jnp.asarray, arrays)
 

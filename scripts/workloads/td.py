@@ -59,8 +59,10 @@ def td() -> Workload:
     problem = mcjax.problems.td(world, DISCOUNT, features=rows, start=0)
 
     moves = tuple(index.reshape(STATES, MOVES) for index in np.nonzero(world.transitions))
-    chances = world.transitions[moves] / ACTIONS
-    reals = in_precision(np.cumsum(chances, axis=1), world.rewards[moves], rows, problem.x_star)
+    probabilities = world.transitions[moves] / ACTIONS
+    reals = in_precision(
+        np.cumsum(probabilities, axis=1), world.rewards[moves], rows, problem.x_star
+    )
     tables = [moves[-1].astype(np.int32), *reals]
     successors, cumulative, rewards, features, x_star = map(jnp.asarray, tables)
 

@@ -41,7 +41,7 @@ def test_auto_launches_a_grid_with_a_ragged_last_block(on_the_cpu, driver):
     assert {launch[1:] for launch in driver.launches[TRIAL_LAUNCHES:]} == {(RUNS, 16)}
 
 
-def test_a_kernel_is_tried_once_and_its_state_stays_on_the_card(driver, monkeypatch):
+def test_a_kernel_is_tried_once_and_its_state_stays_on_the_gpu(driver, monkeypatch):
     given = []
     advance = backends.fused._on_cuda._CudaExecutable.advance
 
@@ -104,14 +104,14 @@ def test_a_launch_is_as_wide_as_free_memory_allows(driver, monkeypatch, gigabyte
 
 def test_lowering_for_cuda_calls_back_on_the_stream_and_an_export_does_not(driver, monkeypatch):
     run()
-    monkeypatch.setattr(_functions, "on_host_or_else", mcjax._portable.on_host_or_else)
+    monkeypatch.setattr(_functions, "on_host_or_else", mcjax._util.portable.on_host_or_else)
     gaps = jax.jit(lambda a: run(a=a, record=[300])["gap"])
     lowered = gaps.trace(2.0).lower(lowering_platforms=("cuda",)).as_text()
     assert "xla_buffer_python_gpu_callback" in lowered
     assert "callback" not in jax.export.export(gaps, platforms=["cuda"])(2.0).mlir_module()
 
 
-def test_two_cards_share_the_runs():
+def test_two_gpus_share_the_runs():
     if not stand_in.IS_AVAILABLE:
         pytest.skip("needs the stand-in")
     output = run_python(

@@ -13,7 +13,7 @@ from support import KEY, law_agrees, paths
 
 import mcjax
 from mcjax import chains
-from mcjax._bits import scale_bits
+from mcjax._util.bits import scale_bits
 
 DIRECTED = np.array([[0.9, 0.1, 0], [0, 0.5, 0.5], [0.2, 0, 0.8]])
 LAW = np.array([0.5, 0.0, 0.2, 0.3])

@@ -22,14 +22,14 @@ def limit_variance(strength):
     return np.sum(parts * (1 + rest) / (1 - rest) / (2 * strength * (1 + rest) + 1))
 
 
-def test_the_first_moves_have_the_chances_of_the_formula():
+def test_the_first_moves_have_the_probabilities_of_the_formula():
     runs = 50_000
     walk = chains.self_repellent(BASE, 3)
     nodes = paths(walk, runs, 2, view=lambda z: z.node, backend="fused")
     counts = np.zeros((5, 5, 5))
     np.add.at(counts, tuple(nodes.T), 1)
 
-    def chances(strength):
+    def probabilities(strength):
         def moves(*path):
             visits = 5 * LAW + np.bincount(path, minlength=5)
             weights = BASE.analysis.matrix.toarray()[path[-1]] * (visits / LAW) ** -strength
@@ -37,8 +37,8 @@ def test_the_first_moves_have_the_chances_of_the_formula():
 
         return [[LAW[i] * moves(i)[j] * moves(i, j) for j in range(5)] for i in range(5)]
 
-    assert counts_agree(counts, runs, chances(3))
-    assert not counts_agree(counts, runs, chances(2.5))
+    assert counts_agree(counts, runs, probabilities(3))
+    assert not counts_agree(counts, runs, probabilities(2.5))
 
 
 @pytest.mark.slow

@@ -135,8 +135,8 @@ def test_a_result_from_another_back_end_fails(check, monkeypatch):
 
 
 def test_a_result_from_another_device_fails(check, monkeypatch):
-    card = dataclasses.replace(CPU, kind="NVIDIA H100")
-    monkeypatch.setattr(_machine, "platforms", lambda device: [card])
+    gpu = dataclasses.replace(CPU, kind="NVIDIA H100")
+    monkeypatch.setattr(_machine, "platforms", lambda device: [gpu])
     output = check(["closed form"], "--json")
     assert failures(output) == {("scan", "closed form"), ("fused", "closed form")}
     assert "not from fused on NVIDIA H100" in output.out
@@ -162,7 +162,7 @@ def test_a_back_end_that_the_platform_lacks_neither_passes_nor_fails(check, monk
     monkeypatch.setattr(Platform, "has_fused", False)
     output = check(["closed form"])
     assert output.code == 0
-    assert "not checked: fused runs only on CPUs and NVIDIA cards" in output.out
+    assert "not checked: fused runs only on CPUs and NVIDIA GPUs" in output.out
     assert output.out.endswith("All 1 checks passed.\n")
 
 
@@ -176,10 +176,10 @@ def test_a_back_end_that_the_platform_lacks_neither_passes_nor_fails(check, monk
 )
 def test_an_accelerator_is_checked_beside_the_cpu(monkeypatch, name, version, subjects):
     client = types.SimpleNamespace(platform_version=version)
-    cards = [types.SimpleNamespace(platform=name, device_kind="Card", client=client)] * 4
+    gpus = [types.SimpleNamespace(platform=name, device_kind="Card", client=client)] * 4
     cpus = jax.local_devices(backend="cpu")
     monkeypatch.setattr(_machine._device, "select", lambda device: None)
-    monkeypatch.setattr(jax, "local_devices", lambda backend: cpus if backend == "cpu" else cards)
+    monkeypatch.setattr(jax, "local_devices", lambda backend: cpus if backend == "cpu" else gpus)
     host, accelerator = _machine.platforms(None)
     assert host.name == "cpu"
     assert accelerator == Platform(name, "Card", 4, version.replace("\n", " "))

@@ -83,7 +83,7 @@ def test_arrays_that_all_runs_walk_together_have_the_runs_last(program_of):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_subnormal_arguments_count_since_a_card_keeps_them(program_of, driver, dtype):
+def test_subnormal_arguments_count_since_a_gpu_keeps_them(program_of, driver, dtype):
     def step(k, x, y):
         return jnp.log(x), y**0.25
 
@@ -94,7 +94,7 @@ def test_subnormal_arguments_count_since_a_card_keeps_them(program_of, driver, d
     np.testing.assert_allclose(found, [np.log(x), x**0.25], rtol=4 * np.finfo(dtype).eps)
 
 
-def test_arrays_of_the_wrong_size_never_reach_the_card(program_of, driver):
+def test_arrays_of_the_wrong_size_never_reach_the_gpu(program_of, driver):
     program, shared = program_of(lambda k, x: (x + 1,), [np.zeros(3, "i4")])
     with pytest.raises(AssertionError, match="The kernel takes"):
         jax.jit(cuda_kernel.Kernel(program))(shared, [], [np.zeros((5, 2), "i4")], 0, 1)

@@ -547,15 +547,15 @@ class RandomProgram:
     def pick(self, options):
         return options[self.rng.integers(len(options))]
 
-    def chance(self, probability):
+    def probability(self, probability):
         return self.rng.random() < probability
 
     def array(self):
         """Any value with an axis, and most often a recent one."""
-        if self.chance(0.1):
+        if self.probability(0.1):
             return self.pick(self.read_only)
         arrays = [value for value in self.values if value.shape]
-        return self.pick(arrays[-3:] if self.chance(0.5) else arrays)
+        return self.pick(arrays[-3:] if self.probability(0.5) else arrays)
 
     def numbers(self):
         """An array in a type that holds its sums and products."""
@@ -565,7 +565,7 @@ class RandomProgram:
     def fitted(self, shape, dtype):
         """A value of this kind: an existing one, or else one that is cut or repeated to fit."""
         fitting = [value for value in self.values if value.shape == shape]
-        if fitting and self.chance(0.8):
+        if fitting and self.probability(0.8):
             return self.pick(fitting).cast(dtype)
         source = self.array()
         if source.shape[1:] == shape:
@@ -617,7 +617,7 @@ class RandomProgram:
 
     def elementwise(self):
         first = self.numbers()
-        shape = tuple(1 if self.chance(0.25) else n for n in first.shape)
+        shape = tuple(1 if self.probability(0.25) else n for n in first.shape)
         second = self.fitted(shape, first.dtype)
         mask = self.fitted(first.shape, "int32")
         forms = [
@@ -657,7 +657,7 @@ class RandomProgram:
             f"small({array}.{self.pick(['argmax', 'argmin'])}({axes}))",
             f"({array} > {BOUND - 2}).any({axes})",
             f"small({array} - {array}.max({axes}, keepdims=True))",
-            f"small(lax.cumsum({array}, {axis}, reverse={self.chance(0.5)}))",
+            f"small(lax.cumsum({array}, {axis}, reverse={self.probability(0.5)}))",
         ]
         return self.pick(forms)
 
@@ -666,12 +666,12 @@ class RandomProgram:
         axis = int(self.rng.integers(len(array.shape)))
         n = array.shape[axis]
         can_widen = 3 * max(n, math.prod(array.shape) // n) <= LARGEST
-        other = self.fitted((n, 3) if can_widen and self.chance(0.4) else (n,), array.dtype)
+        other = self.fitted((n, 3) if can_widen and self.probability(0.4) else (n,), array.dtype)
         return f"small(jnp.tensordot({array}, {other}, ({axis}, 0)))"
 
     def read(self):
         array = self.array()
-        if self.chance(0.3):
+        if self.probability(0.3):
             corner, sizes = self.window(array)
             return f"lax.dynamic_slice({array}, {corner}, {sizes})"
         subscript, _, mode = self.subscript(array)
@@ -680,7 +680,7 @@ class RandomProgram:
 
     def write(self, array=None):
         array = array or self.array()
-        if self.chance(0.3):
+        if self.probability(0.3):
             corner, sizes = self.window(array)
             return f"lax.dynamic_update_slice({array}, {self.fitted(sizes, array.dtype)}, {corner})"
         subscript, shape, mode = self.subscript(array)
@@ -729,7 +729,7 @@ class RandomProgram:
         self.values.append(value)
 
     def statement(self):
-        if self.depth < 3 and self.chance(0.2 / self.depth):
+        if self.depth < 3 and self.probability(0.2 / self.depth):
             self.pick([self.branch, self.loop])()
             return
         whole = [self.elementwise, self.rearrangement, self.reduction]
@@ -750,7 +750,7 @@ class RandomProgram:
     def successor(self, leaf):
         alike = [value for value in self.values if value.kind == leaf.kind]
         source = self.pick([leaf, alike[-1], self.pick(alike)])
-        return self.write(source) if self.chance(0.5) else source.text
+        return self.write(source) if self.probability(0.5) else source.text
 
     @contextlib.contextmanager
     def function_of(self, header, parameters=()):

@@ -1,4 +1,4 @@
-"""Deep tails against exact chances, and what they say where they cannot know."""
+"""Deep tails against exact probabilities, and what they say where they cannot know."""
 
 import dataclasses
 import tracemalloc
@@ -12,8 +12,8 @@ from scipy import stats
 from support import FALSE_ALARM, KEY, means_agree, sign_problem
 
 import mcjax
-from mcjax import _checks
-from mcjax._errors import quiet
+from mcjax._util import checks
+from mcjax._util.errors import quiet
 from mcjax.engine import Splitter
 from mcjax.engine.splitting import _ensembles, _resampling
 
@@ -65,7 +65,7 @@ def test_a_process_with_data_has_its_exact_tail_on_every_back_end(backend):
     assert np.all(tail.survival(c).high < 2 * estimate.value)
 
 
-def test_the_constant_inverts_the_chance(tail):
+def test_the_constant_inverts_the_probability(tail):
     deltas = np.array([0.3, 1e-3, 1e-6])
     constant = tail.constant(deltas, confidence=SURE)
     assert contains(constant, stats.norm.isf(deltas))
@@ -138,13 +138,13 @@ def test_a_width_sets_the_effort():
 
 
 @pytest.mark.parametrize(("k0", "steps", "after"), [(10, 200, 0), (2000, 400, 0), (50, 300, 299)])
-def test_no_upper_limit_lies_below_the_chance_of_one_big_jump(k0, steps, after):
+def test_no_upper_limit_lies_below_the_probability_of_one_big_jump(k0, steps, after):
     problem = noisy(np.ones(1), symmetric_pareto)
     with pytest.warns(mcjax.SimulationWarning, match="heavy-tailed"):
         tail = mcjax.deep_tail(**setting(problem, k0, steps, after=after), key=KEY)
     c = np.geomspace(30, 1e12, 400)
     # The last step that counts takes the noise of step j times this. By symmetry, the other
-    # noises do not make a jump smaller with a chance of at least a half.
+    # noises do not make a jump smaller with a probability of at least a half.
     k = np.arange(steps)
     sizes = 2 / (k + k0)
     if after:
@@ -161,13 +161,13 @@ def test_no_upper_limit_lies_below_the_chance_of_one_big_jump(k0, steps, after):
 
 
 @pytest.mark.parametrize(
-    ("matrix", "chance"),
+    ("matrix", "probability"),
     [
         ([[1 - 1e-10, 0, 1e-10], [1, 0, 0], [1, 0, 0]], 59e-10),
         ([[1 - 4e-5, 4e-5, 0], [1 - 4e-5, 0, 4e-5], [1, 0, 0]], 57 * 16e-10),
     ],
 )
-def test_the_plain_runs_limit_covers_a_transition_too_rare_to_be_drawn(matrix, chance):
+def test_the_plain_runs_limit_covers_a_transition_too_rare_to_be_drawn(matrix, probability):
     def grad(x, z, key):
         return x - jax.random.normal(key) - jnp.where(z == 2, 1e3, 0)
 
@@ -175,8 +175,8 @@ def test_the_plain_runs_limit_covers_a_transition_too_rare_to_be_drawn(matrix, c
     problem = mcjax.Problem(chain, x0=0.0, grad=grad, gap=lambda x: x**2)
     with quiet():
         tail = mcjax.deep_tail(**setting(problem, 100, 60), key=KEY, down_to=1e-8, ensembles=24)
-    assert chance < tail.survival(1e3, splitting=False).high
-    assert tail.constant(chance / 2, splitting=False).high == np.inf
+    assert probability < tail.survival(1e3, splitting=False).high
+    assert tail.constant(probability / 2, splitting=False).high == np.inf
 
 
 def test_without_splitting_a_tail_gives_the_exact_limits_of_its_plain_runs(tail):
@@ -199,9 +199,9 @@ def test_a_join_is_refused_just_before_the_memory_would_run_out(tail, monkeypatc
     repr(mcjax.join(parts))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    monkeypatch.setattr(_checks, "memory_bytes", lambda: 2 * peak)
+    monkeypatch.setattr(checks, "memory_bytes", lambda: 2 * peak)
     assert len(mcjax.join(parts).ensembles) == 256
-    monkeypatch.setattr(_checks, "memory_bytes", lambda: peak)
+    monkeypatch.setattr(checks, "memory_bytes", lambda: peak)
     with pytest.raises(mcjax.InputError, match="256 ensembles would take"):
         mcjax.join(parts)
 
@@ -316,7 +316,7 @@ def coverage_and_unbiasedness(count):
 
 @pytest.mark.slow
 def test_intervals_cover_and_the_estimate_is_unbiased():
-    # At a true 99%, fewer than 97% of 900 have a chance of 3e-7.
+    # At a true 99%, fewer than 97% of 900 have a probability of 3e-7.
     assert coverage_and_unbiasedness(900) == (True, True)
 
 
@@ -334,7 +334,7 @@ def test_a_resampler_with_wrong_weights_fails_both(monkeypatch, wrong):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", EXACT)
-def test_the_defaults_reach_the_exact_chances_down_to_1e_12(name):
+def test_the_defaults_reach_the_exact_probabilities_down_to_1e_12(name):
     tail = mcjax.deep_tail(**case(name), key=KEY)
     c, exact = np.transpose([*EXACT[name].items()])
     assert contains(tail.survival(c, confidence=SURE), exact)

@@ -10,8 +10,8 @@ import pytest
 from support import KEY, harmonic, sign_problem
 
 import mcjax
-from mcjax.engine import _provenance
-from mcjax.io import netcdf
+from mcjax.engine.results import _provenance
+from mcjax.storage import netcdf
 
 NAME = "=a/b <i>$x"
 

@@ -95,7 +95,7 @@ def test_changed_data_are_refused_also_after_an_upgrade_on_another_machine(tmp_p
     experiments.run(with_hidden_data(tmp_path, 5.0), out, shard=(0, 2))
     before = snapshot(out)
     elsewhere = {"mcjax": "newer", "processor": "another"}
-    monkeypatch.setattr("mcjax.engine._provenance.versions", lambda: elsewhere)
+    monkeypatch.setattr("mcjax.engine.results._provenance.versions", lambda: elsewhere)
     with pytest.raises(mcjax.InputError, match="the code or numbers"):
         experiments.run(with_hidden_data(tmp_path, 5.001), out)
     with pytest.warns(mcjax.SimulationWarning, match="has changed since"):
@@ -251,7 +251,7 @@ def test_summaries_keep_the_quantiles_and_the_exact_crossings(runs, tmp_path):
 
 
 def test_a_summary_of_several_pieces_goes_on_from_the_last_one(tmp_path, monkeypatch):
-    monkeypatch.setattr("mcjax.experiments._cutting._MOST_SUMMARIES", 1)
+    monkeypatch.setattr("mcjax.experiments._run._chunking._MOST_SUMMARIES", 1)
     path = write(tmp_path, SMALLEST | {"[batch]": "[batch]\nsummary = true"})
     experiments.run(path, tmp_path / "whole")
     run = mcjax.studies.Job.run
@@ -329,7 +329,7 @@ def test_a_version_1_directory_opens_and_a_newer_one_is_refused(tmp_path):
     "example", sorted((TESTS.parent / "examples").glob("*.toml")), ids=lambda path: path.stem
 )
 def test_the_examples_can_be_planned(example):
-    assert mcjax.experiments._planning.prepare(example, None).manifest.cuts
+    assert mcjax.experiments._run._planning.prepare(example, None).manifest.cuts
 
 
 def test_a_dry_run_writes_nothing(tmp_path):

@@ -145,7 +145,7 @@ def test_a_changed_tail_is_refused(folder, out, change):
 
 @pytest.mark.parametrize("has_probe", [True, False])
 def test_after_an_upgrade_a_tail_is_known_by_running_it(folder, out, has_probe, monkeypatch):
-    monkeypatch.setattr("mcjax.engine._provenance.versions", lambda: {"mcjax": "newer"})
+    monkeypatch.setattr("mcjax.engine.results._provenance.versions", lambda: {"mcjax": "newer"})
     if not has_probe:
         (out / "probes" / "1.nc").unlink()
     with pytest.raises(mcjax.InputError, match="the code or numbers"):

@@ -11,7 +11,7 @@ from support import TESTS, compilations
 import mcjax
 from mcjax import experiments
 from mcjax.studies import Job, Summary
-from mcjax.studies._gap_verdicts import bound_at
+from mcjax.studies.evidence._verdicts import bound_at
 
 # A study whose settings come from a file that the batch does not know.
 HIDDEN = """
@@ -151,7 +151,9 @@ def test_opening_an_unchanged_sweep_runs_nothing_and_compiles_nothing_for_each_p
 def test_chunks_with_todays_fingerprint_need_no_probe(tmp_path, reruns, monkeypatch):
     out = tmp_path / "out"
     experiments.run(with_hidden(tmp_path), out, shard=(2, 3))  # which makes only the probe
-    monkeypatch.setattr("mcjax.engine._provenance.cores", lambda: 64)  # so that it may round so
+    monkeypatch.setattr(
+        "mcjax.engine.results._provenance.cores", lambda: 64
+    )  # so that it may round so
     experiments.run(with_hidden(tmp_path, x0=1 + 1e-14), out)
     assert reruns == [4 * 20] * 4  # the probe, the probe again, and two chunks
     assert experiments.load(out)["all"].notes == ("Result",)
@@ -173,7 +175,7 @@ def test_a_large_version_1_summary_opens_unconfirmed_until_it_is_run(tmp_path, r
     assert reruns
     assert not any("not confirmed" in note for note in confirmed.notes)
 
-    monkeypatch.setattr("mcjax.experiments._collect._MOST_RERUN_STEPS", min(reruns) - 1)
+    monkeypatch.setattr("mcjax.experiments._run._loading._MOST_RERUN_STEPS", min(reruns) - 1)
     reruns.clear()
     unconfirmed = experiments.load(out)["a=2"]
     assert reruns == []

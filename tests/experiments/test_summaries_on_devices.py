@@ -13,7 +13,7 @@ from support import KEY, TESTS, harmonic, run_python, sign_problem
 
 import mcjax
 from mcjax import experiments
-from mcjax._host import to_host
+from mcjax._util.host_arrays import to_host
 from mcjax.engine import results_on_devices
 from mcjax.studies import Job, Summary
 
@@ -138,7 +138,7 @@ def run_batch(folder, name, checkpoint_seconds=60):
     path = write(folder, ONE_POINT | {"runs = 400": f"runs = {RUNS}", "chunk_runs = 100": batch})
     with pytest.MonkeyPatch.context() as patch:
         speed = int(RUNS * 333 / min(checkpoint_seconds, 1))
-        patch.setattr("mcjax.experiments._worker._RUN_STEPS_PER_SECOND", speed)
+        patch.setattr("mcjax.experiments._run._worker._RUN_STEPS_PER_SECOND", speed)
         experiments.run(path, folder / name)
     return contents(Summary.load(folder / name / "chunks/0/0.nc"))
 
@@ -156,7 +156,7 @@ def test_a_batch_goes_on_from_a_checkpoint_of_runs_on_the_devices(tmp_path):
 
     with accelerator() as patch:
         with pytest.MonkeyPatch.context() as on_host:
-            on_host.setattr("mcjax.experiments._worker._MOST_DEVICE_BYTES", 0)
+            on_host.setattr("mcjax.experiments._run._worker._MOST_DEVICE_BYTES", 0)
             expected = run_batch(tmp_path, "host")
         patch.setattr(Job, "run", interrupted_once)
         with pytest.raises(KeyboardInterrupt):
@@ -184,10 +184,10 @@ def check_what_two_devices_send(folder):
         return summary, {shape for shape in shapes if shape[:1] in ((RUNS,), (batch_width,))}
 
     with accelerator() as patch:
-        patch.setattr("mcjax.experiments._probe.Probe.save_if_missing", lambda probe: None)
+        patch.setattr("mcjax.experiments._run._probe.Probe.save_if_missing", lambda probe: None)
         patch.setattr(array_type, "_value", property(spy))
         found, sent = summary_and_per_run_shapes("devices")
-        patch.setattr("mcjax.experiments._worker._MOST_DEVICE_BYTES", 0)
+        patch.setattr("mcjax.experiments._run._worker._MOST_DEVICE_BYTES", 0)
         expected, sent_for_the_host = summary_and_per_run_shapes("host")
     assert found == expected
     assert sent_for_the_host

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 
 import mcjax
 from mcjax import experiments, plot
-from mcjax.experiments import _grid, _numbers, _series
-from mcjax.experiments._parameters import parameters_of
-from mcjax.experiments._schema import parse
+from mcjax.experiments._report import _sweep_figures, _tables, _xarray
+from mcjax.experiments._spec._parameters import parameters_of
+from mcjax.experiments._spec._schema import parse
 from mcjax.stats import Finding, Verdict
 from mcjax.studies import Report
 
@@ -142,12 +142,12 @@ def test_a_parameter_keeps_its_name_beside_a_field_of_that_name(tmp_path):
     parameters = parameters_of(points_of(text))
     expected = {"refuting_factor": 7, "last_looseness": 3, "refuting_factor_": 4, "plain_high": 5}
 
-    _numbers.write(tmp_path, reports, parameters, {})
+    _tables.write(tmp_path, reports, parameters, {})
     header, first, _ = rows(tmp_path / "findings.csv")
     assert dict(zip(header[-4:], map(float, first[-4:]))) == expected
     numbers = xarray.load_dataset(tmp_path / "numbers.nc", engine="h5netcdf")
     assert {name: numbers[f"finding_{name}"].values[0] for name in expected} == expected
-    grid = _grid.of_all(reports, parameters)
+    grid = _xarray.of_all(reports, parameters)
     assert {name: grid[name].values.flat[0] for name in expected} == expected
 
 
@@ -259,8 +259,8 @@ def test_a_parameter_has_a_name_of_its_own(text, names):
 
 
 def test_no_parameter_can_take_a_name_of_the_reports():
-    data = _grid.of_all(*made_up("cases.x = {}"))
-    names = {*_numbers._FindingRow._fields, *_numbers._CurveRow._fields, *data.variables}
+    data = _xarray.of_all(*made_up("cases.x = {}"))
+    names = {*_tables._FindingRow._fields, *_tables._CurveRow._fields, *data.variables}
     for name in names - {
         "last_looseness",
         "refuting_factor",
@@ -280,13 +280,13 @@ def test_no_parameter_can_take_a_name_of_the_reports():
     ],
 )
 def test_values_are_numbers_only_if_all_are(values, coordinates):
-    assert _grid.of_all(*made_up(f"sweep.a = {values}"))["a"].values.tolist() == coordinates
+    assert _xarray.of_all(*made_up(f"sweep.a = {values}"))["a"].values.tolist() == coordinates
 
 
 def test_a_batch_without_a_sweep_or_without_findings_is_a_data_set_too(tmp_path):
-    assert _grid.of_all(*made_up(""))["value"].sel(finding="f") == 0
+    assert _xarray.of_all(*made_up(""))["value"].sel(finding="f") == 0
     reports, parameters = made_up("sweep.a = [1, 2]")
-    _grid.write(tmp_path, dict.fromkeys(reports, Report({})), parameters, {})
+    _xarray.write(tmp_path, dict.fromkeys(reports, Report({})), parameters, {})
     empty = xarray.load_dataset(tmp_path / "sweep.nc", engine="h5netcdf")
     assert empty["value"].shape == (0, 2)
 
@@ -296,8 +296,8 @@ def test_cases_too_different_for_one_grid_get_a_file_each(tmp_path):
         "\n".join(f"cases.{c}.sweep.{c} = {[*range(30)]}" for c in "pqrs")
     )
     with pytest.raises(mcjax.InputError, match="one case at a time"):
-        _grid.of_all(reports, parameters)
-    _grid.write(tmp_path, reports, parameters, {})
+        _xarray.of_all(reports, parameters)
+    _xarray.write(tmp_path, reports, parameters, {})
     last = xarray.load_dataset(tmp_path / "sweep-3.nc", engine="h5netcdf")
     assert last["value"].sel(finding="f", s=4) == 94
     assert last["case"] == "s"
@@ -310,7 +310,7 @@ def test_each_parameter_has_charts_with_a_series_for_each_value_of_the_others():
             label: {x: finding.value for x, finding in series.items()}
             for label, series in chart.series.items()
         }
-        for chart in _series.charts(*made_up(text), most_series=2)
+        for chart in _sweep_figures.charts(*made_up(text), most_series=2)
     }
     assert charts == {
         "f against case": {"": {"y": 6, "z": 7}},

@@ -66,7 +66,7 @@ def test_three_edges_may_be_a_symmetric_square(write):
     assert graph.adjacency.toarray().tolist() == [[0, 1, 2], [1, 0, 3], [2, 3, 0]]
 
 
-def test_chances_are_no_nodes(write):
+def test_probabilities_are_no_nodes(write):
     assert read_graph(write("0 .5 .5\n.5 0 .5\n.25 .75 0\n")).labels == ("0", "1", "2")
 
 

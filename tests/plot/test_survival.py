@@ -15,10 +15,10 @@ LEVELS = np.unique(np.r_[0, 2.0 ** np.arange(-40, 50), np.geomspace(2.0**-8, 2.0
 
 def tail_of(law, *, splitting_works=True):
     """A tail whose counts and weights are their expectations, with far levels as a pilot's are."""
-    chances = law(LEVELS)
-    found = np.where((chances > 1e-15) & splitting_works, chances, 0)
+    probabilities = law(LEVELS)
+    found = np.where((probabilities > 1e-15) & splitting_works, probabilities, 0)
     weights = np.outer(np.linspace(0.8, 1.2, 64), found)
-    passages = Passages(LEVELS, weights, found**2 / 1e3, np.floor(RUNS * chances), RUNS)
+    passages = Passages(LEVELS, weights, found**2 / 1e3, np.floor(RUNS * probabilities), RUNS)
     return mcjax.DeepTail(
         ensembles=range(64),
         horizon=10,
@@ -48,16 +48,16 @@ def legend(ax):
     return [text.get_text() for text in ax.get_legend().get_texts()]
 
 
-def test_a_light_tail_is_drawn_from_sure_to_the_chance_that_was_asked_for():
+def test_a_light_tail_is_drawn_from_sure_to_the_probability_that_was_asked_for():
     tail = tail_of(exponential)
     ax = drawn(tail, confidence=0.9)
     line, guarantee = ax.lines
     assert guarantee.get_ydata()[-1] == pytest.approx(1 - 0.05 ** (1 / RUNS))
     assert legend(ax) == ["estimate", "estimate: upper limit of plain runs"]
-    c, chance = line.get_data()
-    np.testing.assert_allclose(chance, exponential(c), rtol=2e-3)
-    assert chance[0] > 0.98
-    assert 5e-13 < chance[-1] <= 1e-12
+    c, probability = line.get_data()
+    np.testing.assert_allclose(probability, exponential(c), rtol=2e-3)
+    assert probability[0] > 0.98
+    assert 5e-13 < probability[-1] <= 1e-12
     assert (ax.get_xscale(), ax.get_yscale()) == ("linear", "log")
     _, low, high = tail.survival(c, confidence=0.9)
     outline = ax.collections[0].get_paths()[0].vertices[:-1, 1]
@@ -92,9 +92,9 @@ def test_tails_share_axes_in_their_own_colours_and_names_stay_text():
 
 def test_diverged_runs_do_not_stretch_the_axis_to_the_farthest_level():
     ax = drawn(tail_of(lambda c: 0.1 + 0.9 * exponential(c)))
-    c, chance = ax.lines[0].get_data()
+    c, probability = ax.lines[0].get_data()
     assert 5 < c[-1] < 50
-    assert chance[-1] == pytest.approx(0.1)
+    assert probability[-1] == pytest.approx(0.1)
 
 
 def test_a_gap_that_is_always_zero_has_no_estimate():

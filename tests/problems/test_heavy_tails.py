@@ -14,7 +14,7 @@ def noisy(d=1, **options):
     return problems.with_noise(problems.quadratic(None, [np.eye(d)], np.zeros((1, d))), **options)
 
 
-def chance_above(family, index):
+def probability_above(family, index):
     if family == "student":
         return stats.t(index).sf(LEVELS)
     one_side = stats.pareto(index).sf(np.abs(LEVELS)) / 2
@@ -28,10 +28,10 @@ def test_the_entries_are_independent_and_have_their_law(family, precision):
     draw = jax.jit(jax.vmap(lambda key: problem.grad(np.zeros(2), 0, key)))
     first, second = np.asarray(draw(jax.random.split(KEY, runs))).T / 2
     above = (first[:, None] > LEVELS).sum(axis=0)
-    assert counts_agree(above, runs, chance_above(family, 1.5))
-    assert not counts_agree(above, runs, chance_above(family, 1.6))
+    assert counts_agree(above, runs, probability_above(family, 1.5))
+    assert not counts_agree(above, runs, probability_above(family, 1.6))
     both_above = (np.minimum(first, second)[:, None] > LEVELS).sum(axis=0)
-    assert counts_agree(both_above, runs, chance_above(family, 1.5) ** 2)
+    assert counts_agree(both_above, runs, probability_above(family, 1.5) ** 2)
 
 
 @pytest.mark.parametrize("family", ["pareto", "student"])

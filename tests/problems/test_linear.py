@@ -33,11 +33,11 @@ def enumerated_gap(matrix, first, steps, weights):
     x_star = np.linalg.solve(np.tensordot(law, A, 1), law @ B)
     mean = 0
     for path in itertools.product(range(3), repeat=steps):
-        chance = first[path[0]] * np.prod(matrix[path[:-1], path[1:]])
+        probability = first[path[0]] * np.prod(matrix[path[:-1], path[1:]])
         iterates = [X0]
         for k, z in enumerate(path):
             iterates.append(iterates[-1] - SCHEDULE(k) * (A[z] @ iterates[-1] - B[z]))
-        mean += chance * np.sum((np.average(iterates[1:], 0, weights) - x_star) ** 2) / 2
+        mean += probability * np.sum((np.average(iterates[1:], 0, weights) - x_star) ** 2) / 2
     return mean
 
 
@@ -168,12 +168,12 @@ def test_tabular_td_finds_the_values_of_the_policy_and_draws_its_moves():
     world = problems.garnet(4, 3, 3, seed=1)
     policy = np.random.default_rng(0).dirichlet(np.ones(3), 4)
     problem = problems.td(world, 0.9, policy=policy)
-    chances = policy[..., None] * world.transitions
-    matrix = chances.sum(1)
-    rewards = (chances * world.rewards).sum((1, 2))
+    probabilities = policy[..., None] * world.transitions
+    matrix = probabilities.sum(1)
+    rewards = (probabilities * world.rewards).sum((1, 2))
     np.testing.assert_allclose(problem.x_star, rewards + 0.9 * matrix @ problem.x_star)
-    law = np.linalg.matrix_power(matrix, 500)[0][:, None, None] * chances
-    assert law_agrees(paths(problem.chain, 20_000, 3)[:, -1], law[chances > 0])
+    law = np.linalg.matrix_power(matrix, 500)[0][:, None, None] * probabilities
+    assert law_agrees(paths(problem.chain, 20_000, 3)[:, -1], law[probabilities > 0])
 
 
 def test_hundreds_of_states_need_no_matrix_for_each_move():

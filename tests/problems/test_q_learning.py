@@ -79,7 +79,7 @@ def test_runs_approach_q_star_and_no_other_table(epsilon):
     tables = np.asarray(result.final.x)
 
     def lies_among_the_runs(table):
-        # Near the limit each run falls on either side of an entry, with about equal chances.
+        # Near the limit each run falls on either side of an entry, with about equal probabilities.
         return counts_agree((tables > table).sum(axis=0), 64, 0.5)
 
     assert lies_among_the_runs(problem.x_star)

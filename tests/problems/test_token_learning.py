@@ -76,8 +76,8 @@ def test_the_fields_average_to_the_gradient_and_obey_the_constants(loss):
 
 def test_the_gap_keeps_its_digits(precision):
     problem = token("logistic")
-    chances = special.expit(FEATURES @ problem.x_star)
-    hessian = (chances * (1 - chances) * FEATURES.T) @ FEATURES / 40 + RIDGE * np.eye(3)
+    probabilities = special.expit(FEATURES @ problem.x_star)
+    hessian = (probabilities * (1 - probabilities) * FEATURES.T) @ FEATURES / 40 + RIDGE * np.eye(3)
     gap = jax.jit(problem.gap)
     rounding = float(np.finfo(precision).eps)
     for size in (100, 1, 0.1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9, 1e-12):
@@ -140,13 +140,13 @@ def test_the_splits():
     np.testing.assert_array_equal(table("label"), 125 * np.repeat(np.eye(4), 2, axis=0))
     assert table("dirichlet", 1e-6).sum(axis=1).min() >= 1
 
-    def chances_that_two_rows_meet(concentration):
+    def probabilities_that_two_rows_meet(concentration):
         for seed in range(300):
             labels = np.zeros(108)
             counts = np.bincount(deal("dirichlet", labels, 8, concentration, seed)) - 1
             yield counts @ (counts - 1) / (100 * 99)
 
-    meetings = list(chances_that_two_rows_meet(0.3))
+    meetings = list(probabilities_that_two_rows_meet(0.3))
     assert means_agree(meetings, 1.3 / (8 * 0.3 + 1))
     assert not means_agree(meetings, 1.6 / (8 * 0.6 + 1))
 

@@ -13,9 +13,9 @@ from mcjax.engine import check_record
 STEPS = np.array(check_record(None, 300))
 
 
-def is_rare(misses, chance):
-    """Whether so many misses are plausible if each batch misses with this chance."""
-    return np.sum(misses) <= laws.binom.isf(FALSE_ALARM, len(misses), chance)
+def is_rare(misses, probability):
+    """Whether so many misses are plausible if each batch misses with this probability."""
+    return np.sum(misses) <= laws.binom.isf(FALSE_ALARM, len(misses), probability)
 
 
 def students(samples, confidence=0.99):

@@ -10,7 +10,7 @@ from support import FALSE_ALARM, KEY, means_agree, sign_problem
 import mcjax
 from mcjax import InputError, chains, experiments, sgd
 from mcjax.studies import compare, grid
-from mcjax.studies._entries import bare
+from mcjax.studies._compare._entries import bare
 
 STEPS = 200
 SIZES = [1e-4, 0.02, 0.5]  # too short to arrive, about right, and noisy

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from support import FALSE_ALARM
 
-from mcjax.studies._criteria import Mean, Quantile, Sample
+from mcjax.studies._compare._criteria import Mean, Quantile, Sample
 
 REPEATS = 600
 

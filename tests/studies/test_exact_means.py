@@ -8,7 +8,7 @@ from support import KEY
 
 import mcjax
 from mcjax import chains, methods, problems, sgd, studies, theory
-from mcjax.studies import _exact_mean
+from mcjax.studies.evidence import _exact_mean
 from mcjax.theory import _moments
 
 SIGNS = problems.quadratic(chains.iid(2), [1, 1], [1, -1], x0=0)

@@ -6,7 +6,7 @@ from support import KEY, TESTS, means_agree
 
 import mcjax
 from mcjax import problems, studies
-from mcjax.studies._entries import bare
+from mcjax.studies._compare._entries import bare
 
 EXACT = runpy.run_path(str(TESTS.parent / "figures" / "exact_quantiles.py"))
 LAW = np.array([0.9, 0.1])
@@ -43,8 +43,10 @@ def exact_quantiles(t, k0, steps, delta):
     """Those of `rare` and of its Gaussian limit."""
     window = EXACT["Window"](2, k0, steps)
     field = EXACT["Field"](sticky_matrix(t), LAW, SLOPES, OFFSETS)
-    own = EXACT["quantile"](lambda c: EXACT["chain_chance"](c, field, window, 8001), delta, 1000)
-    unit = EXACT["quantile"](lambda c: EXACT["gaussian_chance"](c, window), delta, 10)
+    own = EXACT["quantile"](
+        lambda c: EXACT["chain_probability"](c, field, window, 8001), delta, 1000
+    )
+    unit = EXACT["quantile"](lambda c: EXACT["gaussian_probability"](c, window), delta, 10)
     return own, unit * long_run_covariance(t, OFFSETS[:, None]).item()
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mcjax import plot
-from mcjax.experiments import Reports, _numbers
+from mcjax.experiments import Reports
+from mcjax.experiments._report import _tables
 from mcjax.stats import Finding, Verdict
 from mcjax.studies import Curve, Report
 
@@ -55,7 +56,7 @@ def test_a_batch(tmp_path):
     assert "no limit" in repr(reports)
     mine = reports.to_xarray().sel(finding="mine")
     assert (mine["verdict"], mine["plain_high"]) == ("not refuted", 4e-5)
-    _numbers.write(tmp_path, reports, {}, {})
+    _tables.write(tmp_path, reports, {}, {})
     for name, expected in {"findings": ["", "4e-05", "inf"], "curves": ["", "3.0", "inf"]}.items():
         rows = csv.DictReader((tmp_path / f"{name}.csv").read_text().splitlines())
         assert [row["plain_high"] for row in rows] == expected

@@ -12,7 +12,7 @@ from support import KEY, harmonic, sign_problem
 
 import mcjax
 from mcjax import studies
-from mcjax.studies._splitting import crossing_by_splitting
+from mcjax.studies.evidence._deep_tails import crossing_by_splitting
 
 STEPS = 40
 DELTA = 1e-9

@@ -12,8 +12,8 @@ from support import FALSE_ALARM, KEY, harmonic
 import mcjax
 from mcjax import chains, methods, problems, sgd, stats, studies
 from mcjax.stats import Known
-from mcjax.studies._criteria import Mean, Sample
-from mcjax.studies._mean_gap import known_of_gap
+from mcjax.studies._compare._criteria import Mean, Sample
+from mcjax.studies.evidence._sampled_mean import known_of_gap
 
 BATCHES = 200
 SIGNS = problems.quadratic(chains.sticky(2, 0.5), [1, 1], [1, -1], x0=1)

@@ -8,11 +8,13 @@ import mcjax
 from mcjax.theory.markov import analyze
 
 
-def clipped_walk(n, chances):
+def clipped_walk(n, probabilities):
     states = np.arange(n)
-    targets = np.concatenate([(states + move).clip(0, n - 1) for move in chances])
-    weights = np.concatenate([np.broadcast_to(chance, n) for chance in chances.values()])
-    return sparse.csr_array((weights, (np.tile(states, len(chances)), targets)), shape=(n, n))
+    targets = np.concatenate([(states + move).clip(0, n - 1) for move in probabilities])
+    weights = np.concatenate(
+        [np.broadcast_to(probability, n) for probability in probabilities.values()]
+    )
+    return sparse.csr_array((weights, (np.tile(states, len(probabilities)), targets)), shape=(n, n))
 
 
 @pytest.mark.parametrize("n", [1500, 2500])
@@ -27,11 +29,11 @@ def test_a_drifting_chain_has_its_mass_at_the_end(n, direction):
 def test_two_wells_share_the_mass_across_a_valley_that_underflows(n):
     is_low = np.arange(n) < n // 2
     outward = {1: 0.69, 2: 0.3, -1: 0.01}
-    chances = {
+    probabilities = {
         move: np.where(is_low, outward.get(-move, 0), outward.get(move, 0))
         for move in (-2, -1, 1, 2)
     }
-    law = analyze(clipped_walk(n, chances)).stationary
+    law = analyze(clipped_walk(n, probabilities)).stationary
     np.testing.assert_allclose([law[is_low].sum(), law[-1]], [0.5, law[0]], rtol=1e-8)
 
 

@@ -1,6 +1,6 @@
 """Fused on the CPU. Only the steps run in the kernel: XLA starts and observes the runs."""
 
-from mcjax._host import from_host, to_host
+from mcjax._util.host_arrays import from_host, to_host
 from mcjax.backends import _placement
 from mcjax.backends._contract import Arrays, Cost, Functions, Step
 from mcjax.backends.fused import cpu

@@ -1,4 +1,4 @@
-"""Fused on NVIDIA's cards. Only the steps run in the kernel: XLA starts and observes the runs."""
+"""Fused on NVIDIA's GPUs. Only the steps run in the kernel: XLA starts and observes the runs."""
 
 import functools
 import weakref
@@ -21,12 +21,12 @@ _COMPILE_SECONDS = 3.0
 _SECONDS_PER_OPERATION = 1e-13
 _LONGEST_LOOPS = 4096  # iterations in a step; beyond them are matrix products, at which XLA excels
 _LONGEST_LOOPS_OF_FEW_RUNS = 1024  # which take a thread as long as XLA's launches do
-_FEW_RUNS = 8192  # on a card, too few to hide the latency of its memory
+_FEW_RUNS = 8192  # on a GPU, too few to hide the latency of its memory
 _MOST_SPILLED_BYTES = 2048  # twice a thread's share of the first-level cache
 
 
 class _Trial(NamedTuple):
-    cards: tuple[Hashable, ...]
+    gpus: tuple[Hashable, ...]
     has_made_up_numbers: bool  # such a trial does not speak for a call that has real ones
 
 
@@ -34,7 +34,7 @@ _passed_trials: weakref.WeakKeyDictionary[Kernel, set[_Trial]] = weakref.WeakKey
 
 
 class FusedOnCuda:
-    """No kernel is used on a card before it has agreed with scan there.
+    """No kernel is used on a GPU before it has agreed with scan there.
 
     Args:
         arguments: Those of the program, for that trial.
@@ -65,24 +65,24 @@ class FusedOnCuda:
 
     def _tried(self, program: Program) -> Kernel:
         kernel = cuda_kernel.kernel(program)
-        cards = _placement.devices()
+        gpus = _placement.devices()
         passed = _passed_trials.setdefault(kernel, set())
-        real = _Trial(tuple(cards), has_made_up_numbers=False)
-        own = _Trial(tuple(cards), cuda_trial.makes_up_numbers(self._arguments))
+        real = _Trial(tuple(gpus), has_made_up_numbers=False)
+        own = _Trial(tuple(gpus), cuda_trial.makes_up_numbers(self._arguments))
         if passed.isdisjoint([real, own]):
-            executable = _CudaExecutable(kernel, cuda_trial.RUNS_ON_EACH_CARD * len(cards))
+            executable = _CudaExecutable(kernel, cuda_trial.RUNS_ON_EACH_GPU * len(gpus))
             if cuda_trial.try_out(executable, program, self._arguments):
                 passed.add(own)
         return kernel
 
 
-def drawback_of_loops(program: Program, runs_on_a_card: int = _FEW_RUNS) -> str | None:
+def drawback_of_loops(program: Program, runs_on_a_gpu: int = _FEW_RUNS) -> str | None:
     iterations = sum(lower(program).iterations.values())
     too_long = f"the step loops over {iterations:,.0f} elements, which is too long for a GPU thread"
     if iterations > _LONGEST_LOOPS:
         return too_long
-    if iterations > _LONGEST_LOOPS_OF_FEW_RUNS and runs_on_a_card < _FEW_RUNS:
-        return f"{too_long} with under {_FEW_RUNS:,} runs on a card"
+    if iterations > _LONGEST_LOOPS_OF_FEW_RUNS and runs_on_a_gpu < _FEW_RUNS:
+        return f"{too_long} with under {_FEW_RUNS:,} runs on a GPU"
     return None
 
 
@@ -100,7 +100,7 @@ class _CudaExecutable(ScanExecutable):
 
 @functools.lru_cache(32)
 def _sharded(kernel: Kernel, over_runs: NamedSharding) -> Callable[..., Arrays]:
-    """Each card launches the kernel for its share of the runs."""
+    """Each GPU launches the kernel for its share of the runs."""
     whole = PartitionSpec()
     by_runs = over_runs.spec
     arguments = whole, by_runs, by_runs, whole, whole

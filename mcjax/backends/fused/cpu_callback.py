@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mcjax._host import from_host, is_key
+from mcjax._util.host_arrays import from_host, is_key
 from mcjax.backends._contract import Array, Arrays, Step
 from mcjax.backends.fused.cpu import Kernel
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from mcjax._host import is_key
+from mcjax._util.host_arrays import is_key
 from mcjax.backends._contract import Array
 
 _ROUNDINGS = 16

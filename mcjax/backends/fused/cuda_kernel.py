@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
-from mcjax._host import as_words, from_host
+from mcjax._util.host_arrays import as_words, from_host
 from mcjax.backends._contract import Array, Arrays, Step
 from mcjax.backends.fused.cuda_driver import DeviceFunction, DriverError, Transfer
 from mcjax.compiler import ALIGNMENT, Constants, CudaTarget, Program, generate, runs_last
@@ -18,7 +18,7 @@ _CACHED_KERNELS = 32
 
 
 class Buffer(Protocol):
-    """What a callback gets for an array on a card."""
+    """What a callback gets for an array on a GPU."""
 
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -30,7 +30,7 @@ class ExecutionContext(Protocol):
 
 
 class Kernel:
-    """A program's step as one launch, which advances a batch of runs on one card.
+    """A program's step as one launch, which advances a batch of runs on one GPU.
 
     Raises:
         Unfusable: If the step cannot be compiled.
@@ -111,7 +111,7 @@ class Kernel:
         self._function.launch(context.stream, runs, addresses, carry, constants)
 
     def _check_shapes(self, arrays: Arrays, runs: int) -> None:
-        """The kernel trusts these, and a stray access would end JAX's use of the card."""
+        """The kernel trusts these, and a stray access would end JAX's use of the GPU."""
         program = self.program
         shared = [(var.shape, var.dtype) for var in program.shared]
         per_run = [((runs, *var.shape), var.dtype) for var in (*program.data, *program.carry)]

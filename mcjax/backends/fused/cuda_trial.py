@@ -1,4 +1,4 @@
-"""Holding a kernel against scan, for a few runs and steps, before it is trusted on a card."""
+"""Holding a kernel against scan, for a few runs and steps, before it is trusted on a GPU."""
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import numpy as np
 
-from mcjax import _checks
-from mcjax._host import from_host, is_key, to_host
-from mcjax._jax import in_this_setting
+from mcjax._util import checks
+from mcjax._util.host_arrays import from_host, is_key, to_host
+from mcjax._util.jax_helpers import in_this_setting
 from mcjax.backends._contract import Array, Arrays, Executable
 from mcjax.backends.fused.cuda_agreement import Stretch, nudged
 from mcjax.backends.scan import batched, preparation
 from mcjax.compiler import Program, Unfusable
 
-RUNS_ON_EACH_CARD = 101  # a whole block of threads, and a ragged one
+RUNS_ON_EACH_GPU = 101  # a whole block of threads, and a ragged one
 _EDGES = (0, 3, 8)  # each stretch begins from scan's state, so that rounding cannot build up
 
 
@@ -24,7 +24,7 @@ class FailedTrial(Unfusable):
 
 def makes_up_numbers(arguments: Arrays) -> bool:
     """Whether JAX is tracing any but the first, which is the key: any key will do."""
-    return any(map(_checks.is_traced, arguments[1:]))
+    return any(map(checks.is_traced, arguments[1:]))
 
 
 def try_out(executable: Executable, program: Program, arguments: Arrays) -> bool:
@@ -41,7 +41,7 @@ def try_out(executable: Executable, program: Program, arguments: Arrays) -> bool
     if makes_up_numbers(arguments) and any(equation.name == "while" for equation in equations):
         raise Unfusable(
             "has a while loop and traced numbers, with which its kernel cannot be tried on the "
-            "card (one call outside jit would do that)"
+            "GPU (one call outside jit would do that)"
         )
     try:
         with ThreadPoolExecutor(1) as outside_any_trace:
@@ -51,13 +51,13 @@ def try_out(executable: Executable, program: Program, arguments: Arrays) -> bool
         cause = str(error).strip().splitlines()[-1]
         raise FailedTrial(
             f"could not be launched on the {executable.device} ({cause}; after some errors a "
-            "process cannot use the card again)"
+            "process cannot use the GPU again)"
         ) from error
 
 
 def _compare(executable: Executable, program: Program, arguments: Arrays) -> bool:
     rng = np.random.default_rng(0)
-    concrete = [_made_up(each, rng) if _checks.is_traced(each) else each for each in arguments]
+    concrete = [_made_up(each, rng) if checks.is_traced(each) else each for each in arguments]
     shared = executable.share(preparation(program.prepare)(concrete))
     data, carry = executable.begin(shared, np.arange(executable.width, dtype=np.uint32))
     step = jax.jit(batched(program, False).step)
@@ -74,7 +74,7 @@ def _compare(executable: Executable, program: Program, arguments: Arrays) -> boo
         found = executable.advance(shared, data, carry, start, stop)
         expected = by_scan(carry, start, stop)
         from_nearby = by_scan([nudged(array, rng) for array in carry], start, stop)
-        stretch = Stretch(*map(_as_rows, (carry, expected, from_nearby)), coarsest)
+        stretch = Stretch(_as_rows(carry), _as_rows(expected), _as_rows(from_nearby), coarsest)
         if differing := stretch.differing_runs(_as_rows(found)):
             raise FailedTrial(
                 f"gave other numbers on the {executable.device} as a kernel than by scan, in "

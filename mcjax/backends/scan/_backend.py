@@ -7,7 +7,7 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from mcjax._jax import PyTree
+from mcjax._util.jax_helpers import PyTree
 from mcjax.backends import _placement
 from mcjax.backends._contract import Array, Arrays, Cost, Functions, Step
 from mcjax.backends._placement import Placement

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from mcjax._jax import PyTree
+from mcjax._util.jax_helpers import PyTree
 from mcjax.backends._contract import Array, Arrays, Step
 from mcjax.backends._placement import footprint
 from mcjax.backends.scan._evaluate import evaluate

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.typing import ArrayLike
 
-from mcjax import _threefry
+from mcjax._util import threefry
 from mcjax.compiler import Atom, Block, Constant, Equation, Var
 
 Values = Sequence[ArrayLike]
@@ -18,7 +18,7 @@ Visit = Callable[[Equation, Values], None]
 _LONGEST_SUM = 16
 _MOST_TERMS = 32
 
-_hash = jax.jit(_threefry.rounds)  # JAX's own is a loop on CPU
+_hash = jax.jit(threefry.rounds)  # JAX's own is a loop on CPU
 
 
 def evaluate(

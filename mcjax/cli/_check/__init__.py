@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from mcjax._errors import InputError
+from mcjax._util.errors import InputError
 from mcjax.cli._check import _exact, _machine, _means, _printing
 from mcjax.cli._check._findings import Check, Measurement, Trial
 from mcjax.cli._check._machine import Platform

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from mcjax.cli._check._findings import Check, Trial
 from mcjax.cli._check._machine import Platform
 
-_NO_FUSED = "fused runs only on CPUs and NVIDIA cards"
+_NO_FUSED = "fused runs only on CPUs and NVIDIA GPUs"
 _ROW = "{:<8}{:<10}{:<11}{:>13}  {}"
 
 

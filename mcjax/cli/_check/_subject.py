@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import jax
 
 import mcjax
-from mcjax._errors import InputError
+from mcjax._util.errors import InputError
 from mcjax.backends import BackendName
 from mcjax.cli._check._machine import Platform
 from mcjax.engine import Envelopes

@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import NamedTuple, Self, TypeVar
 
-from mcjax._errors import InputError
+from mcjax._util.errors import InputError
 
 Answer = TypeVar("Answer")
 

@@ -395,12 +395,12 @@ class Builder:
         otherwise: Sequence[Value],
         body: Callable[[], Sequence[Value]],
         *,
-        chance: float,
+        probability: float,
     ) -> list[Value]:
         """What `body` returns in the lanes that take the branch. It is skipped if none does.
 
         This is a loop that runs at most once, and out of which only invariant values are moved.
-        `chance` is a guess at how often it does.
+        `probability` is a guess at how often it does.
         """
 
         def once(_: Sequence[Value]) -> tuple[Value, Sequence[Value]]:
@@ -410,7 +410,7 @@ class Builder:
             self._branch = outer_branch
             return self.constant(False, BOOL), results
 
-        return self.loop(is_taken, otherwise, once, repeats=chance)
+        return self.loop(is_taken, otherwise, once, repeats=probability)
 
     def rarely(
         self, is_needed: Value, function: Callable[[Value], Value], x: Value, usual: Value

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mcjax import _threefry
+from mcjax._util.threefry import rounds
 from mcjax.compiler.errors import Unfusable
 from mcjax.compiler.ir import KEY, Value
 from mcjax.compiler.lowering.arrays import Scalars, along, build, each
@@ -49,5 +49,5 @@ def bitcast(array: Scalars, *, new_dtype: np.dtype, **_: object) -> Scalars:
 
 
 def threefry(*words: Scalars) -> list[Scalars]:
-    pairs = each(_threefry.rounds, *words)
+    pairs = each(rounds, *words)
     return [each(operator.itemgetter(half), pairs) for half in (0, 1)]

@@ -54,10 +54,10 @@ def _branching(scope: Scope, equation: Equation, chosen: Value) -> list[Operand]
     def take(branch: Block) -> Callable[[], list[Value]]:
         return lambda: _flat(_settled(scope, results, scope.call(branch, [], tables)))
 
-    chance = 1 / len(equation.blocks)
+    probability = 1 / len(equation.blocks)
     for number, branch in enumerate(equation.blocks):
         values = scope.builder.branch(
-            chosen.eq(number), _flat(results), take(branch), chance=chance
+            chosen.eq(number), _flat(results), take(branch), probability=probability
         )
         results = _shaped(values, results)
     return results

@@ -109,7 +109,7 @@ def _power(a: Value, b: Value) -> Value:
         return [elementary.power(a, exponent)]
 
     by_products = _small_whole_power(a, exponent)
-    (power,) = a.builder.branch(~is_small_whole, [by_products], in_general, chance=0.5)
+    (power,) = a.builder.branch(~is_small_whole, [by_products], in_general, probability=0.5)
     return power
 
 

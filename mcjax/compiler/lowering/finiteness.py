@@ -36,7 +36,7 @@ class Doubt:
             self.set(self._builder.constant(True, BOOL))
             return []
 
-        self._builder.branch(condition, [], raise_flag, chance=0)
+        self._builder.branch(condition, [], raise_flag, probability=0)
 
     def note(self, written: Sequence[Value]) -> None:
         """Take account of numbers that have been written to the table."""

@@ -15,7 +15,7 @@ import numpy as np
 from jax.extend import core
 from jax.ref import AbstractRef
 
-from mcjax._errors import InputError
+from mcjax._util.errors import InputError
 from mcjax.compiler.staging import random
 from mcjax.compiler.staging.jaxprs import (
     AnyJaxpr,

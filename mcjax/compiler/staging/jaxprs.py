@@ -8,8 +8,8 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from mcjax._checks import is_traced
-from mcjax._host import to_host
+from mcjax._util.checks import is_traced
+from mcjax._util.host_arrays import to_host
 
 AnyJaxpr: TypeAlias = core.Jaxpr | core.ClosedJaxpr
 JaxprAtom: TypeAlias = core.Var | core.Literal

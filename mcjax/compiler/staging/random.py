@@ -8,14 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax.extend import core
 
-from mcjax import _threefry
+from mcjax._util import threefry
 from mcjax.compiler.staging.jaxprs import input_shapes
 
 
 def _each_counter(keys: jax.Array, shape: tuple[int, ...]) -> tuple[jax.Array, jax.Array]:
     """The two words of each key's hash of 0, 1, 2, ..., in an array of this shape."""
     counters = jax.lax.iota(jnp.uint32, math.prod(shape)).reshape(shape) if shape else 0
-    return _threefry.encrypt(keys.reshape(keys.shape + (1,) * len(shape)), counters)
+    return threefry.encrypt(keys.reshape(keys.shape + (1,) * len(shape)), counters)
 
 
 def _bits(keys: jax.Array, *, shape: tuple[int, ...], bit_width: int) -> jax.Array:
@@ -26,11 +26,11 @@ def _bits(keys: jax.Array, *, shape: tuple[int, ...], bit_width: int) -> jax.Arr
 
 
 def _split(keys: jax.Array, *, shape: tuple[int, ...]) -> jax.Array:
-    return _threefry.as_key(*_each_counter(keys, shape))
+    return threefry.as_key(*_each_counter(keys, shape))
 
 
 def _fold_in(keys: jax.Array, data: jax.Array) -> jax.Array:
-    return _threefry.as_key(*_threefry.encrypt(keys, data))
+    return threefry.as_key(*threefry.encrypt(keys, data))
 
 
 _DEFINITIONS: dict[str, Callable[..., jax.Array]] = {

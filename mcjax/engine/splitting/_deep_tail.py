@@ -5,8 +5,8 @@ import math
 import jax
 import numpy as np
 
-from mcjax import _checks
-from mcjax._errors import InputError, warn
+from mcjax._util import checks
+from mcjax._util.errors import InputError, warn
 from mcjax.backends import BackendName
 from mcjax.core import Method, Problem, Process
 from mcjax.engine._recorders import Envelope
@@ -33,7 +33,7 @@ def deep_tail(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> DeepTail:
-    r"""Estimate the chance that the gap ever crosses an envelope, where plain runs would see none.
+    r"""Estimate the probability that the gap ever crosses an envelope, where plain runs would see none.
 
     For every factor c at once, it estimates
 
@@ -51,18 +51,18 @@ def deep_tail(
         steps: The horizon.
         envelope: A positive function of k, which arrives as a float.
         after: The steps up to this one do not count. `steps - 1` leaves only the last.
-        down_to: The least chance that you will ask about.
+        down_to: The least probability that you will ask about.
         score: `score(k, state)` says how near a run is to a large gap; by default the gap does.
             The state is one run's, as in `Result.final`. Only the order of the scores counts.
         ensembles: The effort: how many independent ensembles of 2,048 runs, by default 64. A range
             says which, and `join` puts the tails of adjacent ranges together.
-        width: In place of `ensembles`, the half-width to aim at for the chance `down_to`, as a
+        width: In place of `ensembles`, the half-width to aim at for the probability `down_to`, as a
             share of it. 64 ensembles are spent on finding how many that takes, up to 4,096.
         backend, threads, progress: As for `simulate`.
 
     Returns:
-        The law of S. Its `survival(c)` is the chance for a factor, and its `constant(delta)` the
-        factor for a chance, each with an interval. With `splitting=False`, both give what the
+        The law of S. Its `survival(c)` is the probability for a factor, and its `constant(delta)` the
+        factor for a probability, each with an interval. With `splitting=False`, both give what the
         plain runs beside the ensembles guarantee.
 
     Examples:
@@ -78,7 +78,7 @@ def deep_tail(
     if width is not None and ensembles is not None:
         raise InputError("Give either ensembles or width, not both.")
     numbers = _check_ensembles(ENSEMBLES if ensembles is None else ensembles)
-    width = None if width is None else _checks.share("width", width)
+    width = None if width is None else checks.share("width", width)
     splitter = Splitter(
         problem,
         method,
@@ -107,7 +107,7 @@ def deep_tail(
 
 def _check_ensembles(ensembles: int | range) -> range:
     if not isinstance(ensembles, range):
-        return range(_checks.count("ensembles", ensembles, most=MOST_ENSEMBLES))
+        return range(checks.count("ensembles", ensembles, most=MOST_ENSEMBLES))
     if ensembles.step != 1 or not 0 <= ensembles.start < ensembles.stop <= MOST_ENSEMBLES:
         raise InputError(
             f"ensembles must be a non-empty range of step 1 within 0..{MOST_ENSEMBLES:,}; "

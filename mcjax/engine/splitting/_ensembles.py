@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcjax import _keys
-from mcjax._errors import InputError
+from mcjax._util import prng
+from mcjax._util.errors import InputError
 from mcjax.backends import Array
 from mcjax.engine._recorders import PEAK
 from mcjax.engine._runs import Runs, Stepper
@@ -14,7 +14,7 @@ from mcjax.engine.splitting._resampling import Ranking, rank, resample
 from mcjax.stats import Passages
 
 SIZE = 2048  # the runs of an ensemble; as many plain runs go beside it
-MOST_ENSEMBLES = _keys.MOST_RUNS // (2 * SIZE)
+MOST_ENSEMBLES = prng.MOST_RUNS // (2 * SIZE)
 ENVELOPE = "envelope"
 
 
@@ -25,7 +25,7 @@ class Setting:
     Attributes:
         origin: The key's, from which the resampling draws too.
         score: Of each run, if not its gap.
-        least_chance: Of a score at one step. No effort is spent on rarer ones.
+        least_probability: Of a score at one step. No effort is spent on rarer ones.
         devices: A batch must have a multiple of so many runs.
         stretches: Cuts some steps of so many runs into pieces, between which Ctrl-C is heard.
     """
@@ -34,7 +34,7 @@ class Setting:
     origin: np.ndarray
     after: int
     score: Callable[[Runs], Array] | None
-    least_chance: float
+    least_probability: float
     devices: int
     stretches: Callable[[int, int, int], Iterator[int]]
 
@@ -63,19 +63,19 @@ class Ensembles:
             scores = self._rows(self._setting.score(self._runs))
         has_nothing_to_add = self._passed == len(self._levels)
         scores = np.where(has_nothing_to_add, -np.inf, scores)
-        return rank(scores, self._weights, self._setting.least_chance)
+        return rank(scores, self._weights, self._setting.least_probability)
 
     def split(self, ranking: Ranking) -> np.ndarray:
         """Replace the runs by copies, and return the place of each copy's parent."""
         k = int(self._runs.k)
-        uniforms = _keys.for_resampling(self._setting.origin, self._streams[:, 0], k)
+        uniforms = prng.for_resampling(self._setting.origin, self._streams[:, 0], k)
         parents, self._weights = resample(ranking, uniforms)
         self._runs = self._runs.take(self._padded(parents))
         self._passed = self._passed.ravel()[parents].reshape(self._shape)
         return parents
 
     def weights_beyond(self) -> np.ndarray:
-        """Each ensemble's estimate of the chance of passing each level."""
+        """Each ensemble's estimate of the probability of passing each level."""
         return _totals(self._entries)
 
     def beside_plain_runs(self) -> Passages:

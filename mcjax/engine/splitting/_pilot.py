@@ -10,7 +10,7 @@ GROUP = 4  # ensembles
 NUMBERS = range(MOST_ENSEMBLES - GROUP, MOST_ENSEMBLES)
 MOST_LEVELS = 8192  # where the probability falls; a few hundred more lie around them
 
-_PACE = 1.0  # by which a stretch should move a run's log(1 / chance), on average
+_PACE = 1.0  # by which a stretch should move a run's log(1 / probability), on average
 _MOST_GROWTH = 2  # from one stretch to the next
 _COARSE_BITS = 2
 _FINEST_BITS = 12
@@ -44,8 +44,8 @@ def design(setting: Setting, steps: int, down_to: float) -> Design:
         if depths_before is not None and edges[-1] < limit:
             length = _next_length(length, np.abs(depths - depths_before).mean())
         depths_before = depths[ensembles.split(ranking)]
-    chances = ensembles.weights_beyond().mean(axis=0)
-    return Design(edges[1:], _levels(coarse, chances, down_to))
+    probabilities = ensembles.weights_beyond().mean(axis=0)
+    return Design(edges[1:], _levels(coarse, probabilities, down_to))
 
 
 def _next_length(length: float, movement: float) -> float:
@@ -53,14 +53,14 @@ def _next_length(length: float, movement: float) -> float:
     return max(length * growth, 1)
 
 
-def _levels(coarse: np.ndarray, chances: np.ndarray, down_to: float) -> np.ndarray:
-    """Close together where the chance falls, and sparse around that.
+def _levels(coarse: np.ndarray, probabilities: np.ndarray, down_to: float) -> np.ndarray:
+    """Close together where the probability falls, and sparse around that.
 
     They have few bits, so round numbers are among them, and two pilots that differ share most.
     """
-    of_diverging = chances[-1]
-    last_sure = np.sum(chances > 0.999 * chances[0]) - 1
-    first_beyond = np.sum(chances - of_diverging > down_to / 100) + 2
+    of_diverging = probabilities[-1]
+    last_sure = np.sum(probabilities > 0.999 * probabilities[0]) - 1
+    first_beyond = np.sum(probabilities - of_diverging > down_to / 100) + 2
     lowest, highest = coarse[np.clip([last_sure, first_beyond], 0, len(coarse) - 1)]
     lowest = min(lowest, highest)
     octaves = np.log2(highest) - np.log2(lowest) + 1

@@ -17,17 +17,17 @@ class Ranking(NamedTuple):
 
     Attributes:
         order: Their places in their ensemble.
-        chances: The weight of each run and all above it: the chance of so high a score.
+        probabilities: The weight of each run and all above it: the probability of so high a score.
     """
 
     order: np.ndarray
     weights: np.ndarray
-    chances: np.ndarray
+    probabilities: np.ndarray
 
     def depths(self) -> np.ndarray:
-        """log(1 / chance), by the runs' own places."""
-        depths = np.empty_like(self.chances)
-        np.put_along_axis(depths, self.order, -np.log(self.chances), axis=1)
+        """log(1 / probability), by the runs' own places."""
+        depths = np.empty_like(self.probabilities)
+        np.put_along_axis(depths, self.order, -np.log(self.probabilities), axis=1)
         return depths
 
 
@@ -36,23 +36,23 @@ class Copies(NamedTuple):
     weights: np.ndarray
 
 
-def rank(scores: np.ndarray, weights: np.ndarray, least_chance: float) -> Ranking:
-    """Only the order of the scores counts. Chances below the least are not told apart."""
+def rank(scores: np.ndarray, weights: np.ndarray, least_probability: float) -> Ranking:
+    """Only the order of the scores counts. Probabilities below the least are not told apart."""
     order = np.argsort(-scores, axis=1, kind="stable")
     ranked = np.take_along_axis(weights, order, axis=1)
-    chances = np.cumsum(ranked, axis=1)
-    of_the_front = chances[:, _FRONT - 1 : _FRONT]
-    return Ranking(order, ranked, np.maximum(chances, of_the_front) + least_chance)
+    probabilities = np.cumsum(ranked, axis=1)
+    of_the_front = probabilities[:, _FRONT - 1 : _FRONT]
+    return Ranking(order, ranked, np.maximum(probabilities, of_the_front) + least_probability)
 
 
 def resample(ranking: Ranking, uniforms: np.ndarray) -> Copies:
-    """Give each factor of e in the chance equally many places, systematically.
+    """Give each factor of e in the probability equally many places, systematically.
 
     Args:
         uniforms: One draw from [0, 1) for each ensemble.
     """
     ensembles, size = ranking.order.shape
-    shares = ranking.weights * (1 / ranking.chances + _PLAIN_SHARE)
+    shares = ranking.weights * (1 / ranking.probabilities + _PLAIN_SHARE)
     expected = shares * (size / shares.sum(axis=1, keepdims=True))
     ends = np.minimum(np.cumsum(expected, axis=1) + uniforms[:, None], size).astype(int)
     ends[:, -1] = size

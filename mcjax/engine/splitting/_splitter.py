@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from mcjax import _checks, _keys, backends
-from mcjax._errors import InputError
-from mcjax._jax import PyTree, as_float, own_settings, tracing
+from mcjax import backends
+from mcjax._util import checks, prng
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree, as_float, own_settings, tracing
 from mcjax.backends import Array, BackendName, Choice
 from mcjax.compiler import Program
 from mcjax.core import Method, Problem, Process
@@ -33,7 +34,7 @@ ENSEMBLES = 64
 MOST_ENSEMBLES = _pilot.NUMBERS.start
 _SHALLOWEST = 1e-5  # ensembles must see further than the plain runs that check them
 _LEAST_DEPTH = 1e-100  # the squares of the weights must be floats too
-_MOST_CHANCES_TO_PASS = 100  # a longer window also gives more passages to count
+_MOST_STEPS_TO_PASS = 100  # a longer window also gives more passages to count
 
 
 class Splitter:
@@ -54,19 +55,19 @@ class Splitter:
         threads: int | None,
         progress: bool | None,
     ) -> None:
-        self._steps = _checks.count("steps", steps, most=_keys.MOST_STEPS)
-        self._after = _checks.count("after", after, least=0, most=self._steps - 1)
-        self._down_to = _checks.real("down_to", down_to, least=_LEAST_DEPTH, below=1)
-        self._backend: BackendName = _checks.one_of("backend", backend, ["auto", "scan", "fused"])
+        self._steps = checks.count("steps", steps, most=prng.MOST_STEPS)
+        self._after = checks.count("after", after, least=0, most=self._steps - 1)
+        self._down_to = checks.real("down_to", down_to, least=_LEAST_DEPTH, below=1)
+        self._backend: BackendName = checks.one_of("backend", backend, ["auto", "scan", "fused"])
         self._threads = check_threads(threads)
         self._progress = progress
-        _checks.function("envelope", envelope, "lambda k: 1 / (k + 100)")
+        checks.function("envelope", envelope, "lambda k: 1 / (k + 100)")
         with _in_float64(), own_settings():
             self._simulation = Simulation(problem, method, key, {ENVELOPE: envelope})
         if self._simulation.staged.is_traced:
             raise InputError("deep_tail resamples on the host: call it outside jit, vmap and grad.")
         self._score = None if score is None else self._of_all_runs(score)
-        _checks.fits_in_memory(
+        checks.fits_in_memory(
             f"{GROUP} ensembles of {SIZE:,} runs on each thread",
             self._threads * GROUP * SIZE * self._simulation.bytes_per_run(1),
             "Use fewer threads, or a smaller state.",
@@ -119,22 +120,22 @@ class Splitter:
     def _choose(self, ensembles: int) -> Choice:
         """`auto` answers as for a long job: so shards agree, and scan's stretches do cost more."""
         runs = SIZE * max(ensembles, ENSEMBLES)
-        return self._simulation.choose(self._backend, runs, _keys.MOST_STEPS, self._threads)
+        return self._simulation.choose(self._backend, runs, prng.MOST_STEPS, self._threads)
 
     def _setting(self, choice: Choice, workers: Workers) -> Setting:
-        chances_to_pass = min(self._steps - self._after, _MOST_CHANCES_TO_PASS)
+        steps_to_pass = min(self._steps - self._after, _MOST_STEPS_TO_PASS)
         return Setting(
             stepper=self._simulation.stepper(choice.executable),
-            origin=np.asarray(_keys.origin(self._simulation.key)),
+            origin=np.asarray(prng.origin(self._simulation.key)),
             after=self._after,
             score=self._score,
-            least_chance=min(self._down_to, _SHALLOWEST) / (100 * chances_to_pass),
+            least_probability=min(self._down_to, _SHALLOWEST) / (100 * steps_to_pass),
             devices=len(backends.devices()),
             stretches=workers.stretches,
         )
 
     def _of_all_runs(self, score: Score) -> Callable[[Runs], Array]:
-        _checks.function("score", score, "lambda k, state: state.x @ state.x")
+        checks.function("score", score, "lambda k, state: state.x @ state.x")
         process = self._simulation.process
         structure = jax.tree.structure(self._simulation.staged.state)
 
@@ -179,5 +180,5 @@ def _draws_normals_in_float32(program: Program) -> bool:
 
 
 def _in_float64() -> AbstractContextManager[object]:
-    """In float32, normal draws end near 5.4, which is a chance of 1e-7."""
+    """In float32, normal draws end near 5.4, which is a probability of 1e-7."""
     return jax.enable_x64(backends.widest_precision() == "float64")

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _checks, _display, _html
-from mcjax._display import Column, Table
-from mcjax._errors import InputError, warn
-from mcjax.engine._belonging import Match, compare
-from mcjax.io import netcdf
+from mcjax._util import checks
+from mcjax._util.errors import InputError, warn
+from mcjax.display import formatting, html
+from mcjax.display.formatting import Column, Table
+from mcjax.engine.results._recognition import Match, compare
 from mcjax.stats import CONFIDENCE, Estimate, Passages, Survival
+from mcjax.storage import netcdf
 
 if TYPE_CHECKING:
     import xarray
@@ -41,7 +42,7 @@ class DeepTail:
         ensembles: The numbers of the independent ensembles.
         horizon: The last step of the window.
         after: The last step before the window.
-        down_to: The least chance that was asked for.
+        down_to: The least probability that was asked for.
         backend: The back end that took the steps.
         settings: The key, the precision, the device, the libraries and the problem's identity.
 
@@ -75,9 +76,9 @@ class DeepTail:
             splitting: False uses the plain runs alone, whose upper limit is a guarantee.
 
         Returns:
-            The chance that a run ever exceeds c * envelope, with its limits, in the shape of c.
+            The probability that a run ever exceeds c * envelope, with its limits, in the shape of c.
         """
-        return self._estimator(splitting).at(_checks.finite_array("c", c), confidence)
+        return self._estimator(splitting).at(checks.finite_array("c", c), confidence)
 
     def constant(
         self, delta: ArrayLike, *, confidence: float = CONFIDENCE, splitting: bool = True
@@ -85,7 +86,7 @@ class DeepTail:
         """The least c with P(S > c) <= delta, for each delta.
 
         Args:
-            delta: One or several chances that a run may ever exceed c * envelope.
+            delta: One or several probabilities that a run may ever exceed c * envelope.
             confidence: That of each interval.
             splitting: False uses the plain runs alone, whose upper limit is a guarantee. It is
                 infinite for a delta that they are too few for.
@@ -93,10 +94,10 @@ class DeepTail:
         Returns:
             c with its limits, in the shape of delta. A multiple below the lower limit is refuted.
         """
-        deltas = _checks.finite_array("delta", delta)
+        deltas = checks.finite_array("delta", delta)
         estimator = self._estimator(splitting)
         found = [
-            estimator.least_level(_checks.share("delta", each), confidence) for each in deltas.flat
+            estimator.least_level(checks.share("delta", each), confidence) for each in deltas.flat
         ]
         return Estimate(*(np.reshape(part, deltas.shape)[()] for part in zip(*found)))
 
@@ -107,7 +108,7 @@ class DeepTail:
 
     @property
     def reach(self) -> float:
-        """The least chance that is resolved."""
+        """The least probability that is resolved."""
         return self._survival.reach
 
     @property
@@ -124,7 +125,7 @@ class DeepTail:
         if self.settings["has_float32_normals"]:
             doubts.append(
                 "Normal draws are made in float32, where they end near 5.4. That may cut off "
-                "chances below 1e-7: draw in float64."
+                "probabilities below 1e-7: draw in float64."
             )
         if self.passages.plain_counts[-1] or self.passages.weights[:, -1].any():
             doubts.append("Some runs diverge, or nearly so. They count as passing every c.")
@@ -166,24 +167,24 @@ class DeepTail:
         netcdf.write(xarray.Dataset(variables, attrs=attributes), path, KIND)
 
     def __repr__(self) -> str:
-        return _display.paragraphs(
-            _display.prose(self._headline()),
-            _display.table_text(self._constants()),
-            _display.notes_text(self.notes),
+        return formatting.paragraphs(
+            formatting.prose(self._headline()),
+            formatting.table_text(self._constants()),
+            formatting.notes_text(self.notes),
         )
 
     def _repr_html_(self) -> str:
-        return _html.for_notebook(
-            _html.headline(self._headline()),
-            _html.table(self._constants()),
-            _html.notes(self.notes),
+        return html.for_notebook(
+            html.headline(self._headline()),
+            html.table(self._constants()),
+            html.notes(self.notes),
         )
 
     def _headline(self) -> str:
         return (
             "Deep tail: the least c found for which gap <= c * envelope at every step from "
             f"{self.after + 1:,} to {self.horizon:,}, with probability 1 - delta "
-            f"({_display.counted(len(self.ensembles), 'ensemble')}, {self.backend} back end)."
+            f"({formatting.counted(len(self.ensembles), 'ensemble')}, {self.backend} back end)."
         )
 
     def _constants(self) -> Table:
@@ -192,14 +193,14 @@ class DeepTail:
         guaranteed = self.constant(deltas, splitting=False).high
         rows = []
         for delta, value, low, high, plain_high in zip(deltas, *self.constant(deltas), guaranteed):
-            digits = _display.digits_to_tell_apart(low, high)
-            least = _display.number(value, digits)
-            limits = _display.interval(low, high, digits)
-            rows.append([f"{delta:.3g}", least, limits, _display.upper_limit(plain_high, digits)])
-        return Table([Column("delta"), Column("least c"), interval, _display.GUARANTEED], rows)
+            digits = formatting.digits_to_tell_apart(low, high)
+            least = formatting.number(value, digits)
+            limits = formatting.interval(low, high, digits)
+            rows.append([f"{delta:.3g}", least, limits, formatting.upper_limit(plain_high, digits)])
+        return Table([Column("delta"), Column("least c"), interval, formatting.GUARANTEED], rows)
 
     def _estimator(self, splitting: bool) -> Survival:
-        if _checks.one_of("splitting", splitting, [True, False]):
+        if checks.one_of("splitting", splitting, [True, False]):
             return self._survival
         return Survival(self.passages, self.down_to, splitting=False)
 
@@ -210,7 +211,7 @@ class DeepTail:
 
 def check_size(ensembles: int, levels: int) -> None:
     """Refuse a tail that the memory cannot hold and evaluate."""
-    _checks.fits_in_memory(
+    checks.fits_in_memory(
         f"A tail of {ensembles:,} ensembles",
         ensembles * levels * _BYTES_PER_WEIGHT,
         "Take fewer ensembles.",

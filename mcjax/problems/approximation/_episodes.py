@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from mcjax import _checks
-from mcjax._errors import InputError
+from mcjax._util import checks
+from mcjax._util.errors import InputError
 from mcjax.problems.approximation._mdp import MDP
 from mcjax.theory import MoveAnalysis, stochastic_matrix
 from mcjax.theory.markov import MatrixAnalysis
@@ -49,9 +49,9 @@ def first_state(mdp: MDP, start: ArrayLike | None, is_terminal: np.ndarray) -> n
     if start is None:
         weights = np.ones(n)
     elif np.ndim(start) == 0:
-        weights = np.arange(n) == _checks.count("start", start, least=0, most=n - 1)
+        weights = np.arange(n) == checks.count("start", start, least=0, most=n - 1)
     else:
-        weights = _checks.law("start", start, n)
+        weights = checks.law("start", start, n)
     weights = np.where(is_terminal, 0.0, weights)
     if not weights.any():
         raise InputError(

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _alignment, _checks
-from mcjax._errors import InputError
+from mcjax._util import checks, labelled_arrays
+from mcjax._util.errors import InputError
 from mcjax.chains import FiniteChain, Transitions, check_finite
 from mcjax.core import Chain
 from mcjax.problems._cautions import mean_square_curvature
@@ -73,7 +73,9 @@ def linear(
         >>> problem.x_star, problem.averaged_covariance, problem.bias(0.1).round(4)
         (array([0.5]), array([[0.1875]]), array([-0.0217]))
     """
-    A, b, x0 = _alignment.by_coordinate(A, b, x0, axis=2 if isinstance(chain, Transitions) else 1)
+    A, b, x0 = labelled_arrays.by_coordinate(
+        A, b, x0, axis=2 if isinstance(chain, Transitions) else 1
+    )
     if isinstance(chain, Transitions):
         states = check_finite(chain.chain)
         A = _by_pair("A", A, states)
@@ -84,8 +86,8 @@ def linear(
         rows = analysis.source.astype(int) * states.n + analysis.target
     else:
         states = check_finite(chain)
-        A = _alignment.by_state("A", A, states.analysis.labels)
-        b = _alignment.by_state("b", b, states.analysis.labels)
+        A = labelled_arrays.by_state("A", A, states.analysis.labels)
+        b = labelled_arrays.by_state("b", b, states.analysis.labels)
         A, b = _check_coefficients(A, b, (states.n,))
         analysis = states.analysis
         start = states.start
@@ -194,8 +196,8 @@ def _check_coefficients(
     A: ArrayLike, b: ArrayLike, axes: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray]:
     """A as (rows, d, d) and b as (rows, d), with the samples' axes made into one."""
-    A = _checks.finite_array("A", A)
-    b = _checks.finite_array("b", b)
+    A = checks.finite_array("A", A)
+    b = checks.finite_array("b", b)
     given = f"{A.shape} and {b.shape}"
     A = A[..., None, None] if A.shape == axes else A
     b = b[..., None] if b.shape == axes else b
@@ -208,7 +210,7 @@ def _check_coefficients(
     return A.reshape(-1, d, d), b.reshape(-1, d)
 
 
-def _by_pair(name: str, value: _alignment.AnyArray, states: FiniteChain) -> ArrayLike:
+def _by_pair(name: str, value: labelled_arrays.AnyArray, states: FiniteChain) -> ArrayLike:
     """The value with both of its leading axes in the order of the states."""
-    by_rows = _alignment.by_state(name, value, states.analysis.labels)
-    return _alignment.by_state(name, by_rows, states.analysis.labels, axis=1)
+    by_rows = labelled_arrays.by_state(name, value, states.analysis.labels)
+    return labelled_arrays.by_state(name, by_rows, states.analysis.labels, axis=1)

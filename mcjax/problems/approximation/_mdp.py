@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _checks
-from mcjax._errors import InputError
+from mcjax._util import checks
+from mcjax._util.errors import InputError
 from mcjax.problems.approximation._tables import Order, by_state_and_action, read_tables
 from mcjax.theory import Matrix, stochastic_matrix
 
@@ -101,9 +101,9 @@ def garnet(states: int, actions: int, branches: int, *, seed: int = 0) -> MDP:
         >>> int(np.count_nonzero(mcjax.problems.garnet(10, 2, branches=3).transitions))
         60
     """
-    states = _checks.count("states", states)
-    actions = _checks.count("actions", actions)
-    branches = _checks.count("branches", branches, most=states)
+    states = checks.count("states", states)
+    actions = checks.count("actions", actions)
+    branches = checks.count("branches", branches, most=states)
     _check_size(states, actions)
     random = seeded(seed)
     transitions = np.zeros((states, actions, states))
@@ -116,7 +116,7 @@ def garnet(states: int, actions: int, branches: int, *, seed: int = 0) -> MDP:
 
 def seeded(seed: int) -> np.random.RandomState:
     """NumPy's older generator, since only its draws are the same in every version."""
-    return np.random.RandomState(_checks.count("seed", seed, least=0, most=2**32 - 1))
+    return np.random.RandomState(checks.count("seed", seed, least=0, most=2**32 - 1))
 
 
 def _of_action(transitions: np.ndarray, action: int) -> np.ndarray:
@@ -149,7 +149,7 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 def _spread_rewards(rewards: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """A view of the rewards in the shape of the transitions."""
-    _checks.finite_array("rewards", np.where(np.isneginf(rewards), 0, rewards))
+    checks.finite_array("rewards", np.where(np.isneginf(rewards), 0, rewards))
     allowed = [shape[:axes] for axes in range(1, len(shape) + 1)]
     if rewards.shape not in allowed:
         listed = " or ".join(map(str, allowed))
@@ -159,7 +159,7 @@ def _spread_rewards(rewards: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _check_size(states: int, actions: int) -> None:
-    _checks.fits_in_memory(
+    checks.fits_in_memory(
         f"A process with {states:,} states and {actions:,} action(s)",
         24.0 * states**2 * actions,
         "Write its chain and field by hand, as a mcjax.Problem.",
@@ -182,7 +182,7 @@ def check_policy(mdp: MDP, policy: ArrayLike | None) -> np.ndarray:
     if policy is None:
         return mdp.allowed / mdp.allowed.sum(axis=1, keepdims=True)
     policy = by_state_and_action("policy", policy, mdp.states, mdp.actions)
-    given = _checks.finite_array("policy", policy)
+    given = checks.finite_array("policy", policy)
     if given.shape != (n, actions):
         raise InputError(
             f"policy must be ({n}, {actions}): the probability of each action in each state; got "
@@ -195,4 +195,4 @@ def check_policy(mdp: MDP, policy: ArrayLike | None) -> np.ndarray:
             f"{mdp.states.name(state)}, which the reward -inf forbids. "
             "Move its probability to the other actions."
         )
-    return np.array([_checks.law(f"policy[{s}]", law, actions) for s, law in enumerate(given)])
+    return np.array([checks.law(f"policy[{s}]", law, actions) for s, law in enumerate(given)])

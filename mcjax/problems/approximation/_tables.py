@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcjax import _alignment, _checks
-from mcjax._alignment import AnyArray, Labels
-from mcjax._errors import InputError
+from mcjax._util import checks, labelled_arrays
+from mcjax._util.errors import InputError
+from mcjax._util.labelled_arrays import AnyArray, Labels
 
 
 class Order(NamedTuple):
@@ -22,10 +22,10 @@ class Order(NamedTuple):
 
     def arrange(self, name: str, value: AnyArray, axis: int = 0) -> AnyArray:
         """The value with one of its axes in this order."""
-        value = _alignment.along(name, value, axis, "the process", self.labels)
+        value = labelled_arrays.along(name, value, axis, "the process", self.labels)
         if self.names is None:
             return value
-        return _alignment.along(name, value, axis, "the process", self.names)
+        return labelled_arrays.along(name, value, axis, "the process", self.names)
 
     def name(self, number: int | np.integer) -> str:
         """A state or an action as messages name it."""
@@ -59,9 +59,9 @@ def read_tables(transitions: AnyArray, rewards: AnyArray) -> Tables:
     """Match the rewards to the transitions by label, on every axis."""
     axes = _axes("transitions", transitions)
     reward_axes = _axes("rewards", rewards)
-    transitions = _alignment.dense("transitions", transitions)
-    if _checks.real_array("transitions", transitions).ndim == 2:
-        transitions = _alignment.square("transitions", transitions)
+    transitions = labelled_arrays.dense("transitions", transitions)
+    if checks.real_array("transitions", transitions).ndim == 2:
+        transitions = labelled_arrays.square("transitions", transitions)
         axes = reward_axes = _NO_ACTION
     states = _order(
         (transitions, axes.state), (transitions, axes.following), (rewards, reward_axes.state)
@@ -69,7 +69,7 @@ def read_tables(transitions: AnyArray, rewards: AnyArray) -> Tables:
     actions = _order((transitions, axes.action), (rewards, reward_axes.action))
     transitions = _arranged("transitions", transitions, axes, states, actions)
     rewards = _arranged("rewards", rewards, reward_axes, states, actions)
-    return Tables(_checks.finite_array("transitions", transitions), rewards, states, actions)
+    return Tables(checks.finite_array("transitions", transitions), rewards, states, actions)
 
 
 def by_state_and_action(name: str, table: AnyArray, states: Order, actions: Order) -> np.ndarray:
@@ -79,23 +79,23 @@ def by_state_and_action(name: str, table: AnyArray, states: Order, actions: Orde
 
 def _order(own: tuple[AnyArray, int], *others: tuple[AnyArray, int]) -> Order:
     """That of a table's axis. If it has no names, it takes those of the first other that has."""
-    labels = _alignment.axis_labels(*own)
-    if _alignment.axis_names(*own):
+    labels = labelled_arrays.axis_labels(*own)
+    if labelled_arrays.axis_names(*own):
         return Order(labels)
-    names = (_alignment.axis_names(*other) for other in others)
+    names = (labelled_arrays.axis_names(*other) for other in others)
     return Order(labels, next(filter(None, names), None))
 
 
 def _arranged(name: str, table: AnyArray, axes: _Axes, states: Order, actions: Order) -> np.ndarray:
     """A float64 copy in the order of the labels, with the state on its first axis."""
-    rows = set(_alignment.axis_names(table, axes.state) or ())
-    columns = set(_alignment.axis_names(table, axes.action) or ())
+    rows = set(labelled_arrays.axis_names(table, axes.state) or ())
+    columns = set(labelled_arrays.axis_names(table, axes.action) or ())
     if rows and columns and columns == set(states.names or states.labels or ()) != rows:
         raise InputError(f"{name} has the states on the axis of the actions. Transpose it.")
     table = states.arrange(name, table, axes.state)
     table = states.arrange(f"the next states of {name}", table, axes.following)
     table = actions.arrange(f"the actions of {name}", table, axes.action)
-    array = np.array(_checks.real_array(name, table))
+    array = np.array(checks.real_array(name, table))
     return array.swapaxes(0, 1) if axes == _ACTION_FIRST else array
 
 
@@ -104,15 +104,15 @@ def _axes(name: str, table: AnyArray) -> _Axes:
     if not isinstance(table, list | tuple) or not table:
         return _STATE_FIRST
     first = table[0]
-    if not _alignment.is_sparse(first) and _alignment.column_labels(first) is None:
+    if not labelled_arrays.is_sparse(first) and labelled_arrays.column_labels(first) is None:
         return _STATE_FIRST
     n = first.shape[0]
     if first.shape != (n, n):
         return _STATE_FIRST
-    rows = _alignment.axis_names(first, 0)
-    if len(table) != n or (rows and set(rows) == set(_alignment.column_labels(first) or ())):
+    rows = labelled_arrays.axis_names(first, 0)
+    if len(table) != n or (rows and set(rows) == set(labelled_arrays.column_labels(first) or ())):
         return _ACTION_FIRST
-    if _alignment.is_sparse(first) and n > 1:
+    if labelled_arrays.is_sparse(first) and n > 1:
         raise InputError(
             f"{name} is a list of {n} sparse matrices of {n} x {n}, which could be one for each "
             "action or one for each state. If it is one for each action, pass "

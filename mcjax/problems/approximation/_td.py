@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _alignment, _checks, chains
-from mcjax._errors import InputError, TooLargeError
-from mcjax._jax import look_up
+from mcjax import chains
+from mcjax._util import checks, labelled_arrays
+from mcjax._util.errors import InputError, TooLargeError
+from mcjax._util.jax_helpers import look_up
 from mcjax.problems import _rank
 from mcjax.problems._facts import Field
 from mcjax.problems._least_squares import start_or_zero
@@ -73,7 +74,7 @@ def td(
         array([0.5, 1.5])
     """
     mdp = check_mdp(mdp)
-    discount = _checks.real("discount", discount, least=0, below=1)
+    discount = checks.real("discount", discount, least=0, below=1)
     policy = check_policy(mdp, policy)
     is_terminal = _episodes.terminal_states(mdp, policy > 0)
     phi = _check_features(mdp, features, seed)
@@ -98,7 +99,7 @@ def td(
     # No move changes an unused entry. A pull towards its value 0 keeps the mean matrix stable.
     pull = is_unused * np.real(root.eigenvalues).min()
     root = _with_unused(root, pull)
-    _checks.fits_in_memory(
+    checks.fits_in_memory(
         f"The features of {moves.n:,} moves",
         32.0 * moves.n * phi.shape[1],
         "Pass `features` with fewer columns.",
@@ -135,7 +136,7 @@ def _follow(
     mdp: MDP, whole: Trajectory, is_terminal: np.ndarray, start: int | ArrayLike | str
 ) -> tuple[Trajectory, np.ndarray, np.ndarray]:
     """The trajectory, the distribution of its first state, and the share of moves from each s."""
-    is_stationary = isinstance(start, str) and bool(_checks.one_of("start", start, ["stationary"]))
+    is_stationary = isinstance(start, str) and bool(checks.one_of("start", start, ["stationary"]))
     first = _episodes.first_state(mdp, None if is_stationary else start, is_terminal)
     trajectory = _episodes.episodic(whole, is_terminal, first) if is_terminal.any() else whole
     classes = _episodes.recurrent_classes(trajectory)
@@ -217,9 +218,9 @@ def _check_features(mdp: MDP, features: ArrayLike | int | None, seed: int) -> np
     n = len(mdp.transitions)
     if features is None:
         return np.eye(n)
-    given = _checks.finite_array("features", mdp.states.arrange("features", features))
+    given = checks.finite_array("features", mdp.states.arrange("features", features))
     if given.ndim == 0:
-        d = _checks.count("The number of features", features, most=n)
+        d = checks.count("The number of features", features, most=n)
         rows = seeded(seed).normal(size=(n, d))
         return rows / np.linalg.norm(rows, axis=1, keepdims=True)
     if given.ndim != 2 or len(given) != n:
@@ -236,7 +237,9 @@ def _check_start(
     if features is None:
         x0 = mdp.states.arrange("x0", x0)
     else:
-        x0 = _alignment.like("x0", x0, "the features' columns", _alignment.column_labels(features))
+        x0 = labelled_arrays.like(
+            "x0", x0, "the features' columns", labelled_arrays.column_labels(features)
+        )
     return start_or_zero("x0", x0, (d,))
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from mcjax._errors import InputError
+from mcjax._util.errors import InputError
 from mcjax.problems.approximation import MDP
 
 _MOST_IMPROVEMENTS = 10_000

@@ -5,10 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _checks, methods
-from mcjax._bits import threshold
-from mcjax._errors import InputError, warn
-from mcjax._jax import as_pytree
+from mcjax import methods
+from mcjax._util import checks
+from mcjax._util.bits import threshold
+from mcjax._util.errors import InputError, warn
+from mcjax._util.jax_helpers import as_pytree
 from mcjax.core import Chain, ControlledChain, Method, Oracle, Problem, Schedule
 from mcjax.methods import CompensatedSum
 from mcjax.problems._least_squares import start_or_zero
@@ -143,7 +144,7 @@ def q_learning(
         array([[1., 2.]])
     """
     mdp = check_mdp(mdp)
-    discount = _checks.real("discount", discount, least=0, below=1)
+    discount = checks.real("discount", discount, least=0, below=1)
     policy = check_policy(mdp, policy)
     is_terminal = episodes.terminal_states(mdp, mdp.allowed)
     first = episodes.first_state(mdp, start, is_terminal)
@@ -152,7 +153,7 @@ def q_learning(
     allowed = None if mdp.allowed.all() else mdp.allowed
     chain = FixedPolicy(mdp, policy, first, is_terminal)
     if epsilon is not None:
-        epsilon = _checks.real("epsilon", epsilon, above=0, most=1)
+        epsilon = checks.real("epsilon", epsilon, above=0, most=1)
         chain = EpsilonGreedy(chain, threshold(epsilon), allowed)
     method = None
     if schedule is not None:

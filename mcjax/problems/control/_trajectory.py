@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from mcjax._bits import bits64, is_below
-from mcjax._jax import look_up
+from mcjax._util.bits import bits64, is_below
+from mcjax._util.jax_helpers import look_up
 from mcjax.chains import AliasTable, Law
 from mcjax.core import Chain, ControlledChain
 from mcjax.problems.approximation import MDP
@@ -45,14 +45,16 @@ class FixedPolicy(Chain):
         self, mdp: MDP, policy: np.ndarray, start: np.ndarray, is_terminal: np.ndarray
     ) -> None:
         states, self.actions = policy.shape
-        chances = sparse.csr_array(mdp.transitions.reshape(-1, states))
-        numbered = sparse.csr_array((chances.data, np.arange(chances.nnz), chances.indptr))
+        probabilities = sparse.csr_array(mdp.transitions.reshape(-1, states))
+        numbered = sparse.csr_array(
+            (probabilities.data, np.arange(probabilities.nnz), probabilities.indptr)
+        )
         self.start = Law(start)
         self.policy = AliasTable(sparse.csr_array(policy))
         self.outcomes = AliasTable(numbered)
         rewards = mdp.rewards[np.nonzero(mdp.transitions)]
         self.rewards = np.where(np.isneginf(rewards), 0, rewards)  # those are never drawn
-        self.followers = chances.indices.astype(np.int32)
+        self.followers = probabilities.indices.astype(np.int32)
         self.is_terminal = is_terminal if is_terminal.any() else None
 
     def init(self, key: jax.Array) -> Experience:

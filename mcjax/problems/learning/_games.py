@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _alignment, _checks
-from mcjax._errors import InputError
+from mcjax._util import checks, labelled_arrays
+from mcjax._util.errors import InputError
 from mcjax.methods import ball
 from mcjax.problems.learning._learning import Learning, certified
 from mcjax.problems.learning._sections import Isotropic, Quadratic, least, on_ball, safe_norm
@@ -44,9 +44,9 @@ def saddle_family(
         >>> [player.round(3) for player in game.x_star]
         [array([0.25]), array([-0.5])]
     """
-    A = _checks.finite_array("A", _alignment.dense("A", A), 3)
-    b = _checks.finite_array("b", _alignment.dense("b", b), 2)
-    c = _checks.finite_array("c", _alignment.dense("c", c), 2)
+    A = checks.finite_array("A", labelled_arrays.dense("A", A), 3)
+    b = checks.finite_array("b", labelled_arrays.dense("b", b), 2)
+    c = checks.finite_array("c", labelled_arrays.dense("c", c), 2)
     members, p, q = A.shape
     if b.shape != (members, p) or c.shape != (members, q):
         raise InputError(
@@ -55,9 +55,9 @@ def saddle_family(
         )
     if np.shape(radii) != (2,):
         raise InputError(f"radii must be a pair of numbers; got {radii!r}.")
-    r_w, r_v = (_checks.real("A radius", radius, above=0) for radius in radii)
-    rho = _checks.real("rho", rho, least=0)
-    kappa = _checks.real("kappa", kappa, least=0)
+    r_w, r_v = (checks.real("A radius", radius, above=0) for radius in radii)
+    rho = checks.real("rho", rho, least=0)
+    kappa = checks.real("kappa", kappa, least=0)
 
     def loss(pair: tuple[jax.Array, jax.Array], row: jax.Array) -> jax.Array:
         w, v = pair
@@ -121,7 +121,7 @@ def square_auc(
     """
     features, targets = prepared(features, targets, normalize)
     labels = signs(targets)
-    radius = _checks.real("radius", radius, above=0)
+    radius = checks.real("radius", radius, above=0)
     X = np.linalg.norm(features, axis=1).max()
     largest_score = radius * X
     p = float(np.mean(labels > 0))

@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from mcjax import _alignment, _checks
-from mcjax._bits import bits64, scale_bits
-from mcjax._errors import InputError, warn
-from mcjax._jax import PyTree, as_data, as_float, look_up
+from mcjax._util import checks, labelled_arrays
+from mcjax._util.bits import bits64, scale_bits
+from mcjax._util.errors import InputError, warn
+from mcjax._util.jax_helpers import PyTree, as_data, as_float, look_up
 from mcjax.chains import FiniteChain, check_finite, transitions
 from mcjax.core import (
     Chain,
@@ -78,9 +78,9 @@ class Learning:
     _is_certified: bool = dataclasses.field(default=False, init=False)
 
     def __post_init__(self) -> None:
-        _checks.function("loss", self.loss, "lambda x, row: ...")
-        population = _alignment.dense("population", self.population)
-        population = _checks.finite_array("population", population)
+        checks.function("loss", self.loss, "lambda x, row: ...")
+        population = labelled_arrays.dense("population", self.population)
+        population = checks.finite_array("population", population)
         if population.ndim == 0:
             raise InputError("population must be an array with one row for each member.")
         object.__setattr__(self, "population", population)

@@ -11,7 +11,7 @@ import numpy as np
 import optax
 from numpy.typing import ArrayLike
 
-from mcjax import _checks
+from mcjax._util import checks
 from mcjax.methods import ball
 from mcjax.problems.learning._learning import Learning, certified
 from mcjax.problems.learning._solvers import Optimum, into_ball, saddle_point, smooth_on_ball
@@ -50,17 +50,17 @@ def linear_model(
         >>> float(task.risk(task.x0))
         1.0
     """
-    _checks.one_of("loss", loss, get_args(Loss))
+    checks.one_of("loss", loss, get_args(Loss))
     features, targets = prepared(features, targets, normalize)
     if loss not in ("huber", "absolute"):
         targets = signs(targets)
-    radius = _checks.real("radius", radius, above=0)
+    radius = checks.real("radius", radius, above=0)
     of_score, constants = _score_loss(
         loss,
         X=np.linalg.norm(features, axis=1).max(),
         Y=np.abs(targets).max(),
         r=radius,
-        delta=_checks.real("huber_delta", huber_delta, above=0),
+        delta=checks.real("huber_delta", huber_delta, above=0),
     )
     dimension = features.shape[1]
     task = Learning(
@@ -102,7 +102,7 @@ def pairwise_auc(
         array([2.])
     """
     features, targets = prepared(features, targets, normalize)
-    radius = _checks.real("radius", radius, above=0)
+    radius = checks.real("radius", radius, above=0)
     X = np.linalg.norm(features, axis=1).max()
     dimension = features.shape[1]
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from mcjax._jax import on_host
+from mcjax._util.jax_helpers import on_host
 
 Proximal = Callable[[np.ndarray, float], np.ndarray]  # of a point and a step size
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax._errors import InputError, warn
+from mcjax._util.errors import InputError, warn
 from mcjax.problems import _rank
 from mcjax.problems._least_squares import regression_data
 

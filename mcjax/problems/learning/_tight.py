@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mcjax import _checks
+from mcjax._util import checks
 from mcjax.methods import box
 from mcjax.problems.learning._games import saddle_family
 from mcjax.problems.learning._learning import Learning, certified
@@ -33,9 +33,9 @@ def nearly_tight(name: Name, *, steps: int, step_size: float) -> Learning:
         >>> nearly_tight("absolute", steps=100, step_size=0.01).x_star
         1.0
     """
-    steps = _checks.count("steps", steps)
-    reach = steps * _checks.real("step_size", step_size, above=0)  # the farthest that a run gets
-    _checks.one_of("name", name, get_args(Name))
+    steps = checks.count("steps", steps)
+    reach = steps * checks.real("step_size", step_size, above=0)  # the farthest that a run gets
+    checks.one_of("name", name, get_args(Name))
     match name:
         case "linear":
             task = Learning(lambda w, z: z * w, [-1, 1], x0=0.0, constants=Constants(G=1, L=0))

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _alignment, _checks
-from mcjax._errors import InputError
-from mcjax._jax import look_up
+from mcjax._util import checks, labelled_arrays
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import look_up
 from mcjax.chains import FiniteChain, check_finite, iid
 from mcjax.problems._facts import Facts, mixing_facts, summed_distance
 from mcjax.problems._ready import CatalogueProblem, ReadyProblem
@@ -38,8 +38,8 @@ def nonconvex_pl(
         0.175
     """
     chain = iid(1) if chain is None else check_finite(chain)
-    shifts = _alignment.by_state("shifts", shifts, chain.analysis.labels)
-    shifts = np.zeros(chain.n) if shifts is None else _checks.finite_array("shifts", shifts, 1)
+    shifts = labelled_arrays.by_state("shifts", shifts, chain.analysis.labels)
+    shifts = np.zeros(chain.n) if shifts is None else checks.finite_array("shifts", shifts, 1)
     largest_shift = np.abs(shifts).max()
     if len(shifts) != chain.n:
         raise InputError(f"shifts must give each of the {chain.n} states a number; got {shifts}.")
@@ -72,4 +72,4 @@ def nonconvex_pl(
         cautions=mixing.cautions,
         field=field,
     )
-    return CatalogueProblem(chain, facts, x0=_checks.real("x0", x0), grad=field, gap=gap)
+    return CatalogueProblem(chain, facts, x0=checks.real("x0", x0), grad=field, gap=gap)

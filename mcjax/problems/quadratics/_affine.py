@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from mcjax._jax import look_up
+from mcjax._util.jax_helpers import look_up
 from mcjax.problems._facts import Field, Linearization
 from mcjax.theory import LinearRecursion
 

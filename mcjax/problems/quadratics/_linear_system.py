@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import linalg
 
-from mcjax._bits import bits64
-from mcjax._errors import InputError, warn
+from mcjax._util.bits import bits64
+from mcjax._util.errors import InputError, warn
 from mcjax.core import Chain
 
 Noise = Literal["uniform", "sign", "gaussian"]

@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mcjax._bits import bits64, scale_bits
-from mcjax._errors import InputError, TooLargeError
-from mcjax._jax import look_up
+from mcjax._util.bits import bits64, scale_bits
+from mcjax._util.errors import InputError, TooLargeError
+from mcjax._util.jax_helpers import look_up
 from mcjax.chains import FiniteChain
 from mcjax.problems._facts import Field
 from mcjax.problems._least_squares import LeastSquares, NoiseBound, affine_noise

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
-from mcjax import _alignment, _checks
-from mcjax._errors import InputError, warn
+from mcjax._util import checks, labelled_arrays
+from mcjax._util.errors import InputError, warn
 from mcjax.chains import FiniteChain, check_finite, iid
 from mcjax.problems import _rank
 from mcjax.problems._cautions import mean_square_curvature
@@ -48,7 +48,7 @@ def quadratic(
         array([0.5])
     """
     chain = iid(1) if chain is None else check_finite(chain)
-    hessians, offsets, x0 = _alignment.by_coordinate(hessians, offsets, x0, axis=1)
+    hessians, offsets, x0 = labelled_arrays.by_coordinate(hessians, offsets, x0, axis=1)
     hessians, offsets = _check_coefficients(chain, hessians, offsets)
     d = offsets.shape[1]
     law = chain.analysis.stationary
@@ -114,10 +114,10 @@ def _check_coefficients(
 ) -> tuple[np.ndarray, np.ndarray]:
     """H_z as (n, d, d) and c_z as (n, d), in the order of the chain's states."""
     n = chain.n
-    hessians = _alignment.by_state("hessians", hessians, chain.analysis.labels)
-    offsets = _alignment.by_state("offsets", offsets, chain.analysis.labels)
-    hessians = _checks.finite_array("hessians", hessians)
-    offsets = _checks.finite_array("offsets", offsets)
+    hessians = labelled_arrays.by_state("hessians", hessians, chain.analysis.labels)
+    offsets = labelled_arrays.by_state("offsets", offsets, chain.analysis.labels)
+    hessians = checks.finite_array("hessians", hessians)
+    offsets = checks.finite_array("offsets", offsets)
     hessians = hessians[:, None, None] if hessians.ndim == 1 else hessians
     offsets = offsets[:, None] if offsets.ndim == 1 else offsets
     d = offsets.shape[-1] if offsets.ndim else 1

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _alignment, _checks
-from mcjax._errors import InputError, TooLargeError
+from mcjax._util import checks, labelled_arrays
+from mcjax._util.errors import InputError, TooLargeError
 from mcjax.chains import transitions
 from mcjax.problems._facts import Corollary, Facts, Field, Linearization
 from mcjax.problems._least_squares import start_or_zero
@@ -59,15 +59,15 @@ def system_identification(
         >>> round(problem.constants.mu, 6)  # 1 / (1 - 0.6^2)
         1.5625
     """
-    dynamics = _alignment.square("dynamics", dynamics)
-    states = _alignment.row_labels(dynamics)
-    z0 = _alignment.by_state("z0", z0, states)
-    x0 = _alignment.by_state("x0", _alignment.by_state("x0", x0, states), states, axis=1)
+    dynamics = labelled_arrays.square("dynamics", dynamics)
+    states = labelled_arrays.row_labels(dynamics)
+    z0 = labelled_arrays.by_state("z0", z0, states)
+    x0 = labelled_arrays.by_state("x0", labelled_arrays.by_state("x0", x0, states), states, axis=1)
     dynamics = _check_stable(dynamics)
     n = len(dynamics)
-    noise = _checks.one_of("noise", noise, ["uniform", "sign", "gaussian"])
+    noise = checks.one_of("noise", noise, ["uniform", "sign", "gaussian"])
     is_bounded = noise != "gaussian"
-    noise_scale = _checks.real("noise_scale", noise_scale, above=0)
+    noise_scale = checks.real("noise_scale", noise_scale, above=0)
     z0 = start_or_zero("z0", z0, (n,))
 
     variance = noise_scale**2 / (3 if noise == "uniform" else 1)
@@ -133,7 +133,7 @@ def system_identification(
 
 
 def _check_stable(dynamics: ArrayLike) -> np.ndarray:
-    matrix = _checks.finite_array("dynamics", _alignment.dense("dynamics", dynamics), 2)
+    matrix = checks.finite_array("dynamics", labelled_arrays.dense("dynamics", dynamics), 2)
     is_square = matrix.shape[0] == matrix.shape[1]
     radius = np.abs(np.linalg.eigvals(matrix)).max() if is_square else math.nan
     if not is_square or radius >= 1:

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _alignment, _checks
-from mcjax._errors import InputError
+from mcjax._util import checks, labelled_arrays
+from mcjax._util.errors import InputError
 from mcjax.chains import FiniteChain, Graph, adjacency, iid, metropolis_walk
 from mcjax.problems._facts import Corollary, Facts, mixing_facts, summed_distance
 from mcjax.problems._least_squares import LeastSquares, quadratic_gap, start_or_zero
@@ -49,12 +49,14 @@ def token_regression(
         >>> round(problem.constants.mu, 6), problem.x_star.round(6)
         (2.5, array([0.6]))
     """
-    nodes = _alignment.like("nodes", nodes, "features", _alignment.row_labels(features))
-    x0 = _alignment.like("x0", x0, "the features' columns", _alignment.column_labels(features))
+    nodes = labelled_arrays.like("nodes", nodes, "features", labelled_arrays.row_labels(features))
+    x0 = labelled_arrays.like(
+        "x0", x0, "the features' columns", labelled_arrays.column_labels(features)
+    )
     fit = LeastSquares(features, targets)
-    nodes = None if nodes is None else _checks.finite_array("nodes", nodes, 1)
+    nodes = None if nodes is None else checks.finite_array("nodes", nodes, 1)
     x0 = start_or_zero("x0", x0, (fit.d,))
-    batch = None if batch is None else _checks.count("batch", batch, most=2**20)
+    batch = None if batch is None else checks.count("batch", batch, most=2**20)
 
     rows = NodeRows(fit, nodes, _node_count(graph, nodes, len(fit.targets)))
     shares = rows.counts / len(fit.targets)

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
-from mcjax import _checks
-from mcjax._errors import InputError
-from mcjax._jax import PyTree
+from mcjax._util import checks
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree
 from mcjax.chains import Batch, MinSep, Subsampler, count_members, sum_over_members
 from mcjax.methods import ball
 from mcjax.problems._facts import Corollary, Facts
@@ -26,7 +26,7 @@ class Batches:
 
     Attributes:
         takes_mean: Whether the sum is divided by the batch's size, or else by the mean size.
-        kappa: The objective is kappa * Loss. With the batch's mean it is the chance that a batch
+        kappa: The objective is kappa * Loss. With the batch's mean it is the probability that a batch
             is not empty, and otherwise 1.
     """
 
@@ -37,8 +37,8 @@ class Batches:
                 f"does; got {type(sampler).__name__} with n = {getattr(sampler, 'n', None)}."
             )
         self.sampler = sampler
-        self.noise_scale = _checks.real("noise_scale", noise_scale, least=0)
-        self.clip = None if clip is None else ball(_checks.real("clip", clip, above=0))
+        self.noise_scale = checks.real("noise_scale", noise_scale, least=0)
+        self.clip = None if clip is None else ball(checks.real("clip", clip, above=0))
         self.takes_mean = isinstance(sampler, MinSep)
         self.kappa = 1.0
         if self.takes_mean:

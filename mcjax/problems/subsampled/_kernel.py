@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mcjax._errors import InputError
-from mcjax._jax import PyTree
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree
 from mcjax.problems import _rank
 from mcjax.stats import Hypothesis
 

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _checks
-from mcjax._errors import warn
-from mcjax._jax import PyTree, look_up
+from mcjax._util import checks
+from mcjax._util.errors import warn
+from mcjax._util.jax_helpers import PyTree, look_up
 from mcjax.chains import Subsampler
 from mcjax.core import checked_start
 from mcjax.problems._facts import Facts
@@ -76,13 +76,13 @@ def supervised_model(
     n = len(targets)
     batches = Batches(sampler, n, clip, noise_scale)
     kappa = batches.kappa
-    _checks.function("model", model, "lambda x, row: ...")
+    checks.function("model", model, "lambda x, row: ...")
     x0 = checked_start(x0)
-    least_loss = _checks.real("least_loss", least_loss, least=0)
+    least_loss = checks.real("least_loss", least_loss, least=0)
     d = sum(np.size(leaf) for leaf in jax.tree.leaves(x0))
-    declared_mu = None if kernel is None else kappa * _checks.real("kernel", kernel, above=0) / n
+    declared_mu = None if kernel is None else kappa * checks.real("kernel", kernel, above=0) / n
     if smoothness is not None:
-        smoothness = _checks.real("smoothness", smoothness, above=0)
+        smoothness = checks.real("smoothness", smoothness, above=0)
 
     def predict(x: PyTree, row: jax.Array) -> jax.Array:
         return jnp.reshape(model(x, row), ())
@@ -171,7 +171,7 @@ def wide_network(
         (8, 2)
     """
     features, targets = regression_data(features, targets)
-    width = _checks.count("width", width)
+    width = checks.count("width", width)
     output_weights = np.resize([1.0, -1.0], width) / math.sqrt(width)
 
     def network(x: jax.Array, row: jax.Array) -> jax.Array:

@@ -4,8 +4,8 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _alignment
-from mcjax._jax import look_up
+from mcjax._util import labelled_arrays
+from mcjax._util.jax_helpers import look_up
 from mcjax.chains import Subsampler
 from mcjax.problems._facts import Facts
 from mcjax.problems._least_squares import (
@@ -33,7 +33,7 @@ def supervised(
     """Linear regression on minibatches: Loss(x) = |X x - y|^2 / (2N).
 
     On `min_sep`, as in the paper, a step takes the batch's mean gradient, and 0 if it is empty. The
-    objective is then kappa * Loss, where kappa is the chance of a non-empty batch. On the other
+    objective is then kappa * Loss, where kappa is the probability of a non-empty batch. On the other
     samplers that mean would be biased, so the sum is divided by the mean batch size.
 
     Args:
@@ -56,7 +56,9 @@ def supervised(
         >>> supervised([[1.0], [2.0]], [1.0, 1.0], sampler).x_star.round(6)
         array([0.6])
     """
-    x0 = _alignment.like("x0", x0, "the features' columns", _alignment.column_labels(features))
+    x0 = labelled_arrays.like(
+        "x0", x0, "the features' columns", labelled_arrays.column_labels(features)
+    )
     features, targets = regression_data(features, targets)
     batches = Batches(sampler, len(targets), clip, noise_scale)
     fit = LeastSquares(features, targets, weight=batches.kappa)

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _checks
-from mcjax._errors import InputError
-from mcjax._jax import on_host
+from mcjax._util import checks
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import on_host
 from mcjax.core import call_checked, check_scalar
 from mcjax.problems._least_squares import start_or_zero
 from mcjax.problems.learning import signs
@@ -40,7 +40,7 @@ def model(
     """The named loss or the user's, for this table."""
     d = features.shape[1]
     if callable(loss):
-        start = np.zeros(d) if x0 is None else _checks.finite_array("x0", x0)
+        start = np.zeros(d) if x0 is None else checks.finite_array("x0", x0)
 
         def call(*arguments: jax.Array) -> None:
             check_scalar("loss", call_checked("loss", loss, "x, features, target", arguments, ()))
@@ -48,7 +48,7 @@ def model(
         with on_host():
             jax.eval_shape(call, start, features[0], targets[0])
         return Model(loss, targets, start, None)
-    if _checks.one_of("loss", loss, get_args(LossName)) == "logistic":
+    if checks.one_of("loss", loss, get_args(LossName)) == "logistic":
         start = start_or_zero("x0", x0, (d,))
         return Model(_logistic, signs(targets), start, ScoreBounds(slope=1, curvature=1 / 4))
     classes, numbers = np.unique(targets, return_inverse=True)

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mcjax._bits import bits64, scale_bits
-from mcjax._errors import InputError, TooLargeError
-from mcjax._jax import as_float, look_up
+from mcjax._util.bits import bits64, scale_bits
+from mcjax._util.errors import InputError, TooLargeError
+from mcjax._util.jax_helpers import as_float, look_up
 from mcjax.chains import FiniteChain
 from mcjax.problems._facts import Linearization, summed_distance
 from mcjax.problems.tokens._objective import Objective

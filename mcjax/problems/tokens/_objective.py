@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from mcjax._errors import InputError
-from mcjax._jax import as_float, on_host
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import as_float, on_host
 from mcjax.problems.learning import strongly_convex
 from mcjax.problems.tokens._losses import Model
 

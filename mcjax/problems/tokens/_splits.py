@@ -5,8 +5,8 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _checks
-from mcjax._errors import InputError
+from mcjax._util import checks
+from mcjax._util.errors import InputError
 
 Split = Literal["even", "label", "dirichlet"]
 
@@ -25,15 +25,15 @@ def deal(
         )
     if not isinstance(nodes, str):
         return _checked(nodes, len(labels), n)
-    _checks.one_of("nodes", nodes, get_args(Split))
+    checks.one_of("nodes", nodes, get_args(Split))
     # Unlike a Generator's, this stream is the same in every version of NumPy.
-    random = np.random.RandomState(_checks.count("seed", seed, least=0, most=2**32 - 1))
+    random = np.random.RandomState(checks.count("seed", seed, least=0, most=2**32 - 1))
     order = random.permutation(len(labels))
     if nodes == "label":
         order = order[np.argsort(labels[order], kind="stable")]
     dealt = np.empty(len(labels), int)
     if is_dirichlet:
-        concentration = _checks.real("concentration", concentration, above=0)
+        concentration = checks.real("concentration", concentration, above=0)
         dealt[order[:n]] = np.arange(n)
         dealt[order[n:]] = _by_dirichlet(labels[order[n:]], n, concentration, random)
     else:
@@ -63,7 +63,7 @@ def _by_dirichlet(
 
 
 def _checked(nodes: ArrayLike, rows: int, n: int) -> np.ndarray:
-    given = _checks.finite_array("nodes", nodes, 1)
+    given = checks.finite_array("nodes", nodes, 1)
     if len(given) != rows or not np.isin(given, np.arange(n)).all():
         raise InputError(f"nodes must give each of the {rows} rows a node from 0 to {n - 1}.")
     dealt = given.astype(int)

@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax import _alignment, _checks
+from mcjax._util import checks, labelled_arrays
 from mcjax.chains import FiniteChain, Graph, adjacency, metropolis_walk
 from mcjax.problems._facts import Facts, mixing_facts
 from mcjax.problems._least_squares import regression_data
@@ -93,11 +93,13 @@ def token_learning(
         >>> problem.chain.analysis.stationary.round(3), problem.tolerance < 1e-20
         (array([0.333, 0.667]), True)
     """
-    nodes = _alignment.like("nodes", nodes, "features", _alignment.row_labels(features))
-    x0 = _alignment.like("x0", x0, "the features' columns", _alignment.column_labels(features))
+    nodes = labelled_arrays.like("nodes", nodes, "features", labelled_arrays.row_labels(features))
+    x0 = labelled_arrays.like(
+        "x0", x0, "the features' columns", labelled_arrays.column_labels(features)
+    )
     features, targets = regression_data(features, targets)
-    ridge = _checks.real("ridge", ridge, above=0)
-    batch = None if batch is None else _checks.count("batch", batch, most=2**20)
+    ridge = checks.real("ridge", ridge, above=0)
+    batch = None if batch is None else checks.count("batch", batch, most=2**20)
     n = graph.n if isinstance(graph, FiniteChain) else state_count(adjacency(graph))
     dealt = deal(nodes, targets, n, concentration, seed)
     shares = np.bincount(dealt) / len(dealt)

@@ -10,7 +10,7 @@ from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from mcjax import methods
-from mcjax._jax import PyTree, inner
+from mcjax._util.jax_helpers import PyTree, inner
 from mcjax.core import Process
 from mcjax.engine import Descent, State
 from mcjax.theory import pl

@@ -8,15 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from mcjax import methods, stats
-from mcjax._errors import InputError, TooLargeError
-from mcjax._jax import PyTree, look_up
+from mcjax._util.errors import InputError, TooLargeError
+from mcjax._util.jax_helpers import PyTree, look_up
 from mcjax.chains import FiniteChain
 from mcjax.core import Method, Problem
 from mcjax.engine import Descent, Result, check_method
 from mcjax.problems import ReadyProblem, summed_distance
 from mcjax.stats import Claim, Finding, Hypothesis, Verdict, checked, judge_exact
-from mcjax.studies._report import Draft, Report, measured_curve
-from mcjax.studies._study import Job, Plan, Study
+from mcjax.studies.framework._report import Draft, Report, measured_curve
+from mcjax.studies.framework._study import Job, Plan, Study
 from mcjax.studies.pl_paper._audit import Audit, Field
 from mcjax.studies.pl_paper._theorems import bounded_noise, problem_hypotheses
 from mcjax.theory import pl

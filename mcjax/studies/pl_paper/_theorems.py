@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from mcjax import methods
-from mcjax._errors import InputError
+from mcjax._util.errors import InputError
 from mcjax.chains import FiniteChain, is_independent
 from mcjax.core import ControlledChain, Method, Problem, Process
 from mcjax.problems import ReadyProblem, first_gap, mixing_facts, summed_distance
 from mcjax.stats import Claim, Hypothesis, checked
-from mcjax.studies._subject import step_size_law
+from mcjax.studies.framework._subject import step_size_law
 from mcjax.theory import pl
 
 

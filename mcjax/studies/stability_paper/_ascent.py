@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from mcjax._jax import PyTree, as_float
+from mcjax._util.jax_helpers import PyTree, as_float
 from mcjax.problems import Learning
 
 _STARTS = 4

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from mcjax import methods
-from mcjax._bits import bits64, scale_bits
-from mcjax._jax import PyTree, any_non_finite, as_data, as_float, inner
+from mcjax._util.bits import bits64, scale_bits
+from mcjax._util.jax_helpers import PyTree, any_non_finite, as_data, as_float, inner
 from mcjax.chains import FiniteChain
 from mcjax.core import Method, Oracle, Process
 from mcjax.problems import Learning
@@ -59,7 +59,7 @@ class Coupled(Process):
         return self.twins if sees_only_the_path else self.twins // 2
 
     def _weights(self, visits: jax.Array) -> jax.Array | int:
-        """1/n over the chance of each twin's index, given the path."""
+        """1/n over the probability of each twin's index, given the path."""
         if self._following_visits == 0:
             return 1
         mean_visits = as_data(self.steps / self.chain.n)

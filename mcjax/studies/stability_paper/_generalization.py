@@ -6,15 +6,16 @@ from typing import Literal
 import jax
 from numpy.typing import ArrayLike
 
-from mcjax import _checks, methods
-from mcjax._jax import PyTree
+from mcjax import methods
+from mcjax._util import checks
+from mcjax._util.jax_helpers import PyTree
 from mcjax.chains import FiniteChain, check_finite, of_any_size
 from mcjax.core import Method, Schedule
 from mcjax.engine import Result
 from mcjax.problems import Learning
-from mcjax.studies._report import Draft, Report
-from mcjax.studies._study import Job, Plan, Study
-from mcjax.studies._subject import MethodChoice
+from mcjax.studies.framework._report import Draft, Report
+from mcjax.studies.framework._study import Job, Plan, Study
+from mcjax.studies.framework._subject import MethodChoice
 from mcjax.studies.stability_paper._coupled import Coupled
 from mcjax.studies.stability_paper._estimators import RISKS, estimators
 from mcjax.studies.stability_paper._series import Series, by_quantity
@@ -75,12 +76,12 @@ def stability(
         ['measured, n=16, T=100']
     """
     method = methods.check_method(method)
-    if _checks.one_of("saddle", saddle, [None, False, True]) is None:
+    if checks.one_of("saddle", saddle, [None, False, True]) is None:
         saddle = isinstance(methods.unwrapped(method), methods.SGDA)
     point = Point(
         task=Learning(loss, population, x0=x0, saddle=bool(saddle)),
         chain=check_finite(chain),
-        steps=_checks.count("steps", steps),
+        steps=checks.count("steps", steps),
         schedule=method.step_size_schedule(),
         users_method=method,
     )
@@ -130,8 +131,8 @@ def generalization(
 
 
 def _plan(sweep: Mapping[str, Sequence[Point]], runs: int, indices: Indices) -> Plan:
-    runs = _checks.count("runs", runs, least=2)
-    twins = None if indices == "all" else _checks.count("indices (or 'all')", indices)
+    runs = checks.count("runs", runs, least=2)
+    twins = None if indices == "all" else checks.count("indices (or 'all')", indices)
     all_series = Series.all_of(sweep)
 
     def job(point: Point) -> Job:

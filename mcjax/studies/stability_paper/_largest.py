@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mcjax._jax import PyTree, as_float, inner, on_host
+from mcjax._util.jax_helpers import PyTree, as_float, inner, on_host
 from mcjax.problems import Learning, Section
 from mcjax.studies.stability_paper._ascent import Region, highest
 from mcjax.studies.stability_paper._sweep import Point

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 import jax
 import numpy as np
 
-from mcjax import _checks
-from mcjax._errors import InputError
-from mcjax._jax import PyTree, inner, look_up
+from mcjax._util import checks
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree, inner, look_up
 from mcjax.core import Schedule
 from mcjax.engine import Descent, Result, Rounding
 from mcjax.methods import sgd
 from mcjax.stats import Estimate, Estimator
-from mcjax.studies._report import Draft, Report
-from mcjax.studies._study import Job, Plan, Study
-from mcjax.studies._subject import MethodChoice
+from mcjax.studies.framework._report import Draft, Report
+from mcjax.studies.framework._study import Job, Plan, Study
+from mcjax.studies.framework._subject import MethodChoice
 from mcjax.studies.stability_paper._estimators import mean_of
 from mcjax.studies.stability_paper._series import Series, by_quantity
 from mcjax.studies.stability_paper._strata import Stratified, strata
@@ -56,9 +56,9 @@ def optimization(
         ['iid, n=256, T=100', 'iid, n=256, T=400']
     """
     sweep = plan_series(task, chains, n, steps, schedule, method)
-    runs = _checks.count("runs", runs, least=2)
-    delta = _checks.share("delta", delta)
-    seed = _checks.count("seed", seed, least=0)
+    runs = checks.count("runs", runs, least=2)
+    delta = checks.share("delta", delta)
+    seed = checks.count("seed", seed, least=0)
     all_series = Series.all_of(sweep, delta, seed)
 
     def conclude(results: Mapping[str, Result]) -> Report:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcjax import _display, stats
+from mcjax import stats
+from mcjax.display import formatting
 from mcjax.engine import Result
 from mcjax.stats import CONFIDENCE, Claim, Estimate, Estimator, Hypothesis, judge, measured
-from mcjax.studies._report import Curve, Draft, known_curve, measured_curve
+from mcjax.studies.framework._report import Curve, Draft, known_curve, measured_curve
 from mcjax.studies.stability_paper._estimators import MEANINGS
 from mcjax.studies.stability_paper._largest import LargestValues
 from mcjax.studies.stability_paper._sweep import Point
@@ -95,7 +96,7 @@ class Series:
 
     def add_tail_verdict(self, draft: Draft, theorem: str, gaps: np.ndarray, delta: float) -> None:
         """Judge a high-probability theorem on the last gaps, which are (runs, points)."""
-        quantity = f"{_display.level(1 - delta)} quantile"
+        quantity = f"{formatting.level(1 - delta)} quantile"
 
         def estimate(confidence: float) -> Estimate:
             found = stats.quantiles(gaps, 1 - delta, confidence=confidence)

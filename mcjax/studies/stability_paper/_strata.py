@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mcjax import _keys
-from mcjax._jax import PyTree, look_up
+from mcjax._util import prng
+from mcjax._util.jax_helpers import PyTree, look_up
 from mcjax.core import Process, measurements
 from mcjax.engine import Descent, State
 
@@ -34,7 +34,7 @@ class Stratified(Process):
     """Records each metric of a descent, and as "drawn_NAME" the same at the drawn step."""
 
     descent: Descent
-    chances: np.ndarray  # that step k replaces the drawn one
+    probabilities: np.ndarray  # that step k replaces the drawn one
 
     divergence_lasts: ClassVar[bool] = True
 
@@ -51,7 +51,7 @@ class Stratified(Process):
     def step(self, key: jax.Array, k: jax.Array, state: Drawn, *data: PyTree) -> Drawn:
         moved = self.descent.step(key, k, state.descent)
         # The sibling key is the gradient's, and a learning problem's gradient draws nothing.
-        is_drawn = jax.random.uniform(_keys.sibling(key)) < look_up(self.chances, k)
+        is_drawn = jax.random.uniform(prng.sibling(key)) < look_up(self.probabilities, k)
 
         def choose(new: jax.Array, old: jax.Array) -> jax.Array:
             return jnp.where(is_drawn, new, old)

@@ -10,14 +10,15 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from mcjax import _checks, _tracing, methods
-from mcjax._errors import InputError, TooLargeError
-from mcjax._jax import as_data, on_host
+from mcjax import methods
+from mcjax._util import checks, retracing
+from mcjax._util.errors import InputError, TooLargeError
+from mcjax._util.jax_helpers import as_data, on_host
 from mcjax.chains import FiniteChain, check_finite, iid, is_independent
 from mcjax.core import Method, Schedule
 from mcjax.problems import Learning
 from mcjax.stats import Hypothesis
-from mcjax.studies._subject import MethodChoice, check_choice, method_for
+from mcjax.studies.framework._subject import MethodChoice, check_choice, method_for
 from mcjax.theory import stability as theory
 
 Chains = Mapping[str, FiniteChain | Callable[[int], FiniteChain]]
@@ -75,7 +76,7 @@ class Point:
         if self.schedule is None:
             return np.ones(self.steps)
         with on_host():
-            sizes = _tracing.call(jax.vmap(self.schedule), np.arange(float(self.steps)))
+            sizes = retracing.call(jax.vmap(self.schedule), np.arange(float(self.steps)))
             return np.asarray(sizes, np.float64)
 
     def members(self, seed: int) -> np.ndarray:
@@ -136,7 +137,7 @@ def plan_series(
 ) -> dict[str, list[Point]]:
     """The points of each curve: along n if there are several, and otherwise along T."""
     if not isinstance(task, Learning):
-        _checks.function("task", task, "lambda steps, step_size: ...")
+        checks.function("task", task, "lambda steps, step_size: ...")
     if not isinstance(chains, Mapping | None):
         raise InputError(
             "chains must map names to chains or to functions of n: {'iid': chains.iid}."
@@ -159,7 +160,7 @@ def plan_series(
         raise InputError(
             "A task without constants has no prescribed steps: give steps and schedule."
         )
-    sizes = [_checks.count("n", size) for size in _listed(n)]
+    sizes = [checks.count("n", size) for size in _listed(n)]
     horizons = _listed(steps)
     if not (sizes and horizons):
         raise InputError("There is nothing to run: n and steps must not be empty.")
@@ -171,7 +172,7 @@ def plan_series(
         if model.constants is not None and (T is None or lacks_schedule):
             T, prescribed = theory.prescription(model.constants, n, steps=T, saddle=model.saddle)
             sizes = prescribed if lacks_schedule else schedule
-        T = _checks.count("steps", T, most=10**8)
+        T = checks.count("steps", T, most=10**8)
         if sizes is None:
             assert isinstance(task, Learning) and isinstance(method, Method)
             return Point(task, chain, T, None, method)

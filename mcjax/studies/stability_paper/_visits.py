@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 
-from mcjax._jax import on_host
+from mcjax._util.jax_helpers import on_host
 from mcjax.chains import FiniteChain
 
 _PATHS = 64

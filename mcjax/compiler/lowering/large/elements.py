@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mcjax import _threefry
+from mcjax._util.threefry import rounds
 from mcjax.compiler.errors import Unfusable
 from mcjax.compiler.ir import INDEX, KEY, Value
 from mcjax.compiler.lowering.arrays import Lazy, Operand, Position, Table, dtype_of, lazy
@@ -67,7 +67,7 @@ def threefry(storage: Storage, *words: Operand, result_type: np.dtype) -> list[L
     """Where both words of a hash are used in one loop, the builder shares their rounds."""
 
     def half(which: int) -> Callable[..., Value]:
-        return lambda *values: _threefry.rounds(*values)[which]
+        return lambda *values: rounds(*values)[which]
 
     sources = [storage.indexable(word) for word in words]
     return [_mapped(storage, half(which), sources, result_type, _HASH_WORK) for which in (0, 1)]

@@ -73,7 +73,7 @@ def all_finite(storage: Storage, table: Table) -> Scalars:
         return [answer]
 
     true = storage.builder.constant(True, BOOL)
-    (answer,) = storage.builder.branch(doubt.is_raised(), [true], read_all, chance=0)
+    (answer,) = storage.builder.branch(doubt.is_raised(), [true], read_all, probability=0)
     return np.array(answer)
 
 

@@ -1,4 +1,4 @@
-"""NVIDIA's cards. LLVM writes PTX, which the driver compiles for the card that it finds."""
+"""NVIDIA's GPUs. LLVM writes PTX, which the driver compiles for the GPU that it finds."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +12,14 @@ from mcjax.compiler.targets.target import C_FUNCTIONS, Rendering, load_llvm
 if TYPE_CHECKING:
     from llvmlite.binding import ModuleRef, TargetMachine
 
-_OLDEST_CARD = "sm_60"
+_OLDEST_GPU = "sm_60"
 _PTX_VERSION = "+ptx70"  # of CUDA 11.0
 _MOST_TABLES = 4096 // 8 - 2  # a kernel's parameters may take 4 KB
 
 
 @dataclass(frozen=True)
 class CudaTarget:
-    """Any card from Pascal on."""
+    """Any GPU from Pascal on."""
 
     @property
     def triple(self) -> str:
@@ -57,7 +57,7 @@ class CudaTarget:
 
     def machine(self) -> "TargetMachine":
         target = load_llvm().Target.from_triple(self.triple)
-        return target.create_target_machine(_OLDEST_CARD, _PTX_VERSION, opt=2)
+        return target.create_target_machine(_OLDEST_GPU, _PTX_VERSION, opt=2)
 
 
 def _libdevice(wanted: str) -> Path:

@@ -13,7 +13,7 @@ _Body = Callable[["Thread", Sequence[Name]], Sequence[Name]]
 
 
 class Thread(Vectors):
-    """Writes a thread's instructions. The card itself takes the threads of a warp together.
+    """Writes a thread's instructions. The GPU itself takes the threads of a warp together.
 
     Args:
         uses: How often each value is an operand.
@@ -42,7 +42,7 @@ class Thread(Vectors):
 
     def _compute(self, value: Value) -> None:
         if value.op == "mul" and value.is_float and self._uses[value] > 1:
-            # For a card LLVM would fuse it into each sum, and v - max(v) need then not reach 0.
+            # For a GPU LLVM would fuse it into each sum, and v - max(v) need then not reach 0.
             factors = ", ".join(map(self.name, value.args))
             return self.define(value, self._out.assign(f"fmul {type_of(value.dtype)} {factors}"))
         match value.attribute:

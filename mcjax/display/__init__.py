@@ -1,0 +1,1 @@
+"""Tables and remarks for a reader: as plain text, as HTML and as LaTeX."""

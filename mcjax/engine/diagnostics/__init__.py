@@ -1,0 +1,1 @@
+"""Looking into a traced program for what would make its numbers wrong."""

@@ -1,0 +1,207 @@
+"""What to warn of before a simulation runs."""
+
+import functools
+import hashlib
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+from mcjax._util import checks
+from mcjax._util.errors import InputError
+from mcjax._util.host_arrays import is_key, to_host
+from mcjax.chains import FiniteChain, Transitions
+from mcjax.compiler import Block, Equation, Program, Var
+from mcjax.core import Process
+from mcjax.engine import _overflow
+from mcjax.engine._descent import Descent
+from mcjax.engine._staging import Staged
+from mcjax.engine.diagnostics import _indexing
+from mcjax.problems import ReadyProblem
+
+_EXACT_IN_FLOAT32 = 2**24
+_NEED_EVERY_DIGIT = {"rem", "eq", "ne", "floor", "ceil", "round"}
+_PURITY_CHECKS = 2  # of one call; each costs a second trace
+
+
+@dataclass
+class _Checked:
+    """What the slow checks have found for one program with one set of numbers."""
+
+    purity_checks: int = 0
+    stray_indices: dict[int, int | None] = field(default_factory=dict)  # by the number of steps
+
+
+@functools.lru_cache(256)
+def _checked(program: Program, digest: bytes) -> _Checked:
+    return _Checked()
+
+
+def cautions(
+    process: Process, staged: Staged, steps: int, restage: Callable[[], Staged]
+) -> list[str]:
+    """The warnings for a call, unless it must be refused. `restage` traces it once more."""
+    program = staged.program
+    checked = _checked(program, _digest(staged))
+    found = []
+    if isinstance(process, Descent) and isinstance(process.problem, ReadyProblem):
+        found += process.problem.cautions(process.method, steps)
+    if checked.purity_checks < _PURITY_CHECKS:
+        impurity = _impurity(staged, restage)
+        checked.purity_checks += not impurity
+        found += impurity
+    states = _chain_states(process, staged)
+    if steps not in checked.stray_indices:
+        _overflow.refuse(program, steps)
+        checked.stray_indices[steps] = _indexing.find_stray(
+            program, staged.arguments, states, steps
+        )
+    if (stray := checked.stray_indices[steps]) is not None:
+        found.append(_indexing.caution(program, stray, states))
+    return [*found, *_inexact_step_count(program, steps), *_shared_keys(program)]
+
+
+def missing_values(program: Program, shared: Sequence[Any]) -> str:
+    """Where a table that the runs read holds NaN; empty if none does."""
+    for var, table in zip(program.shared, shared):
+        is_known = not (checks.is_traced(table) or is_key(var.dtype))
+        if is_known and var.shape and var.dtype.kind == "f" and np.isnan(table).any():
+            place = np.argwhere(np.isnan(table))[0].tolist()
+            return f"An array of shape {var.shape} that the runs read holds NaN, first at {place}"
+    return ""
+
+
+def handles_nan(program: Program) -> bool:
+    """Whether the user's own code tests for NaN, as `nanmean` and `nan_to_num` do."""
+    equations = (equation for block in program.blocks for equation in block.walk())
+    return any(_tests_for_nan(equation) and equation.origin.is_users for equation in equations)
+
+
+def _tests_for_nan(equation: Equation) -> bool:
+    is_self_comparison = equation.name == "ne" and equation.inputs[0] == equation.inputs[1]
+    return is_self_comparison or equation.name == "is_finite"
+
+
+def _digest(staged: Staged) -> bytes:
+    """Of the numbers that are known. The key, which comes first, is left out."""
+    digest = hashlib.sha256()
+    for value in staged.arguments[1:]:
+        digest.update(b"?" if checks.is_traced(value) else _bytes(value))
+    return digest.digest()
+
+
+def _bytes(value: Any) -> bytes:
+    with jax.ensure_compile_time_eval():
+        return to_host(value).tobytes()
+
+
+def _impurity(staged: Staged, restage: Callable[[], Staged]) -> list[str]:
+    """A function is traced once, so what it draws outside JAX is frozen to one number."""
+
+    def generators() -> Any:
+        numpy_state: Any = np.random.get_state(legacy=False)
+        return random.getstate(), repr(numpy_state)
+
+    before = generators()
+    again = restage()
+    remedy = (
+        "JAX traces a function once, so every run and step would get the same draw. Draw from "
+        "the key, as in grad=lambda x, z, key: x + jax.random.normal(key), or make fixed numbers "
+        "outside the function."
+    )
+    if _digest(again) != _digest(staged) or _constants(again) != _constants(staged):
+        raise InputError(
+            f"A function gives other numbers each time it is called, as np.random does. {remedy}"
+        )
+    if generators() != before:
+        return [f"A function draws from np.random or from Python's random. {remedy}"]
+    return []
+
+
+def _constants(staged: Staged) -> list[Any]:
+    """The integers among a program's numbers. They are part of its equations."""
+    return [(e.name, e.inputs) for block in staged.program.blocks for e in block.walk()]
+
+
+def _chain_states(process: Process, staged: Staged) -> _indexing.States:
+    if not isinstance(process, Descent):
+        return _indexing.States()
+    chain = process.problem.chain
+    while isinstance(chain, Transitions):
+        chain = chain.chain
+    if not isinstance(chain, FiniteChain):
+        return _indexing.States()
+    state = jax.tree.structure(staged.state).unflatten(staged.carry.state)
+    return _indexing.States(tuple(jax.tree.leaves(state.z)), chain.n)
+
+
+def _inexact_step_count(program: Program, steps: int) -> list[str]:
+    if steps <= _EXACT_IN_FLOAT32:
+        return []
+    line = _line_that_needs_every_digit(
+        program.step, exact={program.k}, rounded=set(), late=set(program.carry)
+    )
+    if line is None:
+        return []
+    return [
+        f"In float32 the step k is rounded beyond {_EXACT_IN_FLOAT32:,}, so a test such as "
+        f"k % 10 == 9 goes wrong there, and {line or 'a schedule or an envelope'} has one. "
+        "Turn on jax_enable_x64, or use a method or a Process, whose k is an integer."
+    ]
+
+
+def _line_that_needs_every_digit(
+    block: Block, exact: set[Var], rounded: set[Var], late: set[Var]
+) -> str | None:
+    """Follow k from an integer into float32, for as long as the state does not enter."""
+    for equation in block.equations:
+        name = equation.name
+        for inner in equation.blocks:
+            if (line := _line_that_needs_every_digit(inner, exact, rounded, late)) is not None:
+                return line
+        if not late.isdisjoint(equation.reads) or name == "threefry2x32":
+            late.update(equation.outputs)
+        elif not rounded.isdisjoint(equation.reads):
+            is_cast = name == "convert_element_type" and equation.outputs[0].dtype.kind in "iu"
+            is_sign = name == "pow" and equation.inputs[1] in rounded  # as in (-1) ** k
+            needs_digits = name in _NEED_EVERY_DIGIT or is_cast or is_sign
+            if needs_digits and not _tests_for_nan(equation) and equation.origin.is_users:
+                return equation.origin.line
+            rounded.update(var for var in equation.outputs if var.dtype == np.float32)
+        elif not exact.isdisjoint(equation.reads) and name != "rem":
+            for var in equation.outputs:
+                (rounded if var.dtype == np.float32 else exact).add(var)
+    return None
+
+
+def _shared_keys(program: Program) -> list[str]:
+    """A key in the first state that is the same for all runs, and that the steps go on with."""
+    begin = program.begin
+    own = {begin.inputs[-1]}
+    for equation in begin.equations:
+        if not own.isdisjoint(equation.reads):
+            own.update(equation.outputs)
+    _, first = program.data_and_carry(begin.outputs)
+    read = {var for equation in program.step.equations for var in equation.reads}
+    wrapped = {e.inputs[0] for e in program.step.walk() if e.name == "random_wrap"}
+    for var, start in zip(program.carry, first):
+        is_used_as_key = var in wrapped or (is_key(var.dtype) and var in read)
+        if is_used_as_key and start not in own:
+            return [
+                "The first state holds a key that is the same in every run, so all runs share "
+                "the noise that comes from it. Make it with jax.random.key in a method, and from "
+                "the key that `init` gets in a Process or a chain."
+            ]
+    return []
+
+
+def ignored_settings() -> list[str]:
+    if jax.config.jax_threefry_partitionable:  # pyright: ignore[reportAttributeAccessIssue]
+        return []
+    return [
+        "jax_threefry_partitionable is off, but a key has the same draws in mcjax either way: "
+        "those that JAX makes with it on. Turn it on to compare with draws of your own."
+    ]

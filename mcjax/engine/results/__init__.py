@@ -1,0 +1,1 @@
+"""What `simulate` returns, and how results are stored, recognised, joined and resumed."""

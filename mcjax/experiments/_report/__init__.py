@@ -1,0 +1,1 @@
+"""A batch's findings as a page, as figures and as tables."""

@@ -1,0 +1,1 @@
+"""Computing a batch in chunks, storing them, and reading them back."""

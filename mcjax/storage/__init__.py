@@ -1,0 +1,1 @@
+"""Files that mcjax writes and reads back. Only `migrations` knows of an older format."""

@@ -1,0 +1,1 @@
+"""The study `mixing_scaling`."""

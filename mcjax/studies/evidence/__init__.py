@@ -1,0 +1,1 @@
+"""What studies know of the gap, from plain runs, from deep tails and from exact answers."""

@@ -1,0 +1,210 @@
+"""When a study turns to splitting, and how it sets deep tails beside its plain runs."""
+
+import dataclasses
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from mcjax import stats
+from mcjax._util.errors import InputError
+from mcjax.core import Method, Problem, Process
+from mcjax.engine import DeepTail, Envelope, Rounding
+from mcjax.stats import CONFIDENCE, Claim, Estimate, Finding, Verdict, measured
+from mcjax.studies.evidence._gaps import Gaps
+from mcjax.studies.framework._study import TailJob
+
+SplittingChoice = bool | Literal["auto"]
+
+_LAST_GAP = "last gap"  # the name of a job
+_LEAST_DEPTH = 1e-100  # that `deep_tail` takes
+_DEPTH_MARGIN = 10  # an upper limit is within delta only where the probability is well below it
+
+
+class Quantiles(NamedTuple):
+    """Quantiles and their limits, each from plain runs or from splitting.
+
+    Attributes:
+        plain_high: The upper limit of plain runs where splitting gave the quantile; else NaN.
+    """
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    plain_high: np.ndarray
+
+    @staticmethod
+    def of_plain_runs(estimate: Estimate) -> "Quantiles":
+        return Quantiles(*estimate, np.full(np.shape(estimate.value), np.nan))
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(self.value, self.low, self.high)
+
+    @property
+    def is_split(self) -> np.ndarray:
+        return ~np.isnan(self.plain_high)
+
+    def last_finding(self, what: str, runs: int) -> Finding:
+        """That of the last of a curve of quantiles. `what` opens its detail."""
+        finding = measured(self.estimate, f"{what}, {source(self.is_split[-1], runs)}.")
+        return with_guarantee(finding, self.plain_high[-1]) if self.is_split[-1] else finding
+
+
+@dataclass
+class TailPlan:
+    """The deep tails of one study, gathered while it is planned."""
+
+    problem: Problem | Process
+    method: Method | None
+    choice: SplittingChoice
+    jobs: dict[str, TailJob] = field(default_factory=dict, init=False)
+    _deltas: dict[str, float] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.choice, bool) and self.choice != "auto":
+            raise InputError(f'splitting must be "auto", True or False; got {self.choice!r}.')
+
+    def is_wanted(self, delta: float, runs: int) -> bool:
+        """Whether splitting is to measure a probability of delta, in place of so many plain runs."""
+        if self.choice == "auto":
+            return stats.is_out_of_reach(delta, runs)
+        return self.choice
+
+    def add(self, name: str, envelope: Envelope, delta: float, *, steps: int, after: int) -> None:
+        self._deltas[name] = delta
+        self.jobs[name] = TailJob(
+            self.problem,
+            self.method,
+            steps=steps,
+            envelope=envelope,
+            down_to=max(delta / _DEPTH_MARGIN, _LEAST_DEPTH),
+            after=after,
+        )
+
+    def add_last_quantiles(self, levels: np.ndarray, *, runs: int, steps: int) -> None:
+        """One tail serves all the quantiles of the last gap that need it."""
+        deep_levels = levels[self._wanted_levels(levels, runs)]
+        if deep_levels.size:
+            self.add(_LAST_GAP, lambda k: 1.0, 1 - deep_levels.max(), steps=steps, after=steps - 1)
+
+    def gap_quantiles(
+        self, gaps: Gaps, levels: np.ndarray, tails: Mapping[str, DeepTail]
+    ) -> tuple[Quantiles, np.ndarray]:
+        """Quantiles as (levels, recorded steps), and the levels whose last is by splitting."""
+        plain = stats.within_reach(gaps.quantiles(levels), levels, gaps.runs)
+        parts = np.array(Quantiles.of_plain_runs(plain))
+        wanted = self._wanted_levels(levels, gaps.runs)
+        is_measured = not Rounding.of(gaps.settings).is_reached
+        if _LAST_GAP in tails and wanted.any() and is_measured:
+            last = Estimate(*(part[wanted, -1] for part in plain))
+            parts[:, wanted, -1] = quantiles_by_splitting(
+                last, tails[_LAST_GAP], 1 - levels[wanted]
+            )
+        quantiles = Quantiles(*parts)
+        return quantiles, quantiles.is_split[:, -1]
+
+    def found_in(self, results: Mapping[str, Any]) -> dict[str, DeepTail]:
+        """The tails at hand: a batch that is unfinished, or from an earlier release, may lack any.
+
+        They aim deeper than their deltas, but falling short of that margin is no failure.
+        """
+        return {
+            name: dataclasses.replace(results[name], down_to=delta)
+            for name, delta in self._deltas.items()
+            if name in results
+        }
+
+    def notes(self, results: Mapping[str, Any]) -> list[str]:
+        """Each of the tails' notes once, with their names unless it is true of all."""
+        tails = self.found_in(results)
+        owners = defaultdict(list)
+        for name, tail in tails.items():
+            for note in tail.notes:
+                owners[note].append(name)
+        notes = [
+            note if len(names) == len(tails) else f"Of {_listed(names)}: {note}"
+            for note, names in owners.items()
+        ]
+        if missing := [name for name in self.jobs if name not in tails]:
+            notes.append(f"Splitting has not been run for {_listed(missing)}, so plain runs speak.")
+        return notes
+
+    def _wanted_levels(self, levels: np.ndarray, runs: int) -> np.ndarray:
+        return np.array([0 < level < 1 and self.is_wanted(1 - level, runs) for level in levels])
+
+
+def tail_of(bound: str) -> str:
+    """The name of the job that splits for a bound."""
+    return f"tail of {bound}"
+
+
+def source(is_split: bool, runs: int) -> str:
+    """The words that say how a number was found."""
+    return "by splitting" if is_split else f"from {runs:,} plain runs"
+
+
+def with_guarantee(finding: Finding, plain_high: float) -> Finding:
+    """A measurement by splitting, with the upper limit that plain runs alone put on it."""
+    limit = (
+        "give no upper limit" if plain_high == math.inf else f"guarantee at most {plain_high:.4g}"
+    )
+    detail = f"{finding.detail} Splitting may miss a route, and plain runs alone {limit}."
+    return dataclasses.replace(finding, detail=detail, plain_high=float(plain_high))
+
+
+def crossing_by_splitting(
+    claim: Claim, tail: DeepTail, plain: Finding, *, span: str, c: float = 1.0
+) -> Finding:
+    """The verdict on c times the tail's envelope, unless the plain runs' finding refutes it.
+
+    Only plain runs make it hold: the study's, or those beside the ensembles. Each set misses on
+    the upper side with half the allowed probability, so the lower of their limits is taken.
+
+    `span` ends the words "The probability of crossing".
+    """
+    delta = claim.delta
+    assert delta is not None
+
+    def constant(confidence: float) -> Estimate:
+        return Estimate(*np.divide(tail.constant(delta, confidence=confidence), c))
+
+    split = stats.judge_probability(
+        claim,
+        lambda confidence: tail.survival(c, confidence=confidence),
+        what=f"The probability of crossing{span}, by splitting",
+        constant=constant,
+        plain_high=min(plain.high, float(tail.survival(c, splitting=False).high)),
+        is_empty=plain.value == 0 and not tail.passages.has_any_beyond(c),
+    )
+    finding = split
+    has_missed_violation = plain.verdict == Verdict.VIOLATED != split.verdict
+    if has_missed_violation or plain.low > split.high:
+        detail = f"{plain.detail} These are plain runs; splitting found fewer crossings."
+        finding = dataclasses.replace(plain, detail=detail)
+    # Either kind of run can refute the bound.
+    factors = [each.refuting_factor for each in (plain, split) if each.refuting_factor is not None]
+    return dataclasses.replace(finding, refuting_factor=min(factors))
+
+
+def quantiles_by_splitting(
+    plain: Estimate, tail: DeepTail, deltas: np.ndarray, is_wanted: np.ndarray | bool = True
+) -> Quantiles:
+    """The plain runs' 1 - delta quantiles, with the tail's where wanted.
+
+    Plain runs keep a level that only they resolve, or at which they saw more than the tail allows.
+    """
+    confidence = 1 - (1 - CONFIDENCE) / len(deltas)
+    split = tail.constant(deltas, confidence=confidence)
+    beside = tail.constant(deltas, confidence=confidence, splitting=False)
+    is_only_plain = np.isnan(split.value) & ~np.isnan(plain.value)
+    is_split = is_wanted & ~is_only_plain & (plain.low <= split.high)
+    found = Quantiles(*split, np.minimum(plain.high, beside.high))
+    return Quantiles(*np.where(is_split, found, Quantiles.of_plain_runs(plain)))
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(repr, names))

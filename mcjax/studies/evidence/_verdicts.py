@@ -1,0 +1,313 @@
+"""Measuring the gap for the verdict on a claim about it, in mean or uniformly in time."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcjax import stats
+from mcjax._util import retracing
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import on_host, tracing
+from mcjax.core import Method, Problem, Process
+from mcjax.engine import DeepTail, Envelope, MeanAtEveryStep, Recorders, Result, Rounding
+from mcjax.stats import (
+    CONFIDENCE,
+    FALSE_ALARM,
+    Claim,
+    Estimate,
+    Finding,
+    Hypothesis,
+    Verdict,
+    judge,
+)
+from mcjax.studies.evidence._deep_tails import crossing_by_splitting
+from mcjax.studies.evidence._exact_mean import (
+    MOST_STEPS,
+    ExactMean,
+    has_exact_mean,
+    measurement_text,
+    without_negligible_rounding,
+)
+from mcjax.studies.evidence._gaps import (
+    Gaps,
+    rounding_advice,
+    unless_rounding_decides,
+    with_last_looseness,
+)
+from mcjax.studies.evidence._sampled_mean import MeanGap
+
+_NEAR_ROUNDING = "The exact mean cannot be told from the bound in float64."
+_EVERY_STEP = "gap"  # the name of a recorder
+
+
+def recorders_for_means(
+    problem: Problem | Process, method: Method | None, *, runs: int, steps: int
+) -> Recorders:
+    """What a job must record for a verdict on its mean at every step, if that is affordable."""
+    if steps > MOST_STEPS or has_exact_mean(problem, method, steps, runs):
+        return {}
+    return {_EVERY_STEP: MeanAtEveryStep.for_runs(runs)}
+
+
+def bound_at(steps: ArrayLike, name: str, bound: Envelope) -> np.ndarray:
+    """The values of a function of k, in float64."""
+    steps = np.array(steps, float)
+    with on_host(), tracing(f"The bound {name!r}"):
+        values = np.asarray(retracing.call(jax.vmap(bound), steps), np.float64)
+    if values.shape != steps.shape or np.isnan(values).any():
+        raise InputError(f"The bound {name!r} must give one number, never NaN, at each k >= 1.")
+    return values
+
+
+@dataclass(frozen=True, eq=False)
+class GapEvidence:
+    """What is known of the gap.
+
+    Attributes:
+        result: The runs.
+        mean: Their mean at the recorded steps.
+        exact_mean: The exact one at every step, up to the horizon or as far as it is affordable.
+        ceiling: Gives, for an array of steps, the levels that the gap surely stays below. They
+            take the place of a claim's own trivial bound.
+    """
+
+    result: Result
+    mean: MeanGap
+    exact_mean: ExactMean | None
+    ceiling: Callable[[np.ndarray], np.ndarray] | None = None
+
+    def notes(self) -> list[str]:
+        """What a reader must know of this evidence, whatever the claim."""
+        notes = []
+        if self._is_ever_negative:
+            notes.append(f"The gap falls to {self.result['gap'].min():.4g}, so f* is too high.")
+        if self.mean.tail.caution and not self.is_exact:
+            notes.append(self.mean.tail.caution)
+        if self.missed_steps.size:
+            notes.append(
+                f"The runs miss the exact mean, first at step {self.missed_steps[0]:,}: it is "
+                "carried by events too rare for them. Verdicts use the exact mean."
+            )
+        return notes
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the mean is known exactly up to the horizon."""
+        return self._last_exact_step == self.result.horizon
+
+    @cached_property
+    def missed_steps(self) -> np.ndarray:
+        """The recorded steps at which the exact mean is surely outside the runs' interval."""
+        steps = self.result.steps[self.result.steps <= self._last_exact_step]
+        if self.exact_mean is None:
+            return steps
+        exact = self.exact_mean.at(steps)
+        value, low, high = (part[: len(steps)] for part in self._recorded_mean(1 - FALSE_ALARM))
+        rounding = 1 + self._relative_rounding  # of the runs, which stall at some level too
+        is_below = exact.high * rounding + 1e-13 * np.maximum.accumulate(exact.value) < low
+        is_above = exact.low > high * rounding
+        has_diverged = value == np.inf  # and so stays +inf
+        return steps[(is_below | is_above) & ~has_diverged]
+
+    def finding(self, name: str, claim: Claim, tail: DeepTail | None = None) -> Finding:
+        """The verdict on a claim whose bound is a function of k.
+
+        A claim with a delta must also have been the envelope of this name, and of the `tail`.
+        """
+        if self._is_ever_negative:
+            statement = f"a gap that is never negative (it falls to {self.result['gap'].min():.4g})"
+            hypotheses = (*claim.hypotheses, Hypothesis(statement, "failed"))
+            claim = dataclasses.replace(claim, hypotheses=hypotheses)
+        if (delta := claim.delta) is None:
+            return self._in_mean(name, claim)
+        claim = self._evaluated(name, claim, self.result.steps)
+        finding = self._uniformly(name, claim, delta, tail)
+        if claim.bound is None:
+            return finding
+        last_bound = np.asarray(claim.bound)[-1]
+        gaps = Gaps.of(self.result)
+        finding = unless_rounding_decides(finding, claim, gaps, name, after=0)
+        return with_last_looseness(finding, gaps, last_bound, delta)
+
+    def _uniformly(self, name: str, claim: Claim, delta: float, tail: DeepTail | None) -> Finding:
+        horizon = self.result.horizon
+        if claim.bound is not None:
+            span = f" it within {horizon:,} steps"
+            plain = stats.judge_sups(claim, self.result.sup(name), span=span)
+            return plain if tail is None else crossing_by_splitting(claim, tail, plain, span=span)
+        return judge(
+            claim,
+            lambda confidence: self._last_quantile(delta, confidence),
+            what=f"The {1 - delta:.15g} quantile of the gap at step {horizon:,}",
+            runs=len(self.result.runs),
+        )
+
+    def _last_quantile(self, delta: float, confidence: float) -> Estimate:
+        last_gaps = self.result["gap"][:, -1]
+        quantile = self._rounding.widened(
+            stats.quantiles(last_gaps, 1 - delta, confidence=confidence)
+        )
+        if not stats.is_within_reach(1 - delta, len(last_gaps)):
+            return quantile._replace(value=np.nan)
+        return quantile
+
+    def _evaluated(self, name: str, claim: Claim, steps: np.ndarray) -> Claim:
+        """The claim with its bound and its trivial bound at these steps."""
+        bound = bound_at(steps, name, claim.bound) if callable(claim.bound) else claim.bound
+        trivial = claim.trivial if self.ceiling is None else self.ceiling(steps)
+        return dataclasses.replace(claim, bound=bound, trivial=trivial)
+
+    def _in_mean(self, name: str, claim: Claim) -> Finding:
+        applies = all(each.status != "failed" for each in claim.hypotheses)
+        steps = self._mean_steps if applies and callable(claim.bound) else self.result.steps
+        claim = self._evaluated(name, claim, steps)
+        bound = np.broadcast_to(np.asarray(claim.bound, float), steps.shape)  # NaN for None
+        trivial = np.broadcast_to(claim.trivial, steps.shape)
+        means = {each: self._mean(steps, bound, each) for each in (CONFIDENCE, 1 - FALSE_ALARM)}
+        places = _deciding_places(bound, trivial, *means.values())
+
+        span = self._span(steps)
+        choice = "" if claim.bound is None else f", which fares worst of {span}"
+        finding = judge(
+            dataclasses.replace(
+                claim,
+                bound=None if claim.bound is None else bound[places],
+                trivial=trivial[places],
+            ),
+            lambda confidence: Estimate(*(part[places] for part in means[confidence])),
+            what=[self._name_of_mean(step, choice) for step in steps[places]],
+            runs=len(self.result.runs),
+        )
+        if claim.bound is None or finding.verdict not in (Verdict.HOLDS, Verdict.INCONCLUSIVE):
+            return finding
+        if finding.verdict == Verdict.HOLDS and len(steps) == self.result.horizon:
+            return finding
+        if reason := self._why_undecided(finding):
+            source = f"({claim.source}) " if claim.source else ""
+            detail = f"{source}The mean gap, of {span}. {reason}"
+            return dataclasses.replace(finding, verdict=Verdict.INCONCLUSIVE, detail=detail)
+        return finding
+
+    def _why_undecided(self, finding: Finding) -> str:
+        """What keeps a bound on the mean from holding, unless it is only the number of runs."""
+        if finding.verdict == Verdict.HOLDS:
+            return (
+                "It is within the bound there, but the mean was not kept at the other steps. That "
+                f"takes every_step=True, at most {MOST_STEPS:,} steps, and a batch begun with both."
+            )
+        if self.is_exact:
+            return _NEAR_ROUNDING
+        if np.isnan(finding.value):
+            return rounding_advice(self._rounding)
+        return self.mean.tail.refusal
+
+    @property
+    def _last_exact_step(self) -> int:
+        return -1 if self.exact_mean is None else self.exact_mean.last_step
+
+    @property
+    def _sampled_steps(self) -> np.ndarray:
+        """Those at which the runs give the mean."""
+        has_every_step = _EVERY_STEP in self.result.moments
+        return np.arange(1, self.result.horizon + 1) if has_every_step else self.result.steps
+
+    @cached_property
+    def _mean_steps(self) -> np.ndarray:
+        """Those at which the mean is known: exactly at first, and from the runs after that."""
+        later = self._sampled_steps[self._sampled_steps > self._last_exact_step]
+        return np.r_[np.arange(1, self._last_exact_step + 1), later]
+
+    def _mean(self, steps: np.ndarray, bound: np.ndarray, confidence: float) -> Estimate:
+        """The mean at some of `_mean_steps`."""
+        is_exact = steps <= self._last_exact_step
+        sampled = self._sampled_mean(steps[~is_exact], confidence)
+        if self.exact_mean is None:
+            return Estimate(*sampled)
+        exact = _beside_bound(self.exact_mean.at(steps[is_exact]), bound[is_exact])
+        return Estimate(*map(np.concatenate, zip(exact, sampled)))
+
+    def _sampled_mean(self, steps: np.ndarray, confidence: float) -> Estimate:
+        """The runs' mean at some of `_sampled_steps`, with limits that hold at all of these."""
+        result = self.result
+        if np.isin(steps, result.steps).all():
+            places = np.searchsorted(result.steps, steps)
+            return Estimate(*(part[places] for part in self._recorded_mean(confidence)))
+        side = stats.error_per_side(confidence, len(steps))
+        value, low, high = stats.mean_of_moments(
+            result.moments[_EVERY_STEP].columns(steps - 1), side
+        )
+        # A run may diverge with a finite gap, which only the recorded steps show.
+        is_lost = np.isin(steps, result.steps[np.isinf(result["gap"]).any(axis=0)])
+        mean = Estimate(*np.where(is_lost, np.inf, [value, np.maximum(low, 0), high]))
+        return self._allowing_for_unseen(self.mean.trusted(mean), side)
+
+    def _recorded_mean(self, confidence: float) -> Estimate:
+        side = stats.error_per_side(confidence, len(self.result.steps))
+        return self._allowing_for_unseen(self.mean.estimate(confidence), side)
+
+    def _allowing_for_unseen(self, mean: Estimate, side: float) -> Estimate:
+        """However alike the runs are, an event that none of them met could have the gap 0."""
+        least_share_of_the_seen = side ** (1 / len(self.result.runs))
+        return mean._replace(low=np.fmin(mean.low, mean.value * least_share_of_the_seen))
+
+    def _span(self, steps: np.ndarray) -> str:
+        """Words for the steps at which a mean is judged."""
+        horizon = self.result.horizon
+        consecutive = np.count_nonzero(steps == np.arange(1, len(steps) + 1))
+        if consecutive == horizon:
+            return f"all steps up to {horizon:,}"
+        if len(steps) == len(self.result.steps):
+            return f"{len(steps)} recorded steps up to {horizon:,}"
+        return f"all steps up to {consecutive:,} and the recorded ones up to {horizon:,}"
+
+    def _name_of_mean(self, step: int, choice: str) -> str:
+        """Words for the mean at a step. Beside an exact one stands the nearest measurement."""
+        if step > self._last_exact_step:
+            return f"The mean gap at step {step:,}{choice}"
+        place = np.abs(self.result.steps - step).argmin()
+        sampled = measurement_text(Estimate(*(part[place] for part in self._reported_mean)))
+        return (
+            f"The exact mean gap at step {step:,}{choice}; the runs measure {sampled} at step "
+            f"{self.result.steps[place]:,}"
+        )
+
+    @cached_property
+    def _reported_mean(self) -> Estimate:
+        return self._recorded_mean(CONFIDENCE)
+
+    @property
+    def _is_ever_negative(self) -> bool:
+        gaps = np.asarray(self.result["gap"])
+        largest = gaps.max(where=np.isfinite(gaps), initial=0)
+        return bool(gaps.min() < -self._relative_rounding * largest - self._rounding.gap)
+
+    @cached_property
+    def _rounding(self) -> Rounding:
+        return Rounding.of(self.result.settings)
+
+    @property
+    def _relative_rounding(self) -> float:
+        return float(np.finfo(self.result["gap"].dtype).eps) ** 0.5
+
+
+def _beside_bound(exact: Estimate, bound: np.ndarray) -> Estimate:
+    """The exact mean, which equals the bound where only negligible rounding parts them."""
+    shown = without_negligible_rounding(exact)
+    is_equal = (shown.low == shown.high) & (exact.low <= bound) & (bound <= exact.high)
+    return Estimate(*(np.where(is_equal, bound, part) for part in shown))
+
+
+def _deciding_places(bound: np.ndarray, trivial: np.ndarray, *means: Estimate) -> np.ndarray:
+    """The few steps that give the same finding as all of them: the worst by each measure."""
+    places = {len(bound) - 1}
+    with np.errstate(all="ignore"):
+        for level in (trivial, *(part for mean in means for part in mean)):
+            for excess in (level / np.abs(bound), level - bound):
+                latest_first = np.where(np.isnan(excess), -np.inf, excess)[::-1]
+                places.add(len(bound) - 1 - int(latest_first.argmax()))
+    return np.array(sorted(places))
