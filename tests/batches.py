@@ -49,4 +49,6 @@ def numbers(out):
 
 
 def snapshot(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    """The stored files, without the empty ones that serve as locks."""
+    files = (path for path in folder.rglob("*") if path.is_file() and path.parent.name != "locks")
+    return {path: path.read_bytes() for path in files}

@@ -12,7 +12,7 @@ from mcjax.engine.diagnostics._rounding import Rounding, widened, with_rounding
 from mcjax.engine.results._joining import end_to_end, take_runs
 from mcjax.engine.results._loading import join, load, load_result, load_tail
 from mcjax.engine.results._provenance import versions
-from mcjax.engine.results._recognition import EARLY_STEPS, Match, compare, confirm, early_steps
+from mcjax.engine.results._recognition import EARLY_STEPS, Match, compare, confirm
 from mcjax.engine.results._result import Result, window
 from mcjax.engine.splitting import (
     ENSEMBLES,
@@ -24,7 +24,6 @@ from mcjax.engine.splitting import (
     deep_tail,
     pooled,
 )
-from mcjax.storage.pytrees import has_renamed_keys
 
 __all__ = [
     "EARLY_STEPS",
@@ -52,11 +51,9 @@ __all__ = [
     "compare",
     "confirm",
     "deep_tail",
-    "early_steps",
     "end_to_end",
     "engine_settings",
     "explain",
-    "has_renamed_keys",
     "join",
     "load",
     "load_result",

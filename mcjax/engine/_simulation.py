@@ -39,6 +39,7 @@ class Simulation:
         self.key = prng.check(key)
         self.envelopes = check_envelopes(envelopes)
         self.recorders = peaks_of(self.envelopes) | dict(recorders or {})
+        self.precision: Any = jax.dtypes.canonicalize_dtype(float).name
         self.staged = self._stage()
         self.program = self.staged.program
         self._check_intermediates()

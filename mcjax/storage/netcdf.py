@@ -1,64 +1,34 @@
 """netCDF files with a kind, a format version and a checksum.
 
 A file ends in the SHA-256 of all its other bytes, which netCDF readers ignore. So damage is found
-before HDF5 parses anything. Version 1 had a checksum of the arrays alone, as an attribute.
+before HDF5 parses anything.
 """
 
-import hashlib
 import io
 import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from mcjax._util.errors import InputError
-from mcjax.storage import atomic
+from mcjax.storage import atomic, checksums, migrations
+from mcjax.storage.names import Names as Names
 
 if TYPE_CHECKING:
     import xarray
-
-FORMAT_VERSION = 2
-_SEAL = b"\nmcjax sha256 "
-_SEAL_BYTES = len(_SEAL) + 64
 
 
 class DamagedError(InputError):
     """A file of ours is cut short or altered."""
 
 
-class Names:
-    """Distinct names that netCDF accepts, as close to the given ones as they can be."""
-
-    def __init__(self, taken: Iterable[Any]) -> None:
-        self._taken = set(taken)
-
-    def add(self, name: str) -> str:
-        name = re.sub(r"[/\x00-\x1f]", "_", name).strip()[:200]
-        name = name if name[:1].isalnum() else f"v{name}"
-        while name in self._taken:
-            name += "_"
-        self._taken.add(name)
-        return name
-
-
-def check_version(version: Any, source: Any) -> None:
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{source} has format version {version}, and this mcjax reads up to version "
-            f"{FORMAT_VERSION}. Upgrade mcjax to open it."
-        )
-
-
 def write(dataset: "xarray.Dataset", path: str | os.PathLike[str], kind: str) -> None:
-    stamped = dataset.assign_attrs(mcjax_kind=kind, format_version=FORMAT_VERSION)
+    stamped = dataset.assign_attrs(mcjax_kind=kind, format_version=migrations.FORMAT_VERSION)
     # HDF5 handles a full disk badly, so it writes to memory.
     buffer = io.BytesIO()
     stamped.to_netcdf(buffer, engine="h5netcdf")
-    seal = _seal(buffer.getvalue())
+    seal = checksums.seal(buffer.getvalue())
     buffer.seek(0, io.SEEK_END)
     buffer.write(seal)
     atomic.write(path, buffer.getbuffer())
@@ -70,25 +40,21 @@ def reading(path: str | os.PathLike[str], *kinds: str) -> Iterator["xarray.Datas
     import xarray
 
     content = _bytes(path)
-    body = memoryview(content)[:-_SEAL_BYTES]
-    seal = content[-_SEAL_BYTES:]
-    is_sealed = seal.startswith(_SEAL)
-    edited = DamagedError(f"{path} was damaged or edited after it was saved: its checksum fails.")
-    if is_sealed and seal != _seal(body):
-        raise edited
+    is_sealed = checksums.has_seal(content)
+    if is_sealed and not checksums.fits_seal(content):
+        raise DamagedError(f"{path} was damaged or edited after it was saved: its checksum fails.")
     try:
         dataset = xarray.load_dataset(io.BytesIO(content), engine="h5netcdf", phony_dims="access")
         if dataset.attrs.get("mcjax_kind") not in kinds:
             raise DamagedError(f"{path} is not a {kinds[0]} that mcjax saved. Read it with xarray.")
-        if is_sealed:
-            check_version(dataset.attrs["format_version"], path)
-        elif not _is_whole_version_1(dataset):
-            raise edited
+        migrations.upgrade_dataset(dataset, path, is_sealed=is_sealed)
         yield dataset
     except (InputError, MemoryError):
         raise
     except Exception as error:  # HDF5 fails in many ways on a broken file
-        raise DamagedError(f"{path} is damaged or is no netCDF file: {error}") from error
+        raise DamagedError(
+            f"{path} was damaged or edited, or is no netCDF file: {error}"
+        ) from error
 
 
 def _bytes(path: str | os.PathLike[str]) -> bytes:
@@ -102,16 +68,3 @@ def _bytes(path: str | os.PathLike[str]) -> bytes:
             f"Cannot read {path}: {error.strerror}. The file was left as it is; "
             "check its permissions and its file system, and try again."
         ) from error
-
-
-def _seal(body: bytes | memoryview) -> bytes:
-    return _SEAL + hashlib.sha256(body).hexdigest().encode()
-
-
-def _is_whole_version_1(dataset: "xarray.Dataset") -> bool:
-    digest = hashlib.sha256()
-    for name in sorted(dataset.variables, key=str):
-        values = dataset[name].values
-        if values.dtype.kind in "biuf":
-            digest.update(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
-    return dataset.attrs["format_version"] == 1 and dataset.attrs["checksum"] == digest.hexdigest()

@@ -90,21 +90,12 @@ def leaves_like(model: PyTree, tree: PyTree) -> list[Any]:
     wanted = list(_children(model))
     found = list(_children(tree))
     if isinstance(model, Mapping) or isinstance(tree, Mapping):
-        # Version 1 kept SGD's memory as a dictionary, without the parts that were not needed.
+        # A dictionary may leave out the parts that are None.
         wanted = [(label, part) for label, part in wanted if part is not None]
         found = [(label, child) for label, child in found if child is not None]
         found = _in_order([label for label, _ in wanted], found)
     pairs = zip(wanted, found, strict=True)
     return [leaf for (_, part), (_, child) in pairs for leaf in leaves_like(part, child)]
-
-
-def has_renamed_keys(tree: PyTree) -> bool:
-    """Whether mcjax 0.1.0 would have permuted this state when it resumed it from a file."""
-
-    def is_renamed(node: PyTree) -> bool:
-        return isinstance(node, RenamedKeys)
-
-    return any(map(is_renamed, jax.tree.leaves(tree, is_leaf=is_renamed)))
 
 
 def _children(node: PyTree) -> Iterator[tuple[Any, PyTree]]:

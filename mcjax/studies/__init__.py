@@ -18,14 +18,24 @@ from mcjax.studies.evidence._summary import Summary as Summary
 from mcjax.studies.evidence._summary import tally as tally
 from mcjax.studies.evidence._verdicts import GapEvidence as GapEvidence
 from mcjax.studies.evidence._verdicts import recorders_for_means as recorders_for_means
+from mcjax.studies.framework._precision import computing_in as computing_in
 from mcjax.studies.framework._remarks import count_verdicts as count_verdicts
 from mcjax.studies.framework._remarks import split_detail as split_detail
 from mcjax.studies.framework._report import Curve, Report
-from mcjax.studies.framework._study import Job, Plan, Study
-from mcjax.studies.framework._study import TailJob as TailJob
+from mcjax.studies.framework._study import Plan, Study
 from mcjax.studies.framework._subject import scaling_by_step_size as scaling_by_step_size
 from mcjax.studies.framework._table import main_number as main_number
 from mcjax.studies.framework._views import report_html as report_html
+from mcjax.studies.jobs._contract import KINDS as KINDS
+from mcjax.studies.jobs._contract import AbstractJob as AbstractJob
+from mcjax.studies.jobs._contract import Extent as Extent
+from mcjax.studies.jobs._contract import Options as Options
+from mcjax.studies.jobs._contract import RerunTooLongError as RerunTooLongError
+from mcjax.studies.jobs._contract import TracedJob as TracedJob
+from mcjax.studies.jobs._plain import Job
+from mcjax.studies.jobs._plain import PlainRuns as PlainRuns
+from mcjax.studies.jobs._summarised import SummarisedRuns as SummarisedRuns
+from mcjax.studies.jobs._tail import TailJob
 from mcjax.studies.pl_paper import pathwise
 from mcjax.studies.stability_paper import generalization, optimization, stability
 
@@ -36,6 +46,7 @@ __all__ = [
     "Plan",
     "Report",
     "Study",
+    "TailJob",
     "bias",
     "compare",
     "convergence",

@@ -11,7 +11,7 @@ from support import KEY, harmonic, sign_problem
 
 import mcjax
 from mcjax.engine.results import _provenance
-from mcjax.storage import netcdf
+from mcjax.storage import migrations, netcdf
 
 NAME = "=a/b <i>$x"
 
@@ -159,7 +159,7 @@ def test_damaged_and_newer_files_are_refused(tmp_path, monkeypatch):
     with pytest.raises(mcjax.InputError, match="checksum"):
         mcjax.load(path)
     with monkeypatch.context() as newer:
-        newer.setattr(netcdf, "FORMAT_VERSION", 99)
+        newer.setattr(migrations, "FORMAT_VERSION", 99)
         run().save(path)
     with pytest.raises(mcjax.InputError, match="version 99.*Upgrade"):
         mcjax.load(path)

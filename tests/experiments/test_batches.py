@@ -122,9 +122,9 @@ def test_a_version_1_directory_is_recognised_by_its_chunks(name, tmp_path, monke
         patch.setattr(mcjax.problems, "quadratic", changed)
         with pytest.raises(mcjax.InputError, match="the code or numbers"):
             experiments.run(tmp_path / "e.toml", out)
-    assert snapshot(out) == before | {out / "lock": b""}
+    assert snapshot(out) == before
     experiments.run(tmp_path / "e.toml", out)
-    assert json.loads((out / "manifest.json").read_text())["format_version"] == 2
+    assert json.loads((out / "manifest.json").read_text())["format_version"] == 3
 
 
 def test_an_edited_manifest_and_an_unreadable_chunk_stop_the_batch(tmp_path, monkeypatch):
@@ -251,18 +251,18 @@ def test_summaries_keep_the_quantiles_and_the_exact_crossings(runs, tmp_path):
 
 
 def test_a_summary_of_several_pieces_goes_on_from_the_last_one(tmp_path, monkeypatch):
-    monkeypatch.setattr("mcjax.experiments._run._chunking._MOST_SUMMARIES", 1)
+    monkeypatch.setattr("mcjax.studies.SummarisedRuns.most_chunks", 1)
     path = write(tmp_path, SMALLEST | {"[batch]": "[batch]\nsummary = true"})
     experiments.run(path, tmp_path / "whole")
-    run = mcjax.studies.Job.run
+    run = mcjax.studies.PlainRuns.simulate
 
-    def only_the_first_piece(job, key, runs, **options):
+    def only_the_first_piece(job, runs, **options):
         if runs.start > 0:
             raise KeyboardInterrupt
-        return run(job, key, runs=runs, **options)
+        return run(job, runs, **options)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(mcjax.studies.Job, "run", only_the_first_piece)
+        patch.setattr(mcjax.studies.PlainRuns, "simulate", only_the_first_piece)
         experiments.run(path, tmp_path / "out")
     assert "100 of 200 runs" in experiments.load(tmp_path / "out")["a=2"].notes[0]
     assert experiments.run(path, tmp_path / "out")["computed"] == 1
@@ -329,7 +329,7 @@ def test_a_version_1_directory_opens_and_a_newer_one_is_refused(tmp_path):
     "example", sorted((TESTS.parent / "examples").glob("*.toml")), ids=lambda path: path.stem
 )
 def test_the_examples_can_be_planned(example):
-    assert mcjax.experiments._run._planning.prepare(example, None).manifest.cuts
+    assert mcjax.experiments._run._planning.prepare(example, None).manifest.jobs
 
 
 def test_a_dry_run_writes_nothing(tmp_path):

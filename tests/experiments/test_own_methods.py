@@ -11,7 +11,7 @@ from batches import numbers
 
 import mcjax
 from mcjax import experiments
-from mcjax.studies import Job
+from mcjax.studies import PlainRuns
 
 OWN = """
 from typing import NamedTuple
@@ -128,25 +128,25 @@ def test_a_stopped_sweep_of_ones_own_method_and_chain_resumes_and_joins(
     backend, tmp_path, monkeypatch
 ):
     path = write(tmp_path, f'{EXPERIMENT}backend = "{backend}"\ncheckpoint_seconds = 1e-6')
-    out, run, starts = tmp_path / "out", Job.run, []
+    out, run, starts = tmp_path / "out", PlainRuns.simulate, []
 
-    def stop_at_the_second_points_checkpoint(job, key, **options):
+    def stop_at_the_second_points_checkpoint(job, runs, **options):
         if (out / "chunks/1/0.begun.nc").exists():
             raise KeyboardInterrupt
-        return run(job, key, **options)
+        return run(job, runs, **options)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Job, "run", stop_at_the_second_points_checkpoint)
+        patch.setattr(PlainRuns, "simulate", stop_at_the_second_points_checkpoint)
         experiments.run(path, out)
     stopped_at = mcjax.load(out / "chunks/1/0.begun.nc").horizon
     assert 0 < stopped_at < 40
 
-    def spy(job, key, resume, **options):
+    def spy(job, runs, resume, **options):
         starts.append(resume.horizon if resume else 0)
-        return run(job, key, resume=resume, **options)
+        return run(job, runs, resume=resume, **options)
 
     starts.clear()
-    monkeypatch.setattr(Job, "run", spy)
+    monkeypatch.setattr(PlainRuns, "simulate", spy)
     write(tmp_path, f'{EXPERIMENT}backend = "{backend}"')
     assert experiments.run(path, out)["computed"] == 3
     assert starts == [stopped_at, 0, 0]

@@ -10,7 +10,7 @@ from support import TESTS, compilations
 
 import mcjax
 from mcjax import experiments
-from mcjax.studies import Job, Summary
+from mcjax.studies import PlainRuns, Summary
 from mcjax.studies.evidence._verdicts import bound_at
 
 # A study whose settings come from a file that the batch does not know.
@@ -60,13 +60,13 @@ def with_hidden(folder, summary=False, **changes):
 @pytest.fixture
 def reruns(monkeypatch):
     """The run-steps of each simulation that a batch makes."""
-    seen, run = [], Job.run
+    seen, run = [], PlainRuns.simulate
 
-    def spy(job, key, **options):
-        seen.append(len(options["runs"]) * options["steps"])
-        return run(job, key, **options)
+    def spy(job, runs, **options):
+        seen.append(len(runs) * options.get("steps", job.extent.steps))
+        return run(job, runs, **options)
 
-    monkeypatch.setattr(Job, "run", spy)
+    monkeypatch.setattr(PlainRuns, "simulate", spy)
     return seen
 
 

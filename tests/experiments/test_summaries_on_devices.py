@@ -15,7 +15,7 @@ import mcjax
 from mcjax import experiments
 from mcjax._util.host_arrays import to_host
 from mcjax.engine import results_on_devices
-from mcjax.studies import Job, Summary
+from mcjax.studies import PlainRuns, Summary
 
 RUNS = 203  # neither two devices nor the batches divide them
 
@@ -138,27 +138,27 @@ def run_batch(folder, name, checkpoint_seconds=60):
     path = write(folder, ONE_POINT | {"runs = 400": f"runs = {RUNS}", "chunk_runs = 100": batch})
     with pytest.MonkeyPatch.context() as patch:
         speed = int(RUNS * 333 / min(checkpoint_seconds, 1))
-        patch.setattr("mcjax.experiments._run._worker._RUN_STEPS_PER_SECOND", speed)
+        patch.setattr("mcjax.studies.jobs._plain._RUN_STEPS_PER_SECOND", speed)
         experiments.run(path, folder / name)
     return contents(Summary.load(folder / name / "chunks/0/0.nc"))
 
 
 def test_a_batch_goes_on_from_a_checkpoint_of_runs_on_the_devices(tmp_path):
-    run = Job.run
+    run = PlainRuns.simulate
     starts = []
 
-    def interrupted_once(job, key, resume, **options):
+    def interrupted_once(job, runs, resume=None, **options):
         if resume is not None:
             starts.append((resume.horizon, isinstance(resume["gap"], jax.Array)))
             if len(starts) == 1:
                 raise KeyboardInterrupt
-        return run(job, key, resume=resume, **options)
+        return run(job, runs, resume=resume, **options)
 
     with accelerator() as patch:
         with pytest.MonkeyPatch.context() as on_host:
-            on_host.setattr("mcjax.experiments._run._worker._MOST_DEVICE_BYTES", 0)
+            on_host.setattr("mcjax.studies.jobs._summarised._COPIES_ON_A_DEVICE", np.inf)
             expected = run_batch(tmp_path, "host")
-        patch.setattr(Job, "run", interrupted_once)
+        patch.setattr(PlainRuns, "simulate", interrupted_once)
         with pytest.raises(KeyboardInterrupt):
             run_batch(tmp_path, "out", checkpoint_seconds=0.001)
         assert run_batch(tmp_path, "out", checkpoint_seconds=0.001) == expected
@@ -184,10 +184,11 @@ def check_what_two_devices_send(folder):
         return summary, {shape for shape in shapes if shape[:1] in ((RUNS,), (batch_width,))}
 
     with accelerator() as patch:
-        patch.setattr("mcjax.experiments._run._probe.Probe.save_if_missing", lambda probe: None)
+        patch.setattr("mcjax.experiments._run._recognition.probe", lambda *_: None)
+        patch.setattr("mcjax.experiments._run._job_files.JobFiles.write_probe", lambda *_: None)
         patch.setattr(array_type, "_value", property(spy))
         found, sent = summary_and_per_run_shapes("devices")
-        patch.setattr("mcjax.experiments._run._worker._MOST_DEVICE_BYTES", 0)
+        patch.setattr("mcjax.studies.jobs._summarised._COPIES_ON_A_DEVICE", np.inf)
         expected, sent_for_the_host = summary_and_per_run_shapes("host")
     assert found == expected
     assert sent_for_the_host

@@ -74,7 +74,7 @@ def rows(path):
 
 
 def points_of(text):
-    return list(parse(text, "e").points(takes_sweep=lambda name: False))
+    return list(parse(text, "e").points())
 
 
 def studies_of(text):
@@ -206,10 +206,10 @@ def test_a_studys_own_argument_may_be_named_sweep():
     assert studies_of("study.sweep = {}\ncases.x.sweep.a = [1]") == {"x": {"sweep": {"a": [1]}}}
 
 
-def test_a_case_alone_may_give_that_argument_a_table(tmp_path):
+def test_a_case_may_give_that_argument_a_table(tmp_path):
     study = "def total(sweep): return digits(a=sum(sweep['a']), b=sweep['b'])"
     (tmp_path / "own.py").write_text(f"{OWN}\n{study}")
-    text = 'study.use = "own:total"\ncases.x.sweep = { a = [1, 2], b = 4 }'
+    text = 'study.use = "own:total"\nstudy.sweep = {}\ncases.x.sweep = { a = [1, 2], b = 4 }'
     (tmp_path / "e.toml").write_text(text)
     experiments.run(tmp_path / "e.toml", tmp_path / "out")
     (report,) = experiments.load(tmp_path / "out").values()

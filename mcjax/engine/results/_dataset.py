@@ -110,15 +110,11 @@ def read(dataset: "xarray.Dataset", path: str | os.PathLike[str]) -> Contents:
         stored_names = json.loads(dataset.attrs[attribute])
         return {name: fetch(stored) for name, stored in stored_names.items()}
 
-    if "envelopes" in dataset.attrs:
-        peaks = json.loads(dataset.attrs["envelopes"])
-        dataset.attrs["accumulators"] = json.dumps({f"peak_{n}": v for n, v in peaks.items()})
-        dataset.attrs["state"] = json.dumps(json.loads(dataset.attrs["state"]) | {"moments": {}})
     runs = fetch("run")
     if np.any(np.diff(runs) != 1):
         raise InputError(f"The runs in {path} are not consecutive. Read it with xarray.")
     state = json.loads(dataset.attrs["state"])
-    contents = Contents(
+    return Contents(
         runs=range(int(runs[0]), int(runs[-1]) + 1),
         recorded=tuple(fetch("step").tolist()),
         edges=tuple(fetch("interval_end").tolist()),
@@ -134,20 +130,3 @@ def read(dataset: "xarray.Dataset", path: str | os.PathLike[str]) -> Contents:
         diverged=fetch("diverged"),
         final=pytrees.decode(state["final"], fetch),
     )
-    if dataset.attrs["format_version"] == 1:
-        _check_attributes(contents, dataset)
-    return contents
-
-
-def _check_attributes(contents: Contents, dataset: "xarray.Dataset") -> None:
-    """Version 1 has no checksum of its attributes, but most follow from the variables' names."""
-    expected = to_xarray(contents)
-    is_consistent = (
-        set(contents.backend.split("+")) <= {"scan", "fused"}
-        and contents.settings["precision"] in ("float32", "float64")
-        and all(
-            expected.attrs[name] == dataset.attrs[name] for name in ("quantities", "accumulators")
-        )
-    )
-    if not is_consistent:
-        raise ValueError("its attributes do not fit its arrays")

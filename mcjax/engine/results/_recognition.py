@@ -41,7 +41,7 @@ class Match(enum.Enum):
 
 
 def compare(one: dict[str, Any], other: dict[str, Any]) -> Match:
-    """What the settings of two results show. Those of mcjax 0.1.0 hold no identity."""
+    """What the settings of two results show. They may lack the key and the identity."""
 
     def both_have(aspect: str) -> bool:
         return aspect in one and aspect in other
@@ -74,8 +74,8 @@ def confirm(earlier: Result, settings: dict[str, Any], rerun: Rerun) -> Match:
         return match
     record = early_steps(earlier.steps, earlier.horizon)
     is_same = _is_reproduced(earlier, rerun, record, is_late=False)
-    # Other equations may part from these at any step, and so may a state that was permuted.
-    furthest = earlier.horizon if pytrees.has_renamed_keys(earlier.final) else _LATE_STEPS
+    # Other equations may part from these at any step, and so may a suspect history.
+    furthest = earlier.horizon if earlier.settings.get("is_suspect") else _LATE_STEPS
     later = [k for k in earlier.recorded if k <= furthest]
     if is_same and match == Match.UNKNOWN and len(later) > len(record):
         is_same = _is_reproduced(earlier, rerun, later, is_late=True)

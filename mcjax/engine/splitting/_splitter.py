@@ -63,20 +63,20 @@ class Splitter:
         self._progress = progress
         checks.function("envelope", envelope, "lambda k: 1 / (k + 100)")
         with _in_float64(), own_settings():
-            self._simulation = Simulation(problem, method, key, {ENVELOPE: envelope})
-        if self._simulation.staged.is_traced:
+            self.simulation = Simulation(problem, method, key, {ENVELOPE: envelope})
+        if self.simulation.staged.is_traced:
             raise InputError("deep_tail resamples on the host: call it outside jit, vmap and grad.")
         self._score = None if score is None else self._of_all_runs(score)
         checks.fits_in_memory(
             f"{GROUP} ensembles of {SIZE:,} runs on each thread",
-            self._threads * GROUP * SIZE * self._simulation.bytes_per_run(1),
+            self._threads * GROUP * SIZE * self.simulation.bytes_per_run(1),
             "Use fewer threads, or a smaller state.",
         )
 
     def cautions(self) -> list[str]:
         """Those of `simulate`."""
         with _in_float64(), own_settings():
-            return self._simulation.cautions(self._steps)
+            return self.simulation.cautions(self._steps)
 
     def check_size(self, ensembles: int) -> None:
         """Refuse so many ensembles before the pilot has chosen the levels, if they may not fit."""
@@ -86,7 +86,7 @@ class Splitter:
         """The tail that these ensembles give. Each depends only on the key and on its number."""
         self.check_size(len(numbers))
         with _in_float64(), own_settings():
-            choice = self._choose(len(numbers))
+            choice = self.choose(len(numbers))
             design = self._design
             # One batch fills the accelerator, and on a CPU stays in the cache.
             width = GROUP if backends.on_cpu() else max(choice.executable.width // SIZE, GROUP)
@@ -110,23 +110,23 @@ class Splitter:
     @functools.cached_property
     def _design(self) -> Design:
         workers = Workers(1, SIZE * GROUP * self._steps, self._progress, "Finding the pace")
-        setting = self._setting(self._choose(ENSEMBLES), workers)
+        setting = self._setting(self.choose(ENSEMBLES), workers)
         designs = []
         workers.run(
             lambda _: designs.append(_pilot.design(setting, self._steps, self._down_to)), [0]
         )
         return designs[0]
 
-    def _choose(self, ensembles: int) -> Choice:
+    def choose(self, ensembles: int) -> Choice:
         """`auto` answers as for a long job: so shards agree, and scan's stretches do cost more."""
         runs = SIZE * max(ensembles, ENSEMBLES)
-        return self._simulation.choose(self._backend, runs, prng.MOST_STEPS, self._threads)
+        return self.simulation.choose(self._backend, runs, prng.MOST_STEPS, self._threads)
 
     def _setting(self, choice: Choice, workers: Workers) -> Setting:
         steps_to_pass = min(self._steps - self._after, _MOST_STEPS_TO_PASS)
         return Setting(
-            stepper=self._simulation.stepper(choice.executable),
-            origin=np.asarray(prng.origin(self._simulation.key)),
+            stepper=self.simulation.stepper(choice.executable),
+            origin=np.asarray(prng.origin(self.simulation.key)),
             after=self._after,
             score=self._score,
             least_probability=min(self._down_to, _SHALLOWEST) / (100 * steps_to_pass),
@@ -136,8 +136,8 @@ class Splitter:
 
     def _of_all_runs(self, score: Score) -> Callable[[Runs], Array]:
         checks.function("score", score, "lambda k, state: state.x @ state.x")
-        process = self._simulation.process
-        structure = jax.tree.structure(self._simulation.staged.state)
+        process = self.simulation.process
+        structure = jax.tree.structure(self.simulation.staged.state)
 
         @jax.jit
         def scores(k: jax.Array, leaves: list[Array]) -> jax.Array:
@@ -155,7 +155,7 @@ class Splitter:
         return lambda runs: scores(runs.k, runs.carry.state)
 
     def _tail(self, numbers: range, passages: Passages, choice: Choice) -> DeepTail:
-        simulation = self._simulation
+        simulation = self.simulation
         splitting = {
             "stretches": len(self._design.edges),
             "has_float32_normals": _draws_normals_in_float32(simulation.program),

@@ -74,7 +74,7 @@ def _images(pictures: Mapping[str, bytes]) -> Iterator[str]:
 def _settings(manifest: Manifest) -> str:
     """What it takes to run the batch again."""
     seed = manifest.experiment.seed
-    backends = " and ".join(sorted({cut.backend for cut in manifest.cuts}))
+    backends = " and ".join(sorted({entry.backend for entry in manifest.jobs}))
     versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
     settings = f"Seed {seed}, {manifest.precision}, on {backends}. Run with {versions}."
     return f"<h2>Settings</h2><p>{escape(settings)}</p><pre>{escape(manifest.text)}</pre>"

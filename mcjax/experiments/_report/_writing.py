@@ -52,7 +52,7 @@ def report(out: str | os.PathLike[str]) -> dict[str, Any]:
     manifest = store.existing_manifest()
     folder = store.folder / "report"
     title = manifest.experiment.title
-    parameters = swept_parameters(store, manifest)
+    parameters = swept_parameters(manifest)
 
     reports = Reports({}, parameters)
     pictures = {}

@@ -1,46 +1,43 @@
-"""What a batch records when it begins: the experiment, and how each of its jobs is cut."""
+"""What a batch records when it begins: the experiment, and how each of its jobs is divided."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import pydantic
 
-from mcjax import engine
-from mcjax.experiments._spec._schema import Experiment, Precision, parse
-from mcjax.storage import netcdf
-
-ENSEMBLE_RUNS = 2 * engine.SIZE  # with the plain runs beside it
-GROUP_RUNS = engine.GROUP * ENSEMBLE_RUNS
+from mcjax.backends import Precision
+from mcjax.experiments._spec._schema import Experiment, parse
+from mcjax.storage import migrations
+from mcjax.studies import Extent
 
 
-class Depth(pydantic.BaseModel):
-    """The arguments of a deep tail that no fingerprint covers."""
-
-    after: int
-    down_to: float
-
-
-class Cut(pydantic.BaseModel):
-    """How the runs of one job are divided. A deep tail's are those of its ensembles, in order.
+class JobEntry(pydantic.BaseModel):
+    """One job of one point, and how its runs are divided.
 
     Attributes:
         point: The label of the sweep's point.
         job: The job's name in that point's plan.
+        kind: That of its `TracedJob`.
+        arguments: Those that no fingerprint covers.
         chunk_runs: The runs of a chunk, which is stored as one file.
-        piece_runs: The runs of a piece, which are simulated together. Only in summary mode does
-            a chunk have several pieces.
+        piece_runs: The runs of a piece, which are computed together. A chunk has several pieces
+            only if its kind limits the number of files.
         fingerprint: That of the job when the batch began. Its files are stamped with it.
-        depth: Only a deep tail has one.
     """
 
     point: str
     job: str
+    kind: str
     runs: int
     steps: int
+    arguments: dict[str, int | float]
     chunk_runs: int
     piece_runs: int
     backend: Literal["scan", "fused"]
     fingerprint: str
-    depth: Depth | None = None
+
+    @property
+    def extent(self) -> Extent:
+        return Extent(range(self.runs), self.steps, self.arguments)
 
     @property
     def chunks(self) -> list[range]:
@@ -48,7 +45,7 @@ class Cut(pydantic.BaseModel):
         return _split(range(self.runs), self.chunk_runs)
 
     def pieces(self, runs: range) -> list[range]:
-        """Some runs of a chunk, in the pieces in which they are simulated."""
+        """Some runs of a chunk, in the pieces in which they are computed."""
         return _split(runs, self.piece_runs)
 
 
@@ -59,16 +56,18 @@ class Manifest(pydantic.BaseModel):
         text: The experiment file.
         folder: Where that file lay, for what its modules find beside themselves.
         inputs: Each input file's SHA-256, by the name that the experiment gives it.
-        cuts: One for each job of each point. A job's number is its place in this list.
+        jobs: Every job of every point. A job's number is its place in this list.
+        study_defaults: Arguments for the study, if it takes them and the file does not set them.
     """
 
-    format_version: int = netcdf.FORMAT_VERSION
+    format_version: int = migrations.FORMAT_VERSION
     text: str
     folder: str
     inputs: dict[str, str]
     precision: Precision
     versions: dict[str, str]
-    cuts: list[Cut]
+    jobs: list[JobEntry]
+    study_defaults: dict[str, Any] = {}
 
     @property
     def experiment(self) -> Experiment:
@@ -76,12 +75,7 @@ class Manifest(pydantic.BaseModel):
 
     def jobs_at(self, point: str) -> dict[str, int]:
         """The numbers of a point's jobs, by their names."""
-        return {cut.job: number for number, cut in enumerate(self.cuts) if cut.point == point}
-
-
-def ensembles_of(runs: range) -> range:
-    """The ensembles that some runs of a deep tail make up."""
-    return range(runs.start // ENSEMBLE_RUNS, runs.stop // ENSEMBLE_RUNS)
+        return {entry.job: number for number, entry in enumerate(self.jobs) if entry.point == point}
 
 
 def _split(runs: range, size: int) -> list[range]:

@@ -1,35 +1,28 @@
-"""Checking an experiment and cutting its jobs, before anything runs."""
+"""Checking an experiment, and dividing its jobs into chunks, before anything runs."""
 
+import math
 import os
-from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
-
-import jax
+from typing import Any
 
 from mcjax import backends, engine
 from mcjax._util import checks, prng
 from mcjax._util.errors import InputError, warn
-from mcjax.experiments._run._kinds import Kind, is_optional, kind_of
-from mcjax.experiments._run._manifest import Cut, Manifest
-from mcjax.experiments._run._store import file_digest
-from mcjax.experiments._run._task import Task, trace
+from mcjax.experiments._run._manifest import JobEntry, Manifest
 from mcjax.experiments._spec._build import Builder
 from mcjax.experiments._spec._inputs import Inputs
-from mcjax.experiments._spec._schema import Experiment, Precision, parse
+from mcjax.experiments._spec._schema import Batch, Experiment, parse
 from mcjax.experiments._spec._sweeps import ONLY_POINT
-from mcjax.studies import Job, Plan, TailJob, scaling_by_step_size
+from mcjax.storage import checksums
+from mcjax.studies import AbstractJob, Options, Plan, TracedJob, computing_in
 
 _WHERE_SWEEPS_GO = "A sweep is a table of lists, under [sweep] or [cases.NAME.sweep]."
-
-
-class Checked(NamedTuple):
-    """A job that has been traced and cut."""
-
-    kind: Kind
-    task: Task
+_PIECE_SECONDS = 20
+_PIECE_BYTES_ON_A_CPU = 2**26
+COPIES_OF_A_PIECE = 4  # that the host holds while it joins and writes one
+_FEWEST_RUNS_ON_A_CPU = 1024  # that keep the hardware busy
+_FEWEST_RUNS_ON_AN_ACCELERATOR = 2**18
 
 
 @dataclass(frozen=True)
@@ -38,17 +31,18 @@ class Prepared:
 
     Attributes:
         manifest: What a batch would store if it began now.
-        jobs: Every job of every point, in the order of the manifest's cuts.
+        jobs: Those of the manifest's entries. They are kept untraced, since each trace holds a
+            copy of its data.
     """
 
     experiment: Experiment
     manifest: Manifest
     inputs: Inputs
-    jobs: list[Checked]
+    jobs: list[AbstractJob]
 
 
 def prepare(path: str | os.PathLike[str], stored: Manifest | None) -> Prepared:
-    """Read an experiment file, and build, trace and cut its jobs, so that any mistake shows.
+    """Read an experiment file, and build, trace and divide its jobs, so that any mistake shows.
 
     Args:
         stored: The manifest of the batch that it goes on with, whose precision is the default.
@@ -61,35 +55,35 @@ def prepare(path: str | os.PathLike[str], stored: Manifest | None) -> Prepared:
         raise InputError(f"Cannot read the experiment {path} as UTF-8 text: {error}.") from None
     experiment = parse(text, str(path))
     inputs = Inputs(path.absolute().parent)
-    precision = experiment.batch.precision or _default_precision(stored)
+    default_precision = backends.widest_precision() if stored is None else stored.precision
+    precision = experiment.batch.precision or default_precision
 
-    with jax.enable_x64(precision == "float64"), inputs.importing():
-        jobs = [
-            _checked(experiment, label, name, job)
+    with computing_in(precision), inputs.importing():
+        jobs = {
+            (label, name): job
             for label, plan in plans(experiment, inputs, stored).items()
-            for name, job in _wanted_jobs(plan, label, stored)
-        ]
+            for name, job in plan.jobs.items()
+            if stored is None or not job.is_optional or name in stored.jobs_at(label)
+        }
+        entries = [_checked_entry(experiment, *place, job) for place, job in jobs.items()]
     manifest = Manifest(
         text=text,
         folder=str(inputs.folder),
-        inputs={name: file_digest(file) for name, file in inputs.used.items()},
+        inputs={name: checksums.of_file(file) for name, file in inputs.used.items()},
         precision=precision,
         versions=engine.versions(),
-        cuts=[job.task.cut for job in jobs],
+        jobs=entries,
     )
-    return Prepared(experiment, manifest, inputs, jobs)
+    return Prepared(experiment, manifest, inputs, list(jobs.values()))
 
 
 def plans(experiment: Experiment, inputs: Inputs, stored: Manifest | None) -> dict[str, Plan]:
     """The study's plan at each point, by the point's label, for a new batch or a stored one."""
     builder = Builder(inputs)
-    is_of_first_release = stored is not None and stored.versions["mcjax"].startswith("0.1.")
-    as_it_began = scaling_by_step_size if is_of_first_release else nullcontext
     by_label = {}
-    for point in experiment.points(builder.takes_sweep):
+    for point in experiment.points():
         try:
-            with as_it_began():
-                plan = builder.plan(point.study)
+            plan = builder.plan(point.study, {} if stored is None else stored.study_defaults)
         except InputError as error:
             hint = f" {_WHERE_SWEEPS_GO}" if "sweep" in point.study else ""
             raise InputError(f"{error}{_at(point.label)}{hint}") from error
@@ -101,17 +95,11 @@ def plans(experiment: Experiment, inputs: Inputs, stored: Manifest | None) -> di
     return by_label
 
 
-def _wanted_jobs(
-    plan: Plan, label: str, stored: Manifest | None
-) -> Iterator[tuple[str, Job | TailJob]]:
-    for name, job in plan.jobs.items():
-        is_lacking = stored is not None and name not in stored.jobs_at(label)
-        if not (is_lacking and is_optional(job)):
-            yield name, job
-
-
-def _default_precision(stored: Manifest | None) -> Precision:
-    return backends.widest_precision() if stored is None else stored.precision
+def trace(
+    job: AbstractJob, experiment: Experiment, backend: backends.BackendName
+) -> TracedJob[Any]:
+    options = Options(backend, summary=experiment.batch.summary)
+    return job.trace(prng.from_seed(experiment.seed), options)
 
 
 def _at(label: str) -> str:
@@ -119,33 +107,50 @@ def _at(label: str) -> str:
     return "" if label == ONLY_POINT else f" (At the point {label}.)"
 
 
-def _checked(experiment: Experiment, label: str, name: str, job: Job | TailJob) -> Checked:
+def _checked_entry(experiment: Experiment, label: str, name: str, job: AbstractJob) -> JobEntry:
     try:
-        kind = kind_of(job)
-        with kind.plain.precision():
-            return Checked(kind, _task(experiment, label, name, kind))
+        traced = trace(job, experiment, experiment.batch.backend)
+        for warning in traced.warnings():
+            warn(f"{warning}{_at(label)}")
+        traced.check_size()
+        return _entry(label, name, traced, experiment.batch)
     except InputError as error:
         raise InputError(f"study: {error}{_at(label)}") from error
     except Exception as error:  # a value of the wrong kind may show only when it is traced
         raise InputError(f"study: {type(error).__name__}: {error}{_at(label)}") from error
 
 
-def _task(experiment: Experiment, label: str, name: str, kind: Kind) -> Task:
-    job = kind.plain
-    steps = checks.count("steps", job.steps, most=prng.MOST_STEPS)
-    simulation = trace(job, experiment.seed)
-    for caution in kind.cautions(simulation):
-        warn(f"{caution}{_at(label)}")
-    division = kind.divide(experiment.batch, simulation)
-    cut = Cut(
+def _entry(label: str, name: str, traced: TracedJob[Any], batch: Batch) -> JobEntry:
+    runs, steps, arguments = traced.extent
+    choice = traced.choose_backend()
+    wanted = batch.chunk_runs or _piece_runs(traced, batch, steps * choice.cost.step_seconds)
+    piece_runs = traced.grain * math.ceil(wanted / traced.grain)
+    pieces = math.ceil(len(runs) / piece_runs)
+    return JobEntry(
         point=label,
         job=name,
-        runs=job.runs,
+        kind=traced.kind,
+        runs=len(runs),
         steps=steps,
-        chunk_runs=division.chunk_runs,
-        piece_runs=division.piece_runs,
-        backend="fused" if division.backend == "fused" else "scan",
-        fingerprint=simulation.settings["fingerprint"],
-        depth=kind.depth,
+        arguments=arguments,
+        chunk_runs=piece_runs * math.ceil(pieces / (traced.most_chunks or pieces)),
+        piece_runs=piece_runs,
+        backend="fused" if choice.name == "fused" else "scan",
+        fingerprint=traced.fingerprint,
     )
-    return Task.of(job, cut, simulation)
+
+
+def _piece_runs(traced: TracedJob[Any], batch: Batch, run_seconds: float) -> int:
+    """The size of even pieces that keep the device busy, and take neither too long nor too much."""
+    if backends.on_cpu():
+        fewest = max(_FEWEST_RUNS_ON_A_CPU, traced.grain * backends.cores())
+        most_bytes = _PIECE_BYTES_ON_A_CPU
+    else:
+        fewest = _FEWEST_RUNS_ON_AN_ACCELERATOR
+        most_bytes = min(backends.free_bytes(), checks.memory_bytes() / COPIES_OF_A_PIECE)
+    seconds = _PIECE_SECONDS
+    if not traced.has_checkpoints:
+        seconds = min(seconds, batch.checkpoint_seconds)
+    most = min(max(seconds / run_seconds, fewest), max(most_bytes / traced.bytes_per_run, 1))
+    runs = len(traced.extent.runs)
+    return math.ceil(runs / math.ceil(runs / most))

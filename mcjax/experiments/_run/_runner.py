@@ -1,29 +1,57 @@
 """Running an experiment file as a batch, or going on with it."""
 
-import dataclasses
-import math
+import functools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
-
-import jax
 
 from mcjax import backends
 from mcjax._util import checks
-from mcjax._util.errors import InputError, warn
+from mcjax._util.errors import InputError, quiet, warn
 from mcjax._util.jax_helpers import own_settings
-from mcjax.experiments._run import _dry_run, _planning, _sameness
-from mcjax.experiments._run._job_files import JobFiles
-from mcjax.experiments._run._manifest import Cut, Manifest
-from mcjax.experiments._run._planning import Checked, Prepared
-from mcjax.experiments._run._probe import Probe
+from mcjax.experiments._run import _dry_run, _planning, _recognition
+from mcjax.experiments._run._job_files import ChunkCheckpoints, JobFiles
+from mcjax.experiments._run._manifest import JobEntry, Manifest
+from mcjax.experiments._run._planning import Prepared
 from mcjax.experiments._run._store import Store
-from mcjax.experiments._run._worker import Worker
+from mcjax.experiments._spec._schema import Experiment
+from mcjax.studies import AbstractJob, TracedJob, computing_in
+
+_KEPT_TRACES = 16  # jobs take turns, and a deep tail's trace holds its pilot
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    """A job of today's plan, with the files that its batch has of it.
+
+    Attributes:
+        planned: The entry that it would get if the batch began now.
+    """
+
+    job: AbstractJob
+    planned: JobEntry
+    files: JobFiles
+    experiment: Experiment
+
+    def trace(self) -> TracedJob[Any]:
+        """On an accelerator the back end is chosen anew, as the batch may have begun on a CPU."""
+        entry = self.files.entry if backends.on_cpu() else self.planned
+        traced = _planning.trace(self.job, self.experiment, entry.backend)
+        if traced.fingerprint != self.planned.fingerprint:
+            raise InputError(
+                "The numbers that the experiment uses changed while it ran. What is stored "
+                "is from before; restore them and run it again."
+            )
+        return traced
 
 
 class _Chunk(NamedTuple):
-    worker: Worker
+    job: _Job
     number: int  # within its job
+
+
+_Trace = Callable[[_Job], TracedJob[Any]]
 
 
 @own_settings()
@@ -77,13 +105,14 @@ def run(
     for note in prepared.inputs.notes:
         log(note)
 
-    with jax.enable_x64(prepared.manifest.precision == "float64"), prepared.inputs.importing():
+    with computing_in(prepared.manifest.precision), prepared.inputs.importing():
+        trace = functools.lru_cache(_KEPT_TRACES)(_Job.trace)
         if dry_run:
-            return _estimate(prepared, store, stored)
+            return _estimate(prepared, store, stored, trace)
         manifest = stored or store.begin(prepared.manifest, prepared.inputs.used)
-        chunks = _open(prepared, store, manifest)
+        chunks = _open(prepared, store, manifest, trace)
         mine = {place: chunks[place] for place in range(index, len(chunks), shards)}
-        computed = _finish(mine, store, log)
+        computed = _finish(mine, store, trace, log)
     return {"chunks": len(chunks), "shard": len(mine), "computed": computed}
 
 
@@ -91,76 +120,55 @@ def _discard(line: str) -> None:
     """The log of a caller who gave none."""
 
 
-def _estimate(prepared: Prepared, store: Store, stored: Manifest | None) -> dict[str, Any]:
+def _estimate(
+    prepared: Prepared, store: Store, stored: Manifest | None, trace: _Trace
+) -> dict[str, Any]:
     """The costs of the batch, after the checks that a real run would make."""
     jobs = _jobs(prepared, store, stored or prepared.manifest)
-    if stored is not None:
-        _checked_probes(jobs, store, stored)
-    costs = [kind.costs(task, prepared.experiment.batch) for kind, task in jobs]
-    return _dry_run.estimate([job.task.cut for job in jobs], costs)
+    for job in jobs if stored is not None else ():
+        _recognition.check_job(trace(job), job.files, store.folder)
+    with quiet():
+        return _dry_run.of_batch([_dry_run.of_job(trace(job), job.files.entry) for job in jobs])
 
 
-def _open(prepared: Prepared, store: Store, manifest: Manifest) -> list[_Chunk]:
+def _open(prepared: Prepared, store: Store, manifest: Manifest, trace: _Trace) -> list[_Chunk]:
     """All the chunks of a directory, once it is known to hold this very experiment.
 
     Every job's first chunk comes first, so that an unfinished batch shows all its points.
     """
     jobs = _jobs(prepared, store, manifest)
     with store.lock_manifest():
-        probes = _checked_probes(jobs, store, manifest)
-        _update_manifest(prepared, store, manifest)
-        for probe in probes:
-            probe.save_if_missing()
-
-    chunks = []
-    for number, (kind, task) in enumerate(jobs):
-        files = JobFiles(store.folder, manifest, number)
-        worker = kind.worker(task, files, prepared.experiment.batch)
-        chunks += [_Chunk(worker, chunk) for chunk in range(len(task.cut.chunks))]
+        for job in jobs:
+            _recognition.check_job(trace(job), job.files, store.folder)
+        old, new = manifest.experiment, prepared.experiment
+        if (old.title, old.caption) != (new.title, new.caption):
+            manifest = manifest.model_copy(update={"text": prepared.manifest.text})
+        store.write_manifest(manifest)
+        for job in jobs:
+            with quiet():
+                if job.files.read_probe() is None:
+                    job.files.write_probe(
+                        _recognition.probe(trace(job), job.files.entry.piece_runs)
+                    )
+    chunks = [_Chunk(job, chunk) for job in jobs for chunk in range(len(job.files.entry.chunks))]
     return sorted(chunks, key=lambda chunk: chunk.number)
 
 
-def _jobs(prepared: Prepared, store: Store, manifest: Manifest) -> list[Checked]:
-    """Today's jobs, cut as they were when the batch began."""
-    _sameness.check_experiment(prepared.manifest, manifest, store.folder)
-    asked_backend = manifest.experiment.batch.backend
-    jobs = []
-    for (kind, task), stored in zip(prepared.jobs, manifest.cuts, strict=True):
-        cut = _for_this_device(stored, task.cut, asked_backend)
-        jobs.append(Checked(kind, dataclasses.replace(task, cut=cut)))
-    return jobs
-
-
-def _for_this_device(stored: Cut, own: Cut, asked_backend: backends.BackendName) -> Cut:
-    """On an accelerator `auto` chooses anew, since the batch may have begun on a CPU."""
-    if backends.on_cpu():
-        return stored
-    if asked_backend == "fused" and not backends.on_cuda():
+def _jobs(prepared: Prepared, store: Store, manifest: Manifest) -> list[_Job]:
+    """Today's jobs, divided as they were when the batch began."""
+    _recognition.check_experiment(prepared.manifest, manifest, store.folder)
+    has_no_kernel = not backends.on_cpu() and not backends.on_cuda()
+    if has_no_kernel and manifest.experiment.batch.backend == "fused":
         warn('batch.backend is "fused", so the steps run on the CPU and not on the accelerator.')
-    return stored.model_copy(update={"backend": own.backend})
-
-
-def _checked_probes(jobs: Sequence[Checked], store: Store, manifest: Manifest) -> list[Probe]:
-    """Each job's probe, if all of them recognise their jobs."""
-    probes = [
-        kind.probe(task, JobFiles(store.folder, manifest, number), math.inf)
-        for number, (kind, task) in enumerate(jobs)
+    return [
+        _Job(job, planned, JobFiles(store.folder, manifest, number), prepared.experiment)
+        for number, (job, planned) in enumerate(zip(prepared.jobs, prepared.manifest.jobs))
     ]
-    if not all(probe.allows_resuming() for probe in probes):
-        raise _sameness.refusal(store.folder, _sameness.CODE_OR_NUMBERS)
-    return probes
 
 
-def _update_manifest(prepared: Prepared, store: Store, manifest: Manifest) -> None:
-    """Store a corrected title or caption, and bring the format up to date."""
-    old = manifest.experiment
-    new = prepared.experiment
-    is_reworded = old.title != new.title or old.caption != new.caption
-    if is_reworded or manifest.format_version == 1:
-        store.write_manifest(manifest.model_copy(update={"text": prepared.manifest.text}))
-
-
-def _finish(chunks: Mapping[int, _Chunk], store: Store, log: Callable[[str], None]) -> int:
+def _finish(
+    chunks: Mapping[int, _Chunk], store: Store, trace: _Trace, log: Callable[[str], None]
+) -> int:
     """See to it that these chunks, by their places, are stored. Returns how many needed work."""
     computed = 0
     remaining = dict(chunks)
@@ -170,7 +178,24 @@ def _finish(chunks: Mapping[int, _Chunk], store: Store, log: Callable[[str], Non
                 if not is_mine:
                     continue
                 del remaining[place]
-                if chunk.worker.finish(chunk.number):
+                if _complete(chunk, trace):
                     computed += 1
                     log(f"Stored chunk {len(chunks) - len(remaining)} of {len(chunks)}.")
     return computed
+
+
+def _complete(chunk: _Chunk, trace: _Trace) -> bool:
+    """Compute and store what is missing of a chunk, piece by piece. False if nothing was."""
+    job, number = chunk
+    files = job.files
+    checkpoints = ChunkCheckpoints(files, number, job.experiment.batch.checkpoint_seconds)
+    outcome = files.read_chunk(number)
+    done = 0 if outcome is None else len(files.kind.extent_of(outcome).runs)
+    pieces = files.entry.pieces(files.entry.chunks[number][done:])
+    for piece in pieces:
+        with quiet():  # the warnings were given while planning, and reports count diverged runs
+            added = trace(job).run(piece, checkpoints)
+        outcome = added if outcome is None else files.kind.merge([outcome, added])
+        files.write_chunk(number, outcome)
+    files.remove_temporary_files(number)
+    return bool(pieces)

@@ -37,21 +37,20 @@ class Builder:
         self._built: dict[tuple[bool, str], object] = {}
         self._is_comparing = False
 
-    def plan(self, study: TomlTable) -> studies.Plan:
-        """The plan that one point's `[study]` stands for."""
+    def plan(self, study: TomlTable, defaults: TomlTable) -> studies.Plan:
+        """The plan of one point's `[study]`. One of mcjax's own gets the defaults that it takes."""
         if "use" not in study:
             raise InputError('study.use must name a study, as in use = "convergence".')
         self._is_comparing = study["use"] == "compare"
-        plan = self._call(study, "study")
+        parameters = inspect.signature(self._look_up(study["use"], "study.use")).parameters
+        is_ready = study["use"] in self._catalogue
+        taken = {name: defaults[name] for name in defaults if is_ready and name in parameters}
+        plan = self._call(taken | study, "study")
         if not isinstance(plan, studies.Plan):
             raise InputError(
                 f"study.use: {study['use']!r} is no study, and returns no studies.Plan."
             )
         return plan
-
-    def takes_sweep(self, name: object) -> bool:
-        """Whether the study of this name has an argument `sweep`."""
-        return "sweep" in inspect.signature(self._look_up(name, "study.use")).parameters
 
     def _value(self, value: object, key: str) -> object:
         """A value of the file, with every call in it made."""

@@ -10,9 +10,8 @@ from pydantic_core import ErrorDetails
 
 from mcjax._util import checks
 from mcjax._util.errors import InputError
-from mcjax.experiments._spec._sweeps import Point, TakesSweep, TomlTable, cases_of, points_of
-
-Precision = Literal["float32", "float64"]
+from mcjax.backends import Precision
+from mcjax.experiments._spec._sweeps import Point, TomlTable, cases_of, points_of
 
 
 class _WithoutOtherKeys(pydantic.BaseModel):
@@ -40,9 +39,9 @@ class Experiment(_WithoutOtherKeys):
     sweep: TomlTable = {}
     batch: Batch = Batch()
 
-    def points(self, takes_sweep: TakesSweep) -> Iterator[Point]:
+    def points(self) -> Iterator[Point]:
         """Each point's label and study: every case, with every combination of its swept values."""
-        return points_of(self.study, cases_of(self.study, self.cases, self.sweep, takes_sweep))
+        return points_of(self.study, cases_of(self.study, self.cases, self.sweep))
 
     def identity(self) -> dict[str, object]:
         """What may not change while a batch is under way, by the name that a refusal gives it."""

@@ -5,14 +5,13 @@ import itertools
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mcjax._util import checks
 from mcjax._util.errors import InputError
 
 TomlTable = dict[str, Any]
-TakesSweep = Callable[[object], bool]  # whether the study of this name has an argument `sweep`
 
 ONLY_POINT = "all"  # the label of an experiment without cases or sweep
 _MOST_POINTS = 10_000
@@ -69,15 +68,13 @@ def is_call(table: TomlTable) -> bool:
     return any(verb in table for verb in _VERBS)
 
 
-def cases_of(
-    study: TomlTable, cases: Mapping[str, TomlTable], sweep: TomlTable, takes_sweep: TakesSweep
-) -> list[Case]:
+def cases_of(study: TomlTable, cases: Mapping[str, TomlTable], sweep: TomlTable) -> list[Case]:
     """Each case with the shared axes and then its own. Without cases, there is one with no name."""
     shared = list(_axes_of(sweep, "sweep"))
     found = []
     for name, table in (cases or {"": {}}).items():
         changes = dict(table)
-        own_sweep = changes.pop("sweep") if _has_own_sweep(table, study, takes_sweep) else {}
+        own_sweep = changes.pop("sweep") if _has_own_sweep(table, study) else {}
         own = list(_axes_of(own_sweep, f"cases.{name}.sweep"))
         replaced = {axis.path for axis in own}
         kept = [axis for axis in shared if axis.path not in replaced]
@@ -116,14 +113,10 @@ def spelled(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, default=str)
 
 
-def _has_own_sweep(case: TomlTable, study: TomlTable, takes_sweep: TakesSweep) -> bool:
-    """A user's study may have an argument `sweep`, which a case can change like any other."""
+def _has_own_sweep(case: TomlTable, study: TomlTable) -> bool:
+    """If `[study]` has a key `sweep`, a case changes that like any other."""
     sweep = case.get("sweep")
-    if "sweep" in study or not isinstance(sweep, dict):
-        return False
-    if any(isinstance(sweep.get(verb), str) for verb in _VERBS):
-        return False
-    return not takes_sweep(case.get("use", study.get("use")))
+    return isinstance(sweep, dict) and not is_call(sweep) and "sweep" not in study
 
 
 def _axes_of(sweep: TomlTable, table: str, prefix: str = "") -> Iterator[Axis]:

@@ -14,6 +14,10 @@ from mcjax.backends import Precision
 from mcjax.core import Process
 
 
+def precision_in_force() -> Precision:
+    return "float64" if jax.dtypes.canonicalize_dtype(float) == "float64" else "float32"
+
+
 @contextmanager
 def computing_in(precision: Precision | None) -> Iterator[None]:
     """Compute in this precision, or in the device's widest, from NumPy arrays with all digits."""
