@@ -30,7 +30,7 @@ lint: $(VENV)/.dev
 
 docs: $(VENV)/.docs
 	mkdir -p build/pages
-	ln -sf $(addprefix ../../,README.md docs examples figures) build/pages
+	ln -sf $(addprefix ../../,README.md CHANGELOG.md docs examples figures) build/pages
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 	@echo "Open build/site/index.html"
 

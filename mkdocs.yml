@@ -32,7 +32,9 @@ nav:
       - docs/performance.md
       - docs/inputs.md
       - docs/formats.md
+      - docs/engine.md
       - docs/architecture.md
+      - CHANGELOG.md
   - Papers:
       - docs/papers.md
       - figures/README.md

@@ -57,6 +57,7 @@ LOST = {
     "cancellation": (lambda x: (x**2 + 1e4) - 1e4, 0.0, 400, None),
     "cancellation in a function": (lambda x: 2 * jnp.log(jnp.cosh(x)), 0.0, 400, None),
     "an iterate that stalls": (lambda x: (x - 1 / 3) ** 2, 1 / 3, 1000, None),
+    "a clamp at 0": (lambda x: jnp.maximum((x**2 + 1e4) - (1e4 + 1e-11), 0), 0.0, 400, None),
     "x* made in float32": (lambda x: (x - X_STAR) ** 2, 1 / 3, 400, None),
     "f* made in float32": (lambda x: x**2 + 1 / 3 - float(X_STAR) + 1e-8, 0.0, 400, None),
 }
@@ -71,6 +72,35 @@ def test_a_gap_at_its_rounding_error_decides_only_what_it_can(case):
     assert np.isnan(median.value)
     assert median.high >= 0.49**steps
     assert any("rounding error" in note for note in report.notes)
+
+
+class KeepsItsGap(mcjax.Process):
+    def init(self, key):
+        return 1.0, 1.0
+
+    def step(self, key, k, state):
+        x = 0.8 * state[0]
+        return x, (x**2 + 1e4) - 1e4
+
+    def observe(self, state):
+        return {"gap": state[1]}
+
+
+def test_rounding_inside_the_steps_counts_too():
+    shifts = jnp.array([1.0, -1.0])
+    field_cancels = mcjax.Problem(
+        chains.iid(1), x0=1.0, loss=lambda x, z: jnp.mean((x - shifts) ** 2), gap=jnp.square
+    )
+    for report in (tails(field_cancels, 400), tails(KeepsItsGap(), 400, method=None)):
+        assert verdicts(report) == ["inconclusive", "inconclusive", "holds"]
+
+
+def test_functions_that_only_trace_in_float32_still_run():
+    zero = jnp.zeros(())
+    problem = contracting(lambda x: jax.lax.cond(x > 2, lambda: zero, lambda: x**2))
+    report = tails(problem, 1000)
+    assert verdicts(report) == ["inconclusive", "inconclusive", "holds"]
+    assert "computed in float32" in report.notes[-1]
 
 
 def test_a_violation_before_the_gap_is_lost_still_counts():

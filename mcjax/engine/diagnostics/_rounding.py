@@ -1,15 +1,15 @@
 """The level below which a computed gap is its own rounding error.
 
 A gap f(x) - f* cancels, a gap of x - x* stalls with its iterate, and any gap underflows. To find
-where, each number that the gap is computed from is given an error of the size of its rounding, and
-forward differentiation carries these errors to the gap.
+where, the gap's formula and one step are evaluated with their errors, for a few runs.
 """
 
 import functools
+import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,19 +21,21 @@ from mcjax._util import retracing
 from mcjax._util.host_arrays import from_host, to_host
 from mcjax._util.jax_helpers import on_host
 from mcjax.backends import Array, Arrays
-from mcjax.compiler import Block, Equation, Program, Var, prune
+from mcjax.compiler import Block, Program, Var, prune
 from mcjax.engine._descent import Descent
 from mcjax.engine._recorders import Envelope
 from mcjax.engine._simulation import Simulation
+from mcjax.engine.diagnostics import _error_analysis as errors
+from mcjax.engine.diagnostics._error_analysis import Inexact
 from mcjax.engine.results._result import Result
 from mcjax.stats import Estimate
 
 _SAMPLES = 8  # runs, each with errors of its own
 _SAFETY = 4  # the level, in root mean squares of the error
 _NEAR = 1e3  # gaps of more than so many levels are measured well enough
-_EXACT_BITS = 14  # a float32 with no more significant bits, such as 1e6, was typed and not rounded
-_MOST_DRIFT = 1e-6
 _STEPS_AT_ONCE = 2**20
+
+_Known = dict[Var, Inexact]
 
 
 @dataclass(frozen=True)
@@ -104,122 +106,116 @@ def _ratios(level: float, envelope: Envelope, edges: Sequence[int]) -> list[floa
 
 
 def _level(result: Result, simulation: Simulation) -> float:
-    """The lesser of the errors at the start and at the end, since it grows with a growing gap."""
-    staged = simulation.staged
+    """The error of the gap's own formula, or that which the steps build up if it is larger."""
     process = simulation.process
     final = process.running(result.final) if isinstance(process, Descent) else result.final
-    rows = np.arange(2 * _SAMPLES) % _SAMPLES % len(result.runs)
+    rows = np.arange(_SAMPLES) % len(result.runs)
     states = [
         from_host(to_host(leaf[:_SAMPLES])[rows], leaf.dtype) for leaf in jax.tree.leaves(final)
     ]
     numbers = (result.runs.start + rows).astype(np.uint32)
-    steps = np.repeat([0.0, result.horizon], _SAMPLES)
-    block = _gap_block(staged.program, staged.observation.values["gap"])
-    errors = _errors(staged.program, block)(simulation.shared, numbers, states, steps)
+    analysis = _analysis(simulation.program, simulation.staged.observation.values["gap"])
+    arguments = simulation.shared, numbers, states
 
-    sizes = [each[np.isfinite(each)] for each in np.asarray(errors, float).reshape(2, -1)]
-    typical = [math.hypot(*each) / math.sqrt(len(each)) for each in sizes if len(each)]
-    variables = (var for equation in block.walk() for var in equation.outputs)
-    underflow = max(float(jnp.finfo(var.dtype).tiny) for var in variables if _is_float(var))
-    return _SAFETY * max(min(typical, default=0), underflow)
-
-
-class _Inexact(NamedTuple):
-    value: jax.Array
-    error: jax.Array | None  # None unless the value is a float
-
-
-def _gap_block(program: Program, gap: Var) -> Block:
-    return prune(Block(program.observe.inputs, program.observe.equations, (gap,)))
+    formula = jax.device_get(analysis.of_formula(*arguments))
+    at_start, at_end = map(_typical, formula.error.T)
+    # The lesser is taken, since the error grows with a gap that grows.
+    level = np.fmax(np.fmin(at_start, at_end), analysis.underflow)
+    gaps = to_host(result["gap"][:_SAMPLES])
+    if gaps.size and _may_come_from_steps(gaps, _typical(formula.value[:, 0]), states):
+        steps = np.maximum(result.horizon - 1 - np.arange(_SAMPLES), 0)
+        gap, change, error = map(_typical, analysis.of_step(*arguments, steps))
+        # An error lasts for about as many steps as the gap takes to change by its own size.
+        lasting = np.clip(gap / change if change else np.inf, 1, result.horizon)
+        level = np.fmax(level, lasting * error)
+    return _SAFETY * float(level)
 
 
-@functools.lru_cache(32)
-def _errors(program: Program, block: Block) -> Callable[..., jax.Array]:
-    """A function that gives the gap's error in some runs: at their start, where `steps` is 0."""
-    places = len(block.inputs) + len(block.equations)
-    phases = np.random.default_rng(0).uniform(0, 2 * np.pi, (2 * _SAMPLES, places))
+def _may_come_from_steps(gaps: np.ndarray, first_gap: float, states: Arrays) -> bool:
+    """Whether the steps are worth analysing: the gap has fallen far, or is computed in them."""
+    sizes = np.median(np.abs(gaps), axis=0)
+    has_fallen_far = sizes[-1] <= np.finfo(gaps.dtype).eps ** 0.5 * max(sizes.max(), first_gap)
+    last = gaps[:, -1]
+    is_kept = any(np.array_equal(to_host(leaf)[: len(last)], last) for leaf in states)
+    return has_fallen_far or is_kept
 
-    def of_runs(shared: Arrays, numbers: Array, states: Arrays, steps: Array) -> jax.Array:
-        def of_run(sample: tuple[jax.Array, Arrays, jax.Array, jax.Array]) -> jax.Array | None:
-            number, state, steps, own_phases = sample
-            data, carry = program.data_and_carry(
+
+def _typical(samples: Array) -> float:
+    """The root mean square of those that are finite; NaN if none is."""
+    finite = [each for each in np.asarray(samples, float) if math.isfinite(each)]
+    return math.hypot(*finite) / math.sqrt(len(finite)) if finite else math.nan
+
+
+class _Analysis:
+    """The jitted functions that give a gap's errors in some runs, from their numbers and states."""
+
+    def __init__(self, program: Program, gap: Var) -> None:
+        self._program = program
+        self._gap = prune(Block(program.observe.inputs, program.observe.equations, (gap,)))
+        floats = (var for each in self._gap.walk() for var in each.outputs if errors.is_float(var))
+        self.underflow = max(float(jnp.finfo(var.dtype).tiny) for var in floats)
+        self.of_formula = jax.jit(functools.partial(self._of_each_run, self._of_formula))
+        self.of_step = jax.jit(functools.partial(self._of_each_run, self._of_step))
+
+    def _of_each_run(
+        self, analyse: Callable[..., Any], shared: Arrays, numbers: Array, *more: Any
+    ) -> Any:
+        program = self._program
+        places = 2 * sum(len(b.inputs) + len(b.equations) for b in (program.step, self._gap))
+        angles = np.random.default_rng(0).uniform(0, 2 * np.pi, (_SAMPLES, places))
+
+        def of_run(sample: tuple[Any, ...]) -> Any:
+            own_angles, number, state, *rest = sample
+            phases = (own_angles[place] for place in range(places))
+            data, first = program.data_and_carry(
                 backends.evaluate(program.begin, [*shared, number])
             )
-            carry[: len(state)] = [lax.select(steps > 0, *pair) for pair in zip(state, carry)]
-            phase = iter(jnp.unstack(own_phases))
-            known = {}
-            for var, value in zip(block.inputs, [*shared, *data, *carry], strict=True):
-                if var in block.read:
-                    is_state = var in program.carry
-                    given = functools.partial(_as_iterated, steps=steps) if is_state else _as_given
-                    known[var] = given(value, next(phase))
-            for equation in block.equations:
-                known.update(zip(equation.outputs, _applied(equation, known, next(phase))))
-            return known[block.outputs[0]].error
+            read = self._gap.read | program.step.read
+            variables = zip((*program.shared, *program.data), (*shared, *data), strict=True)
+            constants = {
+                var: errors.given(value, next(phases)) for var, value in variables if var in read
+            }
+            return analyse(constants, phases, first, [*state, *first[len(state) :]], *rest)
 
-        return lax.map(of_run, (numbers, states, steps, phases.astype(np.float32)))
+        return lax.map(of_run, (angles.astype(np.float32), numbers, *more))
 
-    return jax.jit(of_runs)
+    def _of_formula(
+        self, constants: _Known, phases: Iterator[jax.Array], first: Arrays, last: Arrays
+    ) -> Inexact:
+        """The gap with its error, at a run's start and at its end."""
+        taken = list(itertools.islice(phases, len(self._gap.inputs) + len(self._gap.equations)))
 
+        def at(carry: Arrays) -> Inexact:
+            same_phases = iter(taken)
+            state = self._state(list(map(errors.exact, carry)), same_phases)
+            return errors.evaluate(self._gap, constants | state, same_phases)[0]
 
-def _as_given(value: Array, phase: jax.Array) -> _Inexact:
-    """A constant. If it has just the digits of a float32, it was once rounded to one."""
-    value = jnp.asarray(value)
-    if not _is_float(value):
-        return _Inexact(value, None)
-    is_single = value == lax.reduce_precision(value, exponent_bits=8, mantissa_bits=23)
-    is_typed = value == lax.reduce_precision(value, exponent_bits=8, mantissa_bits=_EXACT_BITS - 1)
-    unit = jnp.where(is_single & ~is_typed, float(np.finfo(np.float32).eps), _eps(value))
-    return _Inexact(value, unit * value * _noise(value, phase))
+        return lax.map(at, [jnp.stack(pair) for pair in zip(first, last)])
 
+    def _of_step(
+        self, constants: _Known, phases: Iterator[jax.Array], _: Arrays, last: Arrays, k: jax.Array
+    ) -> tuple[Any, ...]:
+        """The gap, by how much one more step changes it, and the error which that step leaves."""
+        program = self._program
+        before = list(map(errors.exact, last))
+        inputs = constants | dict(zip(program.carry, before))
+        inputs[program.k] = errors.exact(k.astype(program.k.dtype))
+        after = errors.evaluate(program.step, inputs, phases)
+        # The errors of the gap's own formula do not build up.
+        exact = {var: errors.exact(each.value) for var, each in constants.items()}
+        old, new, moved = (
+            errors.evaluate(self._gap, exact | state, phases=None)[0]
+            for state in (self._state(before), self._state(after), self._state(after, phases))
+        )
+        return old.value, new.value - old.value, moved.error
 
-def _as_iterated(value: Array, phase: jax.Array, steps: jax.Array) -> _Inexact:
-    """A part of the state, moved by its error, since at x* itself the gap has no slope.
-
-    With the step size a, an iterate stalls 1 / (2a) roundings from x*, and takes about 36 / a steps
-    to get there.
-    """
-    value = jnp.asarray(value)
-    if not _is_float(value):
-        return _Inexact(value, None)
-    unit = jnp.minimum(_eps(value) * jnp.maximum(steps / 64, 1), max(_MOST_DRIFT, _eps(value)))
-    smallest = math.sqrt(jnp.finfo(value.dtype).tiny)  # whose square does not underflow
-    error = (unit.astype(value.dtype) * jnp.abs(value) + smallest) * _noise(value, phase)
-    return _Inexact(value + 2 * error, error)
-
-
-def _applied(equation: Equation, known: dict[Var, _Inexact], phase: jax.Array) -> list[_Inexact]:
-    """An equation's results, with the errors that they inherit and their own rounding."""
-    reads = tuple(sorted(equation.reads, key=lambda var: var.number))
-    errors = {var.number: known[var].error for var in reads if known[var].error is not None}
-
-    def compute(floats: dict[int, jax.Array]) -> list[jax.Array]:
-        operands = [floats.get(var.number, known[var].value) for var in reads]
-        return backends.evaluate(Block(reads, (equation,), equation.outputs), operands)
-
-    floats = {var.number: known[var].value for var in reads if var.number in errors}
-    try:
-        results, inherited = jax.jvp(compute, (floats,), (errors,))
-    except (NotImplementedError, ValueError):  # a callback, or a primitive without a derivative
-        results = compute(floats)
-        inherited = [0.0] * len(results)
-    return [
-        _Inexact(value, error + _eps(value) * value * _noise(value, phase))
-        if _is_float(value)
-        else _Inexact(value, None)
-        for value, error in zip(results, inherited)
-    ]
+    def _state(self, carry: Sequence[Inexact], phases: Iterator[jax.Array] | None = None) -> _Known:
+        """What the gap reads of a carry; with `phases`, moved by its errors."""
+        return {
+            var: each if phases is None else errors.iterated(each, next(phases))
+            for var, each in zip(self._program.carry, carry)
+            if var in self._gap.read
+        }
 
 
-def _noise(like: jax.Array, phase: jax.Array) -> jax.Array:
-    """Numbers between -1 and 1 that look independent, and compile far faster than random draws."""
-    place = lax.iota(jnp.float32, like.size).reshape(like.shape)
-    return jnp.cos(phase + place * place).astype(like.dtype)
-
-
-def _is_float(array: Array | Var) -> bool:
-    return jnp.issubdtype(array.dtype, jnp.floating)
-
-
-def _eps(array: jax.Array) -> float:
-    return float(jnp.finfo(array.dtype).eps)
+_analysis = functools.lru_cache(32)(_Analysis)

@@ -30,8 +30,10 @@ def join_results(results: Iterable[Result]) -> Result:
             raise InputError(f"Joined runs must be adjacent; got {before.runs} and {after.runs}.")
         if _outline(after) != _outline(first):
             raise InputError("Joined results must have the same steps, quantities and envelopes.")
-    vetted = [_recognition.vetted(result, first.settings, first.identity, _WHO) for result in later]
-    return end_to_end([first, *vetted], first.runs.start)
+    verified = [
+        _recognition.verified(result, first.settings, first.identity, _WHO) for result in later
+    ]
+    return end_to_end([first, *verified], first.runs.start)
 
 
 def end_to_end(results: Sequence[Result], first_run: int = 0) -> Result:
@@ -69,7 +71,7 @@ def end_to_end(results: Sequence[Result], first_run: int = 0) -> Result:
 
 
 def take_runs(result: Result, rows: np.ndarray) -> Result:
-    """Some of the runs, numbered from 0. Moments speak of all the runs, and are left out."""
+    """Some of the runs, numbered from 0. Moments are those of all the runs, and are left out."""
     taken = jax.tree.map(lambda array: array[rows], dataclasses.replace(result, moments={}))
     return dataclasses.replace(taken, runs=range(len(rows)))
 

@@ -68,7 +68,7 @@ def _is_same_machine(one: dict[str, Any], other: dict[str, Any]) -> bool:
 
 
 def confirm(earlier: Result, settings: dict[str, Any], rerun: Rerun) -> Match:
-    """SAME if a call with these settings made `earlier`. A doubt is settled by running it again."""
+    """SAME if a call with these settings made `earlier`. If they cannot tell, it is run again."""
     match = compare(earlier.settings, settings)
     if match.differs or match == Match.SAME:
         return match
@@ -82,7 +82,7 @@ def confirm(earlier: Result, settings: dict[str, Any], rerun: Rerun) -> Match:
     return Match.SAME if is_same else Match.OTHER_PROBLEM
 
 
-def vetted(
+def verified(
     result: Result,
     settings: dict[str, Any],
     identity: Identity | None,
@@ -195,7 +195,7 @@ def _size(array: np.ndarray) -> np.ndarray:
 def _disagreeing_runs(
     old: np.ndarray, new: np.ndarray, precision: str, largest: float
 ) -> np.ndarray | bool:
-    """`largest` is the size of the array's kin. What is as small as its rounding has no digits."""
+    """Which runs differ by more than rounding, that of the `largest` related value included."""
     if old.shape != new.shape:
         return True
     if new.dtype.kind in "biu":

@@ -36,7 +36,7 @@ def checkpoint(earlier: Result, simulation: Simulation, runs: range, rerun: Reru
     if earlier.runs != runs:
         raise InputError(f"`resume` holds the runs {earlier.runs}, not {runs}. Pass its runs.")
     staged = simulation.staged
-    earlier = _recognition.vetted(
+    earlier = _recognition.verified(
         earlier,
         simulation.settings,
         simulation.identity,

@@ -33,7 +33,7 @@ def deep_tail(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> DeepTail:
-    r"""Estimate the probability that the gap ever crosses an envelope, where plain runs would see none.
+    r"""Estimate how likely the gap is to ever cross an envelope, where plain runs see no crossing.
 
     For every factor c at once, it estimates
 
@@ -61,7 +61,7 @@ def deep_tail(
         backend, threads, progress: As for `simulate`.
 
     Returns:
-        The law of S. Its `survival(c)` is the probability for a factor, and its `constant(delta)` the
+        The tail of S. `survival(c)` is the probability for a factor, and `constant(delta)` the
         factor for a probability, each with an interval. With `splitting=False`, both give what the
         plain runs beside the ensembles guarantee.
 
@@ -100,8 +100,8 @@ def deep_tail(
         tail = splitter.run(range(ENSEMBLES, ENSEMBLES + _enough(tail, width)))
         if _half_width(tail) > width and not tail.doubts:
             warn(f"The half-width is {_half_width(tail):.2g}, not {width:g}. Take more ensembles.")
-    for doubt in tail.doubts:
-        warn(doubt)
+    for note in tail.doubts:
+        warn(note)
     return tail
 
 

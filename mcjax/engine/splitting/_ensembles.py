@@ -19,7 +19,7 @@ ENVELOPE = "envelope"
 
 
 @dataclass(frozen=True)
-class Setting:
+class Setup:
     """What all ensembles of one deep tail share.
 
     Attributes:
@@ -42,8 +42,8 @@ class Setting:
 class Ensembles:
     """Some ensembles side by side. Ensemble e has the streams from 2 e SIZE on."""
 
-    def __init__(self, setting: Setting, numbers: range, levels: np.ndarray) -> None:
-        self._setting = setting
+    def __init__(self, setup: Setup, numbers: range, levels: np.ndarray) -> None:
+        self._setup = setup
         self._levels = levels
         self._shape = len(numbers), SIZE
         self._streams = 2 * SIZE * np.array(numbers)[:, None] + np.arange(SIZE)
@@ -59,16 +59,16 @@ class Ensembles:
         """Go on to a step, which is not beyond `after` unless the last was, and rank the runs."""
         self._runs, passed, scores = self._advanced(self._runs, stop)
         self._count(np.maximum(self._passed, passed))
-        if self._setting.score is not None:
-            scores = self._rows(self._setting.score(self._runs))
+        if self._setup.score is not None:
+            scores = self._rows(self._setup.score(self._runs))
         has_nothing_to_add = self._passed == len(self._levels)
         scores = np.where(has_nothing_to_add, -np.inf, scores)
-        return rank(scores, self._weights, self._setting.least_probability)
+        return rank(scores, self._weights, self._setup.least_probability)
 
     def split(self, ranking: Ranking) -> np.ndarray:
         """Replace the runs by copies, and return the place of each copy's parent."""
         k = int(self._runs.k)
-        uniforms = prng.for_resampling(self._setting.origin, self._streams[:, 0], k)
+        uniforms = prng.for_resampling(self._setup.origin, self._streams[:, 0], k)
         parents, self._weights = resample(ranking, uniforms)
         self._runs = self._runs.take(self._padded(parents))
         self._passed = self._passed.ravel()[parents].reshape(self._shape)
@@ -81,7 +81,7 @@ class Ensembles:
     def beside_plain_runs(self) -> Passages:
         """The counts, with those of as many plain runs, which are taken to the same step now."""
         runs = self._start(self._streams + SIZE)
-        for stop in (self._setting.after, int(self._runs.k)):
+        for stop in (self._setup.after, int(self._runs.k)):
             runs, passed, _ = self._advanced(runs, stop)
         counts = _totals(np.bincount(passed.ravel(), minlength=len(self._levels) + 1))
         squares = _totals(self._squared_entries)
@@ -89,13 +89,13 @@ class Ensembles:
 
     def _advanced(self, runs: Runs, stop: int) -> tuple[Runs, np.ndarray, np.ndarray]:
         """The runs at a later step, how many levels each exceeded on the way, and their gaps."""
-        setting = self._setting
+        setup = self._setup
         start = int(runs.k)
         runs = runs.with_accumulators(self._no_peaks)
-        for end in setting.stretches(start, stop, self._streams.size):
-            runs = setting.stepper.advance(runs, end)
-        observation = setting.stepper.observe(runs)
-        if stop <= setting.after:  # a run that has diverged will pass every level
+        for end in setup.stretches(start, stop, self._streams.size):
+            runs = setup.stepper.advance(runs, end)
+        observation = setup.stepper.observe(runs)
+        if stop <= setup.after:  # a run that has diverged will pass every level
             passed = self._rows(observation.failed) * len(self._levels)
         else:
             peaks = self._rows(observation.accumulators[PEAK + ENVELOPE])
@@ -118,10 +118,10 @@ class Ensembles:
         self._passed = passed
 
     def _start(self, streams: np.ndarray) -> Runs:
-        return self._setting.stepper.start(self._padded(streams.ravel()).astype(np.uint32))
+        return self._setup.stepper.start(self._padded(streams.ravel()).astype(np.uint32))
 
     def _padded(self, rows: np.ndarray) -> np.ndarray:
-        return np.pad(rows, (0, -len(rows) % self._setting.devices), mode="edge")
+        return np.pad(rows, (0, -len(rows) % self._setup.devices), mode="edge")
 
     def _rows(self, array: Array) -> np.ndarray:
         return np.asarray(array)[: self._streams.size].reshape(self._shape)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcjax.engine.splitting._ensembles import MOST_ENSEMBLES, Ensembles, Setting
+from mcjax.engine.splitting._ensembles import MOST_ENSEMBLES, Ensembles, Setup
 
 GROUP = 4  # ensembles
 NUMBERS = range(MOST_ENSEMBLES - GROUP, MOST_ENSEMBLES)
@@ -29,15 +29,15 @@ class Design(NamedTuple):
     levels: np.ndarray
 
 
-def design(setting: Setting, steps: int, down_to: float) -> Design:
+def design(setup: Setup, steps: int, down_to: float) -> Design:
     coarse = _floats(np.finfo(float).tiny, np.finfo(float).max, _COARSE_BITS)
-    ensembles = Ensembles(setting, NUMBERS, coarse)
+    ensembles = Ensembles(setup, NUMBERS, coarse)
     edges = [0]
     length = 1.0
     depths_before = None
     while edges[-1] < steps:
         start = edges[-1]
-        limit = setting.after if start < setting.after else steps
+        limit = setup.after if start < setup.after else steps
         edges.append(min(start + round(length), limit))
         ranking = ensembles.advance(edges[-1])
         depths = ranking.depths().ravel()

@@ -23,7 +23,7 @@ from mcjax.engine._runs import Runs
 from mcjax.engine._simulation import Simulation
 from mcjax.engine._workers import Workers
 from mcjax.engine.splitting import _pilot
-from mcjax.engine.splitting._ensembles import ENVELOPE, SIZE, Ensembles, Setting
+from mcjax.engine.splitting._ensembles import ENVELOPE, SIZE, Ensembles, Setup
 from mcjax.engine.splitting._pilot import GROUP, Design
 from mcjax.engine.splitting._tail import DeepTail, check_size
 from mcjax.stats import Passages
@@ -93,12 +93,12 @@ class Splitter:
             firsts = range(numbers.start, numbers.stop, width)
             run_steps = 2 * SIZE * len(numbers) * self._steps
             workers = Workers(choice.executable.workers, run_steps, self._progress)
-            setting = self._setting(choice, workers)
+            setup = self._setup(choice, workers)
             batches: dict[int, Passages] = {}
 
             def run_batch(first: int) -> None:
                 own = range(first, min(first + width, numbers.stop))
-                ensembles = Ensembles(setting, own, design.levels)
+                ensembles = Ensembles(setup, own, design.levels)
                 for edge in design.edges:
                     ensembles.split(ensembles.advance(edge))
                 batches[first] = ensembles.beside_plain_runs()
@@ -110,11 +110,9 @@ class Splitter:
     @functools.cached_property
     def _design(self) -> Design:
         workers = Workers(1, SIZE * GROUP * self._steps, self._progress, "Finding the pace")
-        setting = self._setting(self.choose(ENSEMBLES), workers)
+        setup = self._setup(self.choose(ENSEMBLES), workers)
         designs = []
-        workers.run(
-            lambda _: designs.append(_pilot.design(setting, self._steps, self._down_to)), [0]
-        )
+        workers.run(lambda _: designs.append(_pilot.design(setup, self._steps, self._down_to)), [0])
         return designs[0]
 
     def choose(self, ensembles: int) -> Choice:
@@ -122,9 +120,9 @@ class Splitter:
         runs = SIZE * max(ensembles, ENSEMBLES)
         return self.simulation.choose(self._backend, runs, prng.MOST_STEPS, self._threads)
 
-    def _setting(self, choice: Choice, workers: Workers) -> Setting:
+    def _setup(self, choice: Choice, workers: Workers) -> Setup:
         steps_to_pass = min(self._steps - self._after, _MOST_STEPS_TO_PASS)
-        return Setting(
+        return Setup(
             stepper=self.simulation.stepper(choice.executable),
             origin=np.asarray(prng.origin(self.simulation.key)),
             after=self._after,

@@ -30,12 +30,12 @@ _BYTES_PER_WEIGHT = 5 * 8  # the intervals take four more arrays of the weights'
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class DeepTail:
-    """The law of S, the largest gap_k / envelope(k) over after < k <= horizon, far into its tail.
+    """The far tail of S, the largest gap_k / envelope(k) over after < k <= horizon.
 
     Splitting may miss a route to a large gap, so its lower limits can refute a bound, but its upper
     limits prove none. `splitting=False` gives those of the plain runs, which cover every route.
 
-    Where the runs do not resolve it, an estimate's value is NaN and only its limits speak.
+    Where the runs do not resolve it, an estimate's value is NaN and only its limits are given.
     Printed, or in a notebook, it shows `constant(delta)` down to `down_to`, and its notes.
 
     Attributes:
@@ -76,7 +76,7 @@ class DeepTail:
             splitting: False uses the plain runs alone, whose upper limit is a guarantee.
 
         Returns:
-            The probability that a run ever exceeds c * envelope, with its limits, in the shape of c.
+            The probability that a run ever exceeds c * envelope, and its limits, shaped like c.
         """
         return self._estimator(splitting).at(checks.finite_array("c", c), confidence)
 

@@ -68,7 +68,7 @@ def _is_recognised(
         plain = traced.probe_job()
         has_same_columns = stored.settings.get("columns", plain.columns) == plain.columns
         return has_same_columns and plain.reproduces(stored, most_run_steps)
-    confirmed = set()  # one outcome speaks for all that share its fingerprint
+    confirmed = set()  # one outcome stands for all that share its fingerprint
     for outcome in outcomes:
         judge = traced.probe_job() if isinstance(outcome, Result) else traced
         if not judge.has_columns_of(outcome):

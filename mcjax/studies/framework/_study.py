@@ -1,6 +1,7 @@
 """A study in two halves, so that a batch runner can stand between them."""
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -85,21 +86,41 @@ class Study:
         precision: Precision | None = None,
         **settings: Any,
     ) -> Report:
-        was_in_float32 = precision_in_force() == "float32"
+        plan = functools.partial(self.plan, *arguments, **settings)
+        options = Options(backend, threads, progress)
+        try:
+            return _report(plan, key, options, precision)
+        except (TypeError, jax.errors.JaxRuntimeError) as error:
+            # JAX refuses to mix precisions in `lax.cond`, `lax.scan` and the like.
+            if precision is not None or precision_in_force() == "float64":
+                raise
+            cause = str(error).strip().splitlines()[0]
+        report = _report(plan, key, options, "float32")
+        note = (
+            f"The study computed in float32, since in float64 your functions fail: {cause} "
+            'Call jax.config.update("jax_enable_x64", True) before you make their arrays.'
+        )
+        return dataclasses.replace(report, notes=(*report.notes, note))
 
-        def computed(job: Any) -> Any:
-            # A problem's iterate follows the precision by itself; the state of a process may not.
-            if was_in_float32 and isinstance(job.problem, Process):
-                job = dataclasses.replace(job, problem=Widened(job.problem))
-            traced = job.trace(key, Options(backend, threads, progress))
-            return traced.run(traced.extent.runs)
 
-        with computing_in(precision):
-            with own_settings():
-                plan = self.plan(*arguments, **settings)
-            results = {name: computed(job) for name, job in plan.jobs.items()}
-            with own_settings():
-                return dataclasses.replace(plan.conclude(results), results=results)
+def _report(
+    make_plan: Callable[[], Plan], key: jax.Array, options: Options, precision: Precision | None
+) -> Report:
+    was_in_float32 = precision_in_force() == "float32"
+
+    def computed(job: Any) -> Any:
+        # A problem's iterate follows the precision by itself; the state of a process may not.
+        if was_in_float32 and isinstance(job.problem, Process):
+            job = dataclasses.replace(job, problem=Widened(job.problem))
+        traced = job.trace(key, options)
+        return traced.run(traced.extent.runs)
+
+    with computing_in(precision):
+        with own_settings():
+            plan = make_plan()
+        results = {name: computed(job) for name, job in plan.jobs.items()}
+        with own_settings():
+            return dataclasses.replace(plan.conclude(results), results=results)
 
 
 # SHIM

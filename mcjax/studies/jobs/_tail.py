@@ -84,7 +84,7 @@ class TailJob:
         Returns:
             What computes any range of its ensembles.
         """
-        return Ensembles(self, key, options)
+        return SplitRuns(self, key, options)
 
 
 class _Trial(NamedTuple):
@@ -93,7 +93,7 @@ class _Trial(NamedTuple):
     seconds: float
 
 
-class Ensembles(TracedJob[DeepTail]):
+class SplitRuns(TracedJob[DeepTail]):
     """Its pilot runs once, before the first ensembles."""
 
     kind = "deep tail"
