@@ -1,12 +1,12 @@
 import math
-import mmap
 import sys
 
+import psutil
 import pytest
 from support import KEY, harmonic, run_python, sign_problem
 
 import mcjax
-from mcjax._util import cgroups, checks, memory_limits
+from mcjax._util import checks, memory
 
 V1 = "cgroup cgroup rw,cpu,memory", "4:cpu,memory:", "memory.limit_in_bytes", str(2**63 - 4096)
 V2 = "cgroup2 cgroup2 rw", "0::", "memory.max", "max"
@@ -31,16 +31,17 @@ def test_the_least_limit_among_the_ancestors_counts(
     (tmp_path / "mountinfo").write_text(
         f"1 0 8:1 / / rw - ext4 /dev/sda1 rw\n2 1 0:3 {root} {tree}{root} rw shared:9 - {filesystem}\n"
     )
-    assert cgroups.memory_limit(tmp_path) == 4000
+    assert memory.cgroup_limit(tmp_path) == 4000
 
 
 def test_a_system_without_cgroups_has_no_limit(tmp_path):
-    assert cgroups.memory_limit(tmp_path) == math.inf
+    assert memory.cgroup_limit(tmp_path) == math.inf
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has cgroups.")
 def test_the_limit_refuses_what_the_machine_could_hold(monkeypatch):
-    held = memory_limits._usage(mmap.PAGESIZE).resident
-    monkeypatch.setattr(cgroups, "memory_limit", lambda: held + 1e9)
+    used = psutil.Process().memory_info()
+    monkeypatch.setattr(memory, "cgroup_limit", lambda: used.rss - used.shared + 1e9)
     checks.fits_in_memory("A table", 7e8, "")
     with pytest.raises(mcjax.InputError, match=r"has 1\.0 GB of memory left"):
         checks.fits_in_memory("A table", 9e8, "")

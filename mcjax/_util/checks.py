@@ -8,7 +8,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from mcjax._util import memory_limits
+from mcjax._util import memory
 from mcjax._util.errors import InputError, TooLargeError
 
 T = TypeVar("T")
@@ -136,14 +136,14 @@ def law(name: str, value: object, n: int) -> np.ndarray:
     return array / array.sum()
 
 
-def suggestion(word: object, options: Iterable[object]) -> str:
-    """A sentence that offers the option nearest to a wrong word, or else lists the options."""
+def suggestion(word: object, options: Iterable[object], otherwise: str = "") -> str:
+    """A sentence that offers the option nearest to a wrong word, else `otherwise` or a list."""
     names = [str(option) for option in options]
     close = difflib.get_close_matches(str(word), names, n=1)
     if close:
         return f"Did you mean {close[0]!r}?"
     listed = ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")
-    return f"Choose from {listed}." if names else "There is none to choose from."
+    return otherwise or (f"Choose from {listed}." if names else "There is none to choose from.")
 
 
 def one_of(name: str, value: T, options: Iterable[object]) -> T:
@@ -162,15 +162,15 @@ def function(name: str, value: T, example: str) -> T:
 
 
 def memory_bytes() -> float:
-    """How much more this process may allocate, under all its limits; inf if unknown."""
-    return memory_limits.available()
+    """How much more this process may allocate, under all its limits."""
+    return memory.available()
 
 
 def fits_in_memory(what: str, size: float, remedy: str) -> None:
     """Refuse `size` bytes that the process cannot hold, before they are allocated."""
-    memory = memory_bytes()
-    if size > 0.8 * memory:
+    left = memory_bytes()
+    if size > 0.8 * left:
         raise TooLargeError(
             f"{what} would take {size / 1e9:,.1f} GB, and this process has "
-            f"{memory / 1e9:,.1f} GB of memory left. {remedy}"
+            f"{left / 1e9:,.1f} GB of memory left. {remedy}"
         )

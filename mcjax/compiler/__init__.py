@@ -15,7 +15,7 @@ from mcjax.compiler.lowering import lower
 from mcjax.compiler.staging.graph import Atom, Block, Constant, Equation, Var, flatten, prune
 from mcjax.compiler.staging.program import Program, cut, split_draws
 from mcjax.compiler.targets.code import Code, generate
-from mcjax.compiler.targets.cpu import CpuTarget, host, undefined_symbols
+from mcjax.compiler.targets.cpu import CpuTarget, host
 from mcjax.compiler.targets.cuda import ALIGNMENT, BLOCK_THREADS, Constants, CudaTarget, runs_last
 from mcjax.compiler.targets.target import load_llvm
 
@@ -42,5 +42,4 @@ __all__ = [
     "prune",
     "runs_last",
     "split_draws",
-    "undefined_symbols",
 ]

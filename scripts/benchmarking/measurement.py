@@ -125,7 +125,7 @@ def measure(job: Job) -> Row:
         except mcjax.InputError as error:
             refusals[label] = str(error)
         except jax.errors.JaxRuntimeError as error:
-            if "RESOURCE_EXHAUSTED" not in str(error):
+            if error.error_code_string != "RESOURCE_EXHAUSTED":
                 raise
             refusals[label] = "The device ran out of memory."
 

@@ -4,6 +4,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import lief
 import numpy as np
 import pytest
 from jax import lax
@@ -11,7 +12,7 @@ from support import KEY, harmonic, sign_problem
 
 import mcjax
 from mcjax.backends.fused import cpu
-from mcjax.compiler import CpuTarget, generate, host, load_llvm, undefined_symbols
+from mcjax.compiler import CpuTarget, generate, host, load_llvm
 
 # On Windows, llvmlite itself appends "-elf".
 TRIPLES = [
@@ -25,6 +26,14 @@ TRIPLES = [
 TARGETS = [CpuTarget(triple, "generic", "") for triple in TRIPLES] + [
     CpuTarget(triple, "haswell", "+avx2,+fma") for triple in TRIPLES if "x86_64" in triple
 ]
+
+
+def undefined_symbols(object_file):
+    """The C names of the symbols that it uses and does not define."""
+    binary = lief.parse(object_file)
+    if isinstance(binary, lief.MachO.Binary):
+        return {symbol.name.removeprefix("_") for symbol in binary.imported_symbols}
+    return {symbol.name for symbol in binary.symbols if symbol.name and symbol.shndx == 0}
 
 
 def in_both_precisions(names):
@@ -69,6 +78,7 @@ class FourLanes(CpuTarget):
 @pytest.mark.parametrize("target", TARGETS, ids=lambda target: f"{target.triple}-{target.cpu}")
 def test_code_calls_only_what_the_system_has(calls_everything, target):
     code = generate(calls_everything, FourLanes(target.triple, target.cpu, target.features))
+    assert code.functions == CALLED | WITHOUT_SSE4_AND_FMA  # which the loader looks for
     expected = set(CALLED)
     if target.architecture == "x86_64" and target.cpu == "generic":
         expected |= WITHOUT_SSE4_AND_FMA

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mcjax.compiler import Code, Unfusable, load_llvm, undefined_symbols
+from mcjax.compiler import Code, Unfusable, load_llvm
 
 # void kernel(void **buffers, int64 runs, int64 start, int64 stop)
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
@@ -24,13 +24,12 @@ class NativeFunction:
             llvm.check_jit_execution()
         except OSError as error:
             raise Unfusable("needs executable memory, which this system refuses") from error
-        object_file = code.object_file()
         # The engine comes first: making one opens the process's libraries to the search below.
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), code.target.machine())
-        called = undefined_symbols(object_file)
-        if missing := [name for name in called if not llvm.address_of_symbol(name)]:
+        # LLVM leaves a call of a function that it cannot find unlinked, and the call then crashes.
+        if missing := [name for name in code.functions if not llvm.address_of_symbol(name)]:
             raise code.lacking(missing)
-        engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code.object_file()))
         engine.finalize_object()
         self._engine = engine  # it owns the memory that the code lies in
         self._function = _SIGNATURE(engine.get_function_address("kernel"))

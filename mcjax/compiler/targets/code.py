@@ -14,6 +14,9 @@ from mcjax.compiler.targets.target import Target, load_llvm
 if TYPE_CHECKING:
     from llvmlite.binding import ModuleRef
 
+# Where a processor has no instruction for one of these, LLVM calls the C function of that name.
+_MAY_BECOME_CALLS = {"floor", "ceil", "round", "nearbyint", "fma"}
+
 
 @dataclass(frozen=True)
 class Code:
@@ -29,6 +32,11 @@ class Code:
     target: Target
     llvm_ir: str
     lanes: int
+
+    @property
+    def functions(self) -> set[str]:
+        """The functions of the C library that the machine code may call."""
+        return set(filter(None, map(_function, self.step.all_values)))
 
     def object_file(self) -> bytes:
         return self.target.machine().emit_object(self._module())
@@ -64,18 +72,19 @@ def generate(program: Program, target: Target) -> Code:
 
 
 def _lacking(program: Program, functions: Collection[str], who_lacks: str) -> Unfusable:
-    callers = (value for value in lower(program).all_values if _may_call(value, functions))
+    callers = (value for value in lower(program).all_values if _function(value) in functions)
     caller = next(callers, None)
     equation = None if caller is None else _cause(program, caller)
     return Unfusable(f"calls {', '.join(sorted(functions))}, which {who_lacks}", equation)
 
 
-def _may_call(value: Value, functions: Collection[str]) -> bool:
+def _function(value: Value) -> str | None:
+    """The C function that may be called to compute the value."""
     if value.op == "libm":
-        return value.function in functions
-    # Where a processor has no instruction for "floor", say, LLVM calls the function of that name.
-    name = f"{value.op}f" if value.dtype.itemsize == 4 else value.op
-    return value.is_float and name in functions
+        return value.function
+    if value.op in _MAY_BECOME_CALLS:
+        return f"{value.op}f" if value.dtype.itemsize == 4 else value.op
+    return None
 
 
 def _cause(program: Program, value: Value) -> Equation | None:

@@ -4,7 +4,6 @@
 taken run by run, with vectors along the array: `sweeps` writes its loops and `elements` its values.
 """
 
-from mcjax.compiler.targets.cpu.symbols import undefined_symbols
 from mcjax.compiler.targets.cpu.target import CpuTarget, host
 
-__all__ = ["CpuTarget", "host", "undefined_symbols"]
+__all__ = ["CpuTarget", "host"]

@@ -1,14 +1,34 @@
-"""The memory limit that a container or a batch scheduler puts on this process."""
+"""The memory that the machine, a container or scheduler, and the process's own limits leave."""
 
 import math
+import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+import psutil
 
-def memory_limit(process: Path = Path("/proc/self")) -> float:
+
+def available() -> float:
+    """The bytes that the process may still allocate."""
+    process = psutil.Process()
+    used = process.memory_info()
+    physical = psutil.virtual_memory().total
+    if sys.platform != "linux":
+        return float(max(physical - used.rss, 0))
+    resident = used.rss - used.shared  # the system can drop the pages of files
+    left = [min(physical, cgroup_limit()) - resident]
+    for kind, taken in (psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data):
+        limit, _ = process.rlimit(kind)
+        if limit != psutil.RLIM_INFINITY:
+            left.append(limit - taken)
+    return float(max(min(left), 0))
+
+
+def cgroup_limit(process: Path = Path("/proc/self")) -> float:
     """The least limit, in bytes, on the process's cgroup and its ancestors; inf if there is none.
 
-    SLURM limits the job's group and runs the process some levels below it.
+    SLURM limits the job's group and runs the process some levels below it. psutil does not know
+    of cgroups, and Dask reads only the topmost.
     """
     limits = [_read(path).strip() for path in _limit_files(process)]
     return min((float(limit) for limit in limits if limit.isdecimal()), default=math.inf)
