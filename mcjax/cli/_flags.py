@@ -58,7 +58,7 @@ class Reading:
     largest_component: bool = False
     """Keep only the graph's largest component."""
     orientation: Literal["rows", "columns"] | None = None
-    """Which of the matrix's lines are the laws of the next state."""
+    """Whether the matrix's rows or columns are the distributions of the next state."""
     counts: bool = False
     """The matrix holds weights, to be divided by their sums."""
     absorbing: bool = False

@@ -53,9 +53,9 @@ def _market(source: Source, form: str, body: str) -> Any:
     # SciPy stops at a character that it does not expect: 0,5 is 0, and as an integer so is 0.5.
     body = re.sub(r"\n\s*%.*", "", body).strip()
     if re.search(r"[^\d\s.eE+-]|\s\+", body):
-        spelt = re.compile(r"\S*[^\d\s]\S*")
-        values = read_numbers(source, pd.DataFrame(spelt.findall(body)), "an entry").flat
-        body = spelt.sub(lambda _: str(next(values)), body)
+        written = re.compile(r"\S*[^\d\s]\S*")
+        values = read_numbers(source, pd.DataFrame(written.findall(body)), "an entry").flat
+        body = written.sub(lambda _: str(next(values)), body)
     content = f"%%MatrixMarket{form.replace('integer', 'real')}\n{body}\n".encode()
     with source.parsing("Matrix Market"):
         rows, columns, entries, *_ = scipy_io.mminfo(io.BytesIO(content))

@@ -150,7 +150,7 @@ def _named(name: str) -> Any:
 
 
 def _read(source: Source, weighted: bool) -> Links:
-    """A weight is NaN if the file has none, and may be 0 if it is not asked for."""
+    """The file's edges. A weight is NaN if the file has none, and may be 0 if not asked for."""
     if arrays := read_arrays(source):
         array, labels = only_matrix(source, arrays)
         if array.shape[0] == array.shape[1]:
@@ -222,7 +222,7 @@ def _from_adjacency_list(source: Source, weighted: bool) -> Links:
 
 def _from_grid(grid: Grid, weighted: bool) -> Links:
     source = grid.source
-    if konect := _KONECT.search("".join(grid.comments.values())):
+    if konect := _KONECT.search("\n".join(grid.comments.values())):
         grid.top = ["from", "to", "weight", "time"][: len(grid.top)]
         grid.line = 0
         grid.has_header = True
@@ -238,7 +238,7 @@ def _from_grid(grid: Grid, weighted: bool) -> Links:
 
 
 def _is_adjacency(grid: Grid) -> bool:
-    """A square, perhaps with labels. Three by three, it must look like no edge list."""
+    """Whether it is a square, perhaps with labels, that does not look like an edge list."""
     rows, width = grid.body.shape
     corner = grid.body.tail(3).to_numpy()[:, -3:]
     if abs(rows - width) > 1 or width < 3:

@@ -4,14 +4,17 @@ import re
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
-from mcjax.io import _headings, _key_columns
+from mcjax.io import _headings
 from mcjax.io._grid import TOTAL, Grid
 from mcjax.io._headings import is_amount, is_end, is_occasion
 from mcjax.io._links import Links, from_pairs, is_label, tidy
 from mcjax.io._numbers import are_dates, is_number, is_text, mostly, read_numbers
+from mcjax.theory import ROUNDING
 
 _QUOTE_NAMES = "If names hold the separator, put them in double quotes, or separate them by tabs."
+_FOR_AN_MDP = "For an MDP, pass its arrays to mcjax.problems.mdp."
 
 
 def is_list(grid: Grid) -> bool:
@@ -29,7 +32,10 @@ def is_list(grid: Grid) -> bool:
 
 
 def read_list(grid: Grid, what: str | None) -> Links:
-    """`what` heads the values. They are NaN if there are none, and 0 if none are asked for."""
+    """The links in the grid. `what` names their values: "weight" or "probability".
+
+    The values are NaN if the file has none, and 0 if it has some and `what` is None.
+    """
     source = grid.source
     _settle_header(grid)
     if len(grid.top) < 2 or (len(grid.top) > 3 and not grid.has_header):
@@ -52,20 +58,20 @@ def read_list(grid: Grid, what: str | None) -> Links:
     if not (grid.has_header or source.is_separator_given):
         _check_third_column(grid, ends, list(others))
     if what == "probability":
-        _key_columns.check_no_action_is_read(grid, names, ends)
+        _check_no_action_is_read(grid, names, ends)
     if not (what and others):
         unread = np.full(len(grid.body), 0.0 if others else np.nan)
         return from_pairs(grid.body[ends].to_numpy(), unread)
     column = _value_column(grid, others, what)
     further = [i for i in others if i != column]
     if what == "probability":
-        _key_columns.check_no_action_is_read(grid, names, [column])
+        _check_no_action_is_read(grid, names, [column])
     values = _values(grid, column, what)
     if further:
         source.notes.append(f"Took {names[column]!r} as the {what}.")
         source.notes.append(f"Skipped the columns {[names[i] for i in further]}.")
     if further and what == "probability":
-        _key_columns.check_one_chain(grid, ends, further, values)
+        _check_one_chain(grid, ends, further, values)
     return from_pairs(grid.body[ends].to_numpy(), values)
 
 
@@ -79,7 +85,7 @@ def _settle_header(grid: Grid) -> None:
     names = list(filter(None, grid.top))
     recurs = not later.isdisjoint(first) or grid.below.head(1000).isin(names).any(axis=None)
     is_odd = bool(recurs) if grid.has_header else is_apart and bool(later)
-    grid.settle_header(is_evident=is_evident, is_doubtful=is_odd and not (is_evident or is_named))
+    grid.settle_header(is_evident=is_evident, is_ambiguous=is_odd and not (is_evident or is_named))
 
 
 def _ends(grid: Grid, names: list[str]) -> list[int]:
@@ -171,3 +177,44 @@ def _values(grid: Grid, column: int, what: str) -> np.ndarray:
     if (lacking := grid.body.index[np.isnan(values)]).size:
         raise error(f"line {lacking[0]} lacks its {what}. Complete or remove it.")
     return values
+
+
+def _check_no_action_is_read(grid: Grid, names: list[str], columns: list[int]) -> None:
+    """Refuse to take an MDP's actions or rewards for the ends or the values of transitions."""
+    for i in {*_headings.actions(names), *_headings.rewards(names)} & set(columns):
+        raise grid.source.error(
+            f"its column {names[i]!r} belongs to an MDP, and holds neither states nor "
+            f"probabilities. For one chain, list from, to and probability. {_FOR_AN_MDP}"
+        )
+
+
+def _check_one_chain(grid: Grid, ends: list[int], further: list[int], values: np.ndarray) -> None:
+    """Refuse a further column that divides the transitions out of a state into several sets."""
+    table = grid.body[ends].map(tidy).join(grid.body[further])
+    start = ends[0]
+
+    def varies(column: int, within: list[int]) -> bool:
+        return len(table.drop_duplicates([*within, column])) > len(table.drop_duplicates(within))
+
+    def are_distributions(keys: list[int]) -> bool:
+        sums = pd.Series(values, table.index).groupby([table[i] for i in (start, *keys)]).sum()
+        return any(np.allclose(np.asarray(sums), total, rtol=ROUNDING) for total in (1, 100))
+
+    dividing = [i for i in further if varies(i, within=[start])]
+    actions = [i for i in _headings.actions(grid.top) if i in dividing]
+    labels = [i for i in dividing if all(map(is_label, set(table[i]))) and not table[i].is_unique]
+    if table.duplicated(ends).any():
+        differing = [i for i in dividing if varies(i, within=ends)]
+        keys = actions or [i for i in differing if i in labels] or differing
+    elif not dividing or are_distributions([]):
+        keys = []
+    else:
+        candidates = [*([i] for i in labels), labels]
+        keys = actions or next(filter(are_distributions, candidates), [])
+    if keys:
+        named = " and ".join(repr(grid.top[i]) for i in keys)
+        raise grid.source.error(
+            f"it lists the transitions out of a state for each {named}, so it is not one chain. "
+            f"Keep the lines of one {named}, or pool them into one line for each transition "
+            f"without that column. {_FOR_AN_MDP}"
+        )

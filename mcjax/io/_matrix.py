@@ -23,7 +23,7 @@ class Matrix:
     """A transition matrix, as `read_matrix` returns it.
 
     Attributes:
-        matrix: A SciPy sparse array, whose row z is the law of the state after z.
+        matrix: A SciPy sparse array, whose row z is the distribution of the state after z.
         labels: The states' names, in the order of the rows.
         notes: All that was done to the file.
     """
@@ -49,7 +49,8 @@ def read_matrix(
     Args:
         path: Delimited text, xlsx or Parquet, as a square or as (from, to, value) lines; npy; npz,
             dense or SciPy's sparse; or Matrix Market.
-        orientation: Whether the rows or the columns are the laws. By default the sums decide.
+        orientation: Whether the rows or the columns are the distributions of the next state. By
+            default the sums decide.
         counts: Accept any non-negative weights, and divide them by their sums.
         absorbing: Let a state that has no row, or a row of zeros, stay where it is; and let
             a row that has no column be a state.
@@ -80,13 +81,13 @@ def read_matrix(
         values, labels = _squares.read_square(grid, absorbing=absorbing)
     matrix = square_matrix(source.name, values)
     if (orientation or _orientation(source, matrix, counts)) == "columns":
-        source.notes.append("Transposed it: its columns are the laws of the next state.")
+        source.notes.append("Transposed it: its columns are the distributions of the next state.")
         matrix = matrix.T.tocsr()
     matrix = _stochastic(source, matrix, labels, counts, absorbing)
     return Matrix(matrix, (*labels,), (*source.notes,))
 
 
-def _misfit(sums: np.ndarray) -> np.ndarray:
+def _relative_errors(sums: np.ndarray) -> np.ndarray:
     """How far each sum that is not zero is from the power of ten nearest their median."""
     sums = sums[sums > 0]
     return np.abs(sums / 10 ** max(np.round(np.log10(np.median(sums))), 0) - 1)
@@ -95,14 +96,16 @@ def _misfit(sums: np.ndarray) -> np.ndarray:
 def _orientation(source: Source, matrix: Any, counts: bool) -> Orientation:
     if matrix.nnz == 0 or counts:
         return "rows"
-    by_rows, by_columns = (_misfit(matrix.sum(axis=axis)).max() for axis in (1, 0))
+    by_rows, by_columns = (_relative_errors(matrix.sum(axis=axis)).max() for axis in (1, 0))
     if by_rows <= max(by_columns, 1e-6) or by_columns > ROUNDING:
         if by_columns <= ROUNDING and abs(matrix - matrix.T).max() > 0:
-            source.notes.append("Its columns sum alike too; took the rows as the laws.")
+            source.notes.append("Its columns sum alike too; took the rows as the distributions.")
         return "rows"
     if by_columns < by_rows / 4:
         return "columns"
-    raise source.error("its rows or its columns could be the laws. Say which with --orientation.")
+    raise source.error(
+        "its rows or its columns could be the distributions. Say which with --orientation."
+    )
 
 
 def _stochastic(
@@ -114,18 +117,18 @@ def _stochastic(
             remedy = "If they are final, say --absorbing."
             raise source.error(f"the states {stuck} have no row, or one of zeros. {remedy}")
         source.notes.append(f"Made the states {stuck} absorbing.")
-    misfit = _misfit(sums)
+    errors = _relative_errors(sums)
     seen = sums[sums > 0]
     span = f"between {seen.min():.6g} and {seen.max():.6g}"
-    if misfit.max() <= ROUNDING:
+    if errors.max() <= ROUNDING:
         if np.abs(seen - 1).max() > 1e-12:
-            source.notes.append(f"The laws sum to {span}; rescaled each to sum to 1.")
-    elif counts or (np.all(matrix.data % 1 == 0) and np.mean(misfit < 1e-3) < 0.5):
+            source.notes.append(f"The distributions sum to {span}; rescaled each to sum to 1.")
+    elif counts or (np.all(matrix.data % 1 == 0) and np.mean(errors < 1e-3) < 0.5):
         source.notes.append(
             f"Read the entries as counts, from row to column; their sums lie {span}."
         )
     else:
-        state = np.flatnonzero(sums > 0)[misfit.argmax()]
+        state = np.flatnonzero(sums > 0)[errors.argmax()]
         raise source.error(
             f"the row of state {labels[state]!r} sums to {sums[state]:.6g}, too far from 1 or 100 "
             "for rounding. Correct it, or say --counts if the entries are weights."
@@ -145,8 +148,8 @@ def _is_triplets(grid: Grid, counts: bool) -> bool:
     if grid.has_header or source.header or not _lists_every_start(grid):
         return False
     if len(grid.body) == 4:  # or a square under three labels
-        is_doubtful = len(set(grid.top)) == 3 and all(map(_links.is_label, grid.top))
-        grid.settle_header(is_evident=False, is_doubtful=is_doubtful)
+        is_ambiguous = len(set(grid.top)) == 3 and all(map(_links.is_label, grid.top))
+        grid.settle_header(is_evident=False, is_ambiguous=is_ambiguous)
         return True
     is_listed_in_order = grid.body.set_index([0, 1]).index.is_monotonic_increasing
     if len(grid.body) == 3 and len(set(grid.body[0])) == 2 and is_listed_in_order and not counts:

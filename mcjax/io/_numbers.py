@@ -41,8 +41,8 @@ def parse(cell: str, mark: str) -> float | None:
     cell = re.sub(r"\(\s*(.*?)\s*\)|(.*)-", r"-\1\2", cell) if cell[-1:] in ")-" else cell
     scale = 100 if cell.endswith("%") else 1
     cell = cell.removesuffix("%").strip()
-    is_spelt_so = _SPELLINGS[mark].fullmatch(cell)
-    return float(cell.translate(_TO_PYTHON[mark])) / scale if is_spelt_so else None
+    is_valid = _SPELLINGS[mark].fullmatch(cell)
+    return float(cell.translate(_TO_PYTHON[mark])) / scale if is_valid else None
 
 
 def is_number(cell: str) -> bool:
@@ -74,7 +74,7 @@ def may_be_dates(cells: Sequence[str]) -> bool:
 
 
 def are_dates(cells: Sequence[str]) -> bool:
-    """As 1/2020 and 01.2020 are. 1/2 may be a fraction, and 10.2019 a measurement."""
+    """Whether the cells must be dates, as 1/2020 and 01.2020 must. 1/2 and 10.2019 need not."""
     dates = set(filter(DATE.fullmatch, cells)) if mostly(DATE.fullmatch, cells) else ()
     if any(map(_PADDING.search, dates)):
         return True
@@ -82,30 +82,32 @@ def are_dates(cells: Sequence[str]) -> bool:
 
 
 def settle_decimal(source: Source, cells: Iterable[str]) -> str | None:
-    """Set the source's decimal mark if the cells prove it. If they leave a doubt, return it."""
+    """Set the source's decimal mark if the cells prove it. If they are ambiguous, say why."""
     proofs = {}
-    doubt = None
+    ambiguous = None
     for cell in () if source.decimal else cells:
         if "," in cell or ("." in cell and "." not in proofs):
             marks = [mark for mark in ".," if parse(cell, mark) is not None]
             if len(marks) == 1:
                 proofs.setdefault(marks[0], cell)
             elif marks and ("," in cell or source.separator == ";"):
-                doubt = f"{cell!r} may have a decimal or a thousands mark. Say --decimal . or ,"
+                ambiguous = cell
     if len(proofs) == 2:
         return f"it has both {proofs['.']!r} and {proofs[',']!r}. Use one decimal mark."
     if "," in proofs:
         source.notes.append("Read commas as decimal marks.")
     source.decimal = next(iter(proofs), source.decimal)
-    return None if proofs else doubt
+    if ambiguous and not proofs:
+        return f"{ambiguous!r} may have a decimal or a thousands mark. Say --decimal . or ,"
+    return None
 
 
 def read_numbers(source: Source, frame: pd.DataFrame, place: str = "line {0}") -> np.ndarray:
-    """Finite numbers, and NaN for the missing. `place` words a row's and a column's label."""
+    """Finite numbers, and NaN for the missing. `place` formats a bad cell's row and column."""
     is_written = np.array([dtype.kind == "O" for dtype in frame.dtypes], bool)
     codes, cells = pd.factorize(frame.loc[:, is_written].to_numpy(object).ravel())
-    if doubt := settle_decimal(source, cells):
-        raise source.error(doubt)
+    if ambiguity := settle_decimal(source, cells):
+        raise source.error(ambiguity)
     parsed = [math.nan if is_missing(c) else parse(c, source.decimal or ".") for c in cells]
     numbers = np.array([math.inf if number is None else number for number in parsed])
     values = np.empty(frame.shape, order="F")

@@ -18,9 +18,11 @@ from mcjax._util.errors import InputError, TooLargeError
 MOST_BYTES = 2**29
 # With more candidates, the few accents of a short file pass for another script.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_PADDING = "\0\x1a"  # some programs end a file with these
 
 
 def folded(name: str) -> str:
+    """The name without differences of case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
@@ -39,9 +41,12 @@ class Source:
         self.notes: list[str] = []
         self.content = self._read(path)
         self.kind = self._recognise()
-        self.text = self._decode() if self.kind == "text" else ""
+        if self.kind != "text":
+            self.separator = None
+        self.text = self._without_control_characters(self._decode()) if self.kind == "text" else ""
 
     def note_lines(self, note: str, lines: list[int]) -> None:
+        """Add the note with the lines in place of its {}, unless there are none."""
         some = ", ".join(map(str, lines[:6])) + (", ..." if len(lines) > 6 else "")
         where = f"line {some}" if len(lines) == 1 else f"{len(lines):,} lines ({some})"
         self.notes += [note.replace("{}", where, 1)] if lines else []
@@ -60,6 +65,7 @@ class Source:
             raise self.error(f"it cannot be read as {kind}: {error}. Save it again.") from error
 
     def limit(self, what: str, count: int, most: int) -> None:
+        """Refuse a count above `most`. `what` describes the file, with {} for the count."""
         if count > most:
             remedy = "Load it yourself and pass the arrays to mcjax."
             raise TooLargeError(
@@ -71,9 +77,9 @@ class Source:
             with path.open("rb") as file:
                 self.content = file.read(MOST_BYTES + 1)
         except OSError as error:
-            is_misspelt = isinstance(error, FileNotFoundError) and path.parent.is_dir()
-            hint = checks.suggestion(path.name, os.listdir(path.parent)) if is_misspelt else ""
-            hint = hint if hint.startswith("Did") else "Check the path."
+            is_misspelled = isinstance(error, FileNotFoundError) and path.parent.is_dir()
+            others = os.listdir(path.parent) if is_misspelled else []
+            hint = checks.suggestion(path.name, others, otherwise="Check the path.")
             raise InputError(f"Cannot read {self.name}: {error.strerror}. {hint}") from None
         if self.content.startswith(b"\x1f\x8b"):
             with self.parsing("gzip") as stream:
@@ -93,14 +99,22 @@ class Source:
         return "numpy" if self.content.startswith(b"\x93NUMPY") else "text"
 
     def _decode(self) -> str:
-        unpadded = self.content.rstrip(b"\0\x1a")
+        unpadded = self.content.rstrip(_PADDING.encode())
         found = chardet.detect(unpadded, max_bytes=MOST_BYTES, include_encodings=_ENCODINGS)
-        encoding = found["encoding"]
-        stream = io.TextIOWrapper(io.BytesIO(self.content), encoding or "ascii", "replace")
-        text = stream.read().rstrip("\0\x1a")
-        if encoding is None or "\0" in text:
-            remedy = "Save it as .csv, .xlsx or .npz; pickles could run code, and are never loaded."
-            raise self.error(f"it is neither text nor a format that mcjax reads. {remedy}")
-        if not encoding.lower().startswith(("ascii", "utf-8")):
+        if (encoding := found["encoding"]) is None:
+            raise self.error(
+                "it is neither text nor a format that mcjax reads. Save it as .csv, .xlsx or .npz; "
+                "pickles could run code, and are never loaded."
+            )
+        if encoding.lower() not in ("ascii", "utf-8", "utf-8-sig"):
             self.notes.append(f"Decoded the text as {encoding}.")
+        return io.TextIOWrapper(io.BytesIO(self.content), encoding, "replace").read()
+
+    def _without_control_characters(self, text: str) -> str:
+        text = text.rstrip(_PADDING)
+        if (place := text.find("\0")) >= 0:
+            line = text.count("\n", 0, place) + 1
+            raise self.error(
+                f"line {line} holds a NUL character. Remove it, or save the file again."
+            )
         return text.replace("\ufeff", "").replace("\u200b", "")

@@ -21,7 +21,7 @@ def label_column(grid: Grid) -> int | None:
 
 
 def read_square(grid: Grid, *, absorbing: bool = False, is_graph: bool = False) -> Links:
-    """The states are those of both axes, in the order of the columns."""
+    """The square's entries, for the states of both axes in the order of the columns."""
     source = grid.source
     sides = _settle_labels(grid)
     cells = grid.body.drop(columns=[*sides, *_remarks(grid, sides)])
@@ -74,12 +74,12 @@ def _are_labels(cells: list[str]) -> bool:
 
 
 def _without_totals(source: Source, frame: pd.DataFrame) -> pd.DataFrame:
-    """All or Mean is a state if it heads both a row and a column that sums nothing up."""
+    """Drop the totals. "All" or "Mean" is a state if it has a row, and its column is no sum."""
     rows, columns = (set(filter(TOTAL.fullmatch, axis)) for axis in frame.axes)
     rest = frame.drop(columns=list(columns))
-    are_laws = np.allclose(frame.sum(axis=1), 1, ROUNDING)
-    summaries = () if are_laws else (rest.sum(axis=1), rest.mean(axis=1))
-    both = {name for name in rows & columns if are_laws or "total" not in name.lower()}
+    are_distributions = np.allclose(frame.sum(axis=1), 1, ROUNDING)
+    summaries = () if are_distributions else (rest.sum(axis=1), rest.mean(axis=1))
+    both = {name for name in rows & columns if are_distributions or "total" not in name.lower()}
     states = {n for n in both if not any(np.allclose(frame[n], s, ROUNDING) for s in summaries)}
     for what, names in (("row", rows - states), ("column", columns - states)):
         source.notes += [f"Skipped the {what} {name!r}." for name in sorted(names)]

@@ -139,17 +139,19 @@ def read_table(
         frame = _from_grid(source, target)
         own = None
     columns = Columns(source, frame)
-    aim = own if target is None else columns.find(target)
-    if own not in (None, aim):
+    target_column = own if target is None else columns.find(target)
+    if own not in (None, target_column):
         raise source.error(f"its target is its {columns.names[-1]!r}. Leave out --target.")
-    chosen = columns.features(features, aim)
-    values = columns.values(chosen, aim)
+    chosen = columns.features(features, target_column)
+    values = columns.values(chosen, target_column)
     names = tuple(columns.names[i] for i in chosen)
     using = f"Using {len(values):,} rows and {len(chosen):,} features"
-    if aim is None:
+    if target_column is None:
         return Table(values, None, names, None, (*source.notes, f"{using}."))
-    using += f", with the target {columns.names[aim]!r}."
-    return Table(values[:, :-1], values[:, -1], names, columns.names[aim], (*source.notes, using))
+    using += f", with the target {columns.names[target_column]!r}."
+    return Table(
+        values[:, :-1], values[:, -1], names, columns.names[target_column], (*source.notes, using)
+    )
 
 
 def bundled(name: str, features: Sequence[str] | None = None) -> Table:
@@ -178,7 +180,7 @@ def _from_grid(source: Source, target: Column | None) -> pd.DataFrame:
     has_target = is_text(str(target)) and folded(str(target)) in map(folded, top)
     grid.settle_header(
         is_evident=has_target or (grid.below.empty and not any(map(is_number, top))),
-        is_doubtful=2 * len(data) >= len(top) if grid.has_header else may_be_header,
+        is_ambiguous=2 * len(data) >= len(top) if grid.has_header else may_be_header,
     )
     if not grid.has_header:
         source.notes.append("Found no header; the columns are named by position, from 0.")

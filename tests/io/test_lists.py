@@ -7,7 +7,7 @@ import mcjax
 from mcjax.io import read_graph, read_matrix
 
 MOVES = [("a", "a", 0.9), ("a", "b", 0.1), ("b", "a", 0.5), ("b", "b", 0.5)]
-LAWS = [[0.9, 0.1], [0.5, 0.5]]
+TRANSITIONS = [[0.9, 0.1], [0.5, 0.5]]
 
 
 def lines(form):
@@ -38,13 +38,13 @@ def test_a_move_goes_from_the_earlier_heading_to_the_later(start, end, write):
         f"{end},{start},p\n" + lines("{1},{0},{2}"),
         f"p,{end},{start}\n" + lines("{2},{1},{0}"),
     ):
-        np.testing.assert_allclose(read_matrix(write(text)).matrix.toarray(), LAWS)
+        np.testing.assert_allclose(read_matrix(write(text)).matrix.toarray(), TRANSITIONS)
 
 
 def test_a_direction_that_the_headings_leave_open_is_noted(write):
     for text in ("x,y,p\n" + lines("{0},{1},{2}"), "p,x,y\n" + lines("{2},{0},{1}")):
         read = read_matrix(write(text))
-        np.testing.assert_allclose(read.matrix.toarray(), LAWS)
+        np.testing.assert_allclose(read.matrix.toarray(), TRANSITIONS)
         assert "Took 'x' as from, and 'y' as to." in read.notes
 
 
@@ -72,7 +72,7 @@ def test_the_ends_of_a_path(text, write):
         ("# weight of edges\n1 2 5\n2 3 7\n", "header or a comment"),
     ],
 )
-def test_ends_in_doubt_are_refused(text, message, write):
+def test_ambiguous_ends_are_refused(text, message, write):
     with pytest.raises(mcjax.InputError, match=message):
         read_graph(write(text))
 
@@ -132,10 +132,10 @@ def test_a_table_of_several_chains_is_not_read_as_one(text, column, write):
 )
 def test_a_further_column_that_leaves_one_chain_is_skipped_with_a_note(text, write):
     read = read_matrix(write(text))
-    np.testing.assert_allclose(read.matrix.toarray(), LAWS)
+    np.testing.assert_allclose(read.matrix.toarray(), TRANSITIONS)
     assert any(note.startswith("Skipped the columns") for note in read.notes)
 
 
 def test_a_chain_whose_states_are_actions(write):
     read = read_matrix(write("action,next_action,p\n" + lines("{0},{1},{2}")))
-    np.testing.assert_allclose(read.matrix.toarray(), LAWS)
+    np.testing.assert_allclose(read.matrix.toarray(), TRANSITIONS)

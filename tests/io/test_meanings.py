@@ -8,15 +8,15 @@ import mcjax
 from mcjax.io import read_graph, read_matrix, read_table
 
 COUNTS = pd.DataFrame([[2, 2, 2], [1, 1, 2], [3, 1, 1]], [*"abc"], [*"abc"])
-LAWS = COUNTS.div(COUNTS.sum(axis=1), axis=0)
+TRANSITIONS = COUNTS.div(COUNTS.sum(axis=1), axis=0)
 MOVES = COUNTS.stack().rename_axis(["x", "y"]).reset_index(name="n")
 STEPS = MOVES.loc[MOVES.index.repeat(MOVES.n)].reset_index()
 
 
-def assert_laws(read, laws=LAWS):
+def assert_transitions(read, expected=TRANSITIONS):
     found = pd.DataFrame(read.matrix.toarray(), read.labels, read.labels)
-    assert sorted(read.labels) == list(laws)
-    np.testing.assert_allclose(found.loc[laws.index, laws.columns], laws)
+    assert sorted(read.labels) == list(expected)
+    np.testing.assert_allclose(found.loc[expected.index, expected.columns], expected)
 
 
 def weights(path):
@@ -42,22 +42,22 @@ def weights(path):
 @pytest.mark.parametrize("order", ["xyn", "yxn", "nxy", "ynx"])
 def test_triplets_are_read_by_their_headings(start, end, order, write):
     moves = MOVES[[*order]].rename(columns={"x": start, "y": end})
-    assert_laws(read_matrix(write(moves.to_csv(index=False))))
-    assert_laws(read_matrix(write(moves.assign(remark="seen", year=2020).to_csv())))
+    assert_transitions(read_matrix(write(moves.to_csv(index=False))))
+    assert_transitions(read_matrix(write(moves.assign(remark="seen", year=2020).to_csv())))
 
 
 @pytest.mark.parametrize("header", ["topic,other,p", "departure,arrival,p", "town,dorf,p"])
 def test_a_heading_is_no_direction_for_its_first_letters(header, write):
-    assert_laws(read_matrix(write(MOVES.to_csv(index=False, header=header.split(",")))))
+    assert_transitions(read_matrix(write(MOVES.to_csv(index=False, header=header.split(",")))))
 
 
 @pytest.mark.parametrize("states", ["new old dead", "state1 state2 state3", "V1 V2 V3", "NÉVÉ i x"])
 def test_states_may_sound_like_the_ends_of_a_move(states, write):
-    laws = LAWS.set_axis(states.split()).set_axis(states.split(), axis=1)
-    for text in (laws.to_csv(), laws.to_csv(index=False)):
+    expected = TRANSITIONS.set_axis(states.split()).set_axis(states.split(), axis=1)
+    for text in (expected.to_csv(), expected.to_csv(index=False)):
         read = read_matrix(write(text))
-        assert read.labels == tuple(laws)
-        np.testing.assert_allclose(read.matrix.toarray(), laws)
+        assert read.labels == tuple(expected)
+        np.testing.assert_allclose(read.matrix.toarray(), expected)
 
 
 def test_other_columns_may_sound_like_the_ends_of_an_edge(write):
@@ -84,18 +84,18 @@ def test_states_may_be_called_start_and_end(write):
 def test_the_margins_of_a_crosstab_are_no_state(name, normalize, write):
     table = pd.crosstab(STEPS.x, STEPS.y, margins=True, margins_name=name, normalize=normalize)
     read = read_matrix(write(table.to_csv()), counts=normalize == "all")
-    assert_laws(read)
-    law = mcjax.chains.finite(read.matrix).analysis.stationary
-    np.testing.assert_allclose(law, np.array([6, 4, 5]) / 15)
+    assert_transitions(read)
+    stationary = mcjax.chains.finite(read.matrix).analysis.stationary
+    np.testing.assert_allclose(stationary, np.array([6, 4, 5]) / 15)
 
 
 def test_margins_in_other_shapes(write):
     table = pd.crosstab(STEPS.x, STEPS.y, margins=True)
-    assert_laws(read_matrix(write(table.stack().rename("n").to_csv())))
+    assert_transitions(read_matrix(write(table.stack().rename("n").to_csv())))
     assert read_graph(write(table.to_csv())).labels == ("a", "b", "c")
     assert len(read_table(write(table.to_csv()), "c").targets) == 3
     by_columns = pd.crosstab(STEPS.y, STEPS.x, margins=True, normalize="columns")
-    assert_laws(read_matrix(write(by_columns.to_csv())))
+    assert_transitions(read_matrix(write(by_columns.to_csv())))
     with pytest.raises(mcjax.InputError, match="sums of the others"):
         read_matrix(write(table.to_csv().replace("All", "Totaal")))
 
@@ -114,23 +114,25 @@ def test_a_state_that_sums_nothing_up_stays(name, write):
 )
 def test_the_states_are_those_of_both_axes(text, write):
     states = ["a", "b", "entry", "exit"]
-    laws = [[0, 0.5, 0, 0.5], [0.25, 0, 0, 0.75], [0.5, 0.5, 0, 0], [0, 0, 0, 1]]
-    assert_laws(read_matrix(write(text), absorbing=True), pd.DataFrame(laws, states, states))
+    expected = [[0, 0.5, 0, 0.5], [0.25, 0, 0, 0.75], [0.5, 0.5, 0, 0], [0, 0, 0, 1]]
+    assert_transitions(
+        read_matrix(write(text), absorbing=True), pd.DataFrame(expected, states, states)
+    )
     with pytest.raises(mcjax.InputError, match="--absorbing"):
         read_matrix(write(text))
 
 
 def test_the_case_of_a_matrix_header_does_not_matter(write):
     read = read_matrix(write(COUNTS.rename(columns=str.upper).iloc[::-1].to_csv()))
-    np.testing.assert_allclose(read.matrix.toarray(), LAWS)
+    np.testing.assert_allclose(read.matrix.toarray(), TRANSITIONS)
 
 
 @pytest.mark.parametrize("corner", ["from", ""])
 @pytest.mark.parametrize("labels", [[*"abc"], [*"123"]])
 def test_a_matrix_may_have_its_labels_last(labels, corner, write):
-    laws = LAWS.set_axis(labels).set_axis(labels, axis=1)
-    path = write(laws.assign(**{corner: labels}).iloc[::-1].to_csv(index=False))
-    assert_laws(read_matrix(path), laws)
+    expected = TRANSITIONS.set_axis(labels).set_axis(labels, axis=1)
+    path = write(expected.assign(**{corner: labels}).iloc[::-1].to_csv(index=False))
+    assert_transitions(read_matrix(path), expected)
     assert read_graph(path).labels == (*labels,)
 
 
@@ -288,15 +290,33 @@ def test_short_files_keep_their_accents(label, encoding, write):
         assert {*getattr(read(write(text.encode(encoding))), names)} == {label, "été"}
 
 
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
+def test_a_sheet_keeps_its_numbers_and_its_line_numbers(suffix, tmp_path):
+    path = tmp_path / f"file.{suffix}"
+    columns = {"x": [1.234, None, 3, 4.5], "note": ["two\nlines", *"abc"], "y": [1, 2, 3, 4]}
+    frame = pd.DataFrame(columns | {"share": ["1,5", "2", "2,5", "3"]})
+    frame.to_parquet(path) if suffix == "parquet" else frame.to_excel(path, index=False)
+    for decimal in (None, ","):  # the mark is that of text, and leaves the numbers alone
+        table = read_table(path, "y", decimal=decimal)
+        assert table.features.tolist() == [[1.234, 1.5], [3, 2.5], [4.5, 3]]
+        assert "Dropped line 3 with a missing cell in ['x']." in table.notes
+
+
+def test_a_nul_character_is_refused_with_its_line(write):
+    with pytest.raises(mcjax.InputError, match="line 42 holds a NUL"):
+        read_table(write("a,y\n" + "1.5,2.5\n" * 40 + "1\x005,2\n3,4\n"), "y")
+    assert read_table(write("a,y\r\n1,2\r\n\x1a\0\0"), "y").targets.tolist() == [2]
+
+
 def test_parquet(tmp_path):
     path = tmp_path / "file"
     frame = pd.DataFrame({"x": [1.234, 0.1 + 0.2, None], "name": [*"uvw"], "y": [1, 2, 3]})
     frame.assign(day=pd.Timestamp("2020-01-01")).to_parquet(path)
     table = read_table(path, "y")
     assert (table.features.tolist(), table.targets.tolist()) == ([[1.234], [0.1 + 0.2]], [1, 2])
-    for frame in (LAWS, MOVES):
+    for frame in (TRANSITIONS, MOVES):
         frame.to_parquet(path)
-        assert_laws(read_matrix(path))
+        assert_transitions(read_matrix(path))
         assert read_graph(path).labels == ("a", "b", "c")
 
 
@@ -331,7 +351,7 @@ def test_a_trailing_separator_shifts_no_heading(header_end, row_end, separator, 
     assert table.features.tolist() == [[1.5, 3], [4, 6], [7, 9]]
     assert table.targets.tolist() == [2, 5, 8]
     assert weights(written("weight,from,to", "5,a,b", "7,b,c")) == (5, 7)
-    assert_laws(read_matrix(written(*LAWS.to_csv().split())))
+    assert_transitions(read_matrix(written(*TRANSITIONS.to_csv().split())))
 
 
 def test_a_row_may_end_before_its_column_of_text(write):
