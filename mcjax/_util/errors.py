@@ -51,7 +51,7 @@ def warn(message: str) -> None:
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Hold back mcjax's warnings, for work whose cautions have been given already."""
+    """Suppress mcjax's warnings, for work that has been warned of already."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SimulationWarning)
         yield

@@ -17,6 +17,7 @@ import numpy as np
 
 from mcjax._util.errors import InputError
 from mcjax.compiler import Atom, Block, Constant, Equation, Program, Var, flatten, prune
+from mcjax.engine.diagnostics._dataflow import COPIES, ORDERINGS
 
 _WIDE = np.dtype(np.int64)
 _WIDENED_STEPS = 2**30  # one program serves every horizon, and a plain k + 10 stays as it is
@@ -25,8 +26,6 @@ _SINGLE_STEPS = 2**17  # so many are checked one by one, and the rest in as many
 _HUGE = 2.0**100  # a bound stops here, to stay finite
 _PASSES = 3  # for k, for a counter in the state, and for a sum over that counter
 
-_ORDERINGS = {"lt", "le", "gt", "ge"}
-_COPIES = {"convert_element_type", "broadcast_in_dim", "reshape", "squeeze", "stop_gradient"}
 _MODULAR = {"add", "sub", "mul", "neg", "integer_pow", "square", "shift_left", "and", "or", "xor"}
 
 
@@ -90,26 +89,26 @@ def refuse(program: Program, steps: int) -> None:
 
 
 def _needed_exactly(block: Block) -> Iterator[Atom]:
-    """The values whose wrapping shows. That of a term may cancel, as in (k + 1)**2 - k**2."""
+    """The values that must not wrap. A mere term may, since it can cancel: (k + 1)**2 - k**2."""
     yield from block.outputs
     for equation in block.equations:
-        if equation.name not in _MODULAR | {"select_n"} and not _makes_bits(equation):
+        if equation.name not in _MODULAR | {"select_n"} and not _converts_to_unsigned(equation):
             yield from equation.inputs
         for inner in equation.blocks:
             yield from _needed_exactly(inner)
 
 
-def _makes_bits(equation: Equation) -> bool:
-    """Unsigned integers wrap by design, as the number that is folded into a key does."""
+def _converts_to_unsigned(equation: Equation) -> bool:
+    """Whether it makes an unsigned integer, which wraps by design, as in `fold_in`."""
     return equation.name == "convert_element_type" and equation.outputs[0].dtype.kind == "u"
 
 
 class _Widener:
-    """Computes a 64-bit twin of each large variable, for the equations that can take one."""
+    """Computes a 64-bit copy of each large variable, for the equations that can take one."""
 
     def __init__(self, large: set[Atom]) -> None:
         self._large = large
-        self._twins: dict[Atom, Var] = {}
+        self._wide_copies: dict[Atom, Var] = {}
         self._numbers = itertools.count(-1, -1)  # those of traced variables are positive
 
     def block(self, block: Block) -> Block:
@@ -118,15 +117,15 @@ class _Widener:
 
     def _equation(self, equation: Equation) -> Iterator[Equation]:
         values = list(enumerate(equation.inputs))[_first_value(equation) :]
-        reads_twin = any(atom in self._twins for _, atom in values)
-        is_needed = reads_twin or not self._large.isdisjoint(equation.outputs)
+        reads_wide = any(atom in self._wide_copies for _, atom in values)
+        is_needed = reads_wide or not self._large.isdisjoint(equation.outputs)
         if not is_needed or equation.name not in {*_RULES, "eq", "ne"}:
             yield replace(equation, blocks=tuple(map(self.block, equation.blocks)))
             return
         inputs = list(equation.inputs)
         for place, atom in values:
-            if atom in self._twins:
-                inputs[place] = self._twins[atom]
+            if atom in self._wide_copies:
+                inputs[place] = self._wide_copies[atom]
             elif _is_integer(atom) and atom.dtype != _WIDE:
                 inputs[place] = wide = self._wide_like(atom)
                 yield _conversion(atom, wide, equation)
@@ -134,14 +133,14 @@ class _Widener:
         if not _is_integer(output) or output.dtype == _WIDE:
             yield replace(equation, inputs=tuple(inputs))
             return
-        twin = self._wide_like(output)
+        wide_output = self._wide_like(output)
         if equation.name == "convert_element_type":
-            yield _conversion(inputs[0], twin, equation)
+            yield _conversion(inputs[0], wide_output, equation)
         else:
-            yield replace(equation, inputs=tuple(inputs), outputs=(twin,))
-        yield _conversion(twin, output, equation)
+            yield replace(equation, inputs=tuple(inputs), outputs=(wide_output,))
+        yield _conversion(wide_output, output, equation)
         if output in self._large:
-            self._twins[output] = twin
+            self._wide_copies[output] = wide_output
 
     def _wide_like(self, atom: Atom) -> Var:
         return Var(next(self._numbers), atom.shape, _WIDE)
@@ -164,8 +163,7 @@ def _ranges(program: Program, edges: np.ndarray) -> _Ranges:
     """The bounds that are known of the step's integers, in the stretches between the edges."""
     equations = [*_followed(program.step), *_followed(program.observe)]
     made_by: dict[Atom, Equation] = {equation.outputs[0]: equation for equation in equations}
-    _, first = program.data_and_carry(program.begin.outputs)
-    leaves = zip(program.carry, _constants(program, first), program.step.outputs)
+    leaves = zip(program.carry, _first_integers(program), program.step.outputs)
     counters = [(var, start.value.item(), new) for var, start, new in leaves if start is not None]
     ranges: _Ranges = {program.k: _Range(edges[:-1], edges[1:] - 1, follows_k=True)}
     for _ in range(_PASSES if counters else 1):
@@ -197,18 +195,18 @@ def _followed(block: Block) -> Iterator[Equation]:
 
 
 def _is_followed(equation: Equation) -> bool:
-    """Arithmetic in integers, their order, and k on its way through a schedule's float."""
-    if equation.name in _ORDERINGS:
+    """Whether it computes or compares integers, or converts k to a schedule's float and back."""
+    if equation.name in ORDERINGS:
         return _is_integer(equation.inputs[0])
     if equation.name == "convert_element_type":
         return equation.outputs[0].dtype.kind in "if"
     return equation.name in _RULES and _is_integer(equation.outputs[0])
 
 
-def _constants(program: Program, first: Sequence[Atom]) -> Iterator[Constant | None]:
+def _first_integers(program: Program) -> Iterator[Constant | None]:
     """For each leaf of the first carry, the integer that all of its entries hold, if one does."""
-    copies = {e.outputs[0]: e.inputs[0] for e in program.begin.equations if e.name in _COPIES}
-    for atom in first:
+    copies = {e.outputs[0]: e.inputs[0] for e in program.begin.equations if e.name in COPIES}
+    for atom in program.first_carry:
         while isinstance(atom, Var) and atom in copies:
             atom = copies[atom]
         yield atom if isinstance(atom, Constant) and _is_integer(atom) else None
@@ -223,14 +221,14 @@ def _added_terms(old: Var, new: Atom, made_by: dict[Atom, Equation]) -> list[Ato
     name, inputs = made_by[new].name, made_by[new].inputs
     if name == "select_n" and _is_saturation(inputs[1], new):
         return _added_terms(old, inputs[2], made_by)
-    for place, atom in enumerate(inputs if name == "add" or name in _COPIES else ()):
+    for place, atom in enumerate(inputs if name == "add" or name in COPIES else ()):
         if (terms := _added_terms(old, atom, made_by)) is not None:
             return [*terms, *inputs[:place], *inputs[place + 1 :]]
     return None
 
 
 def _is_saturation(case: Atom, count: Atom) -> bool:
-    """Optax counts with where(count < largest, count + 1, largest)."""
+    """Whether the case is the `largest` in Optax's where(count < largest, count + 1, largest)."""
     return isinstance(case, Constant) and case.value == np.iinfo(count.dtype).max
 
 
@@ -246,11 +244,12 @@ def _running_sum(start: int, terms: Sequence[Any], lengths: np.ndarray) -> _Rang
 
 
 def _range(equation: Equation, ranges: _Ranges) -> _Range | None:
+    """The bounds on the equation's output, or None if too little is known of its inputs."""
     known = [_known(atom, ranges) for atom in equation.inputs]
     operands = [_UNKNOWN if bounds is None else bounds for bounds in known]
     first = _first_value(equation)
     follows_k = any(bounds.follows_k for bounds in operands[first:])
-    if not all(known[first:]) and (not follows_k or equation.name in _ORDERINGS):
+    if not all(known[first:]) and (not follows_k or equation.name in ORDERINGS):
         return None
     params = equation.params
     if equation.name.startswith("reduce_"):
@@ -313,7 +312,7 @@ def _product(factors: _Range, *, count: int) -> list[Any]:
     return [*powers, *(np.where(factors.low < 0, -power, power) for power in powers)]
 
 
-def _size(operand: _Range) -> list[Any]:
+def _absolute(operand: _Range) -> list[Any]:
     return [abs(end) for end in (*_ends(operand), np.clip(0, operand.low, operand.high))]
 
 
@@ -334,8 +333,8 @@ def _bitwise(*operands: _Range) -> list[Any]:
 
 
 _RULES: dict[str, Callable[..., list[Any]]] = {
-    **dict.fromkeys([*_COPIES, "concatenate", "stack", "slice", "reduce_max", "reduce_min"], _ends),
-    **{name: _at_corners(getattr(operator, name)) for name in _ORDERINGS},
+    **dict.fromkeys([*COPIES, "concatenate", "stack", "slice", "reduce_max", "reduce_min"], _ends),
+    **{name: _at_corners(getattr(operator, name)) for name in ORDERINGS},
     "select_n": _selection,
     **dict.fromkeys(["and", "or", "xor"], _bitwise),
     "add": _at_corners(np.add),
@@ -353,7 +352,7 @@ _RULES: dict[str, Callable[..., list[Any]]] = {
     "iota": lambda *, shape, dimension, **_: [0.0, max(shape[dimension] - 1.0, 0.0)],
     "reduce_sum": lambda terms, *, count: [count * end for end in _ends(terms)],
     "reduce_prod": _product,
-    "abs": _size,
+    "abs": _absolute,
     "div": _quotient,
     "rem": _remainder,
 }

@@ -223,7 +223,7 @@ def relax(*numbers, backend="fused"):
     )
 
 
-def test_only_a_trial_with_real_numbers_that_moved_speaks_for_plain_calls(driver):
+def test_only_a_trial_with_real_numbers_that_moved_counts_for_plain_calls(driver):
     def trials(call, *numbers):
         driver.launches.clear()
         call(*numbers)

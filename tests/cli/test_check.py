@@ -176,13 +176,13 @@ def test_a_back_end_that_the_platform_lacks_neither_passes_nor_fails(check, monk
 )
 def test_an_accelerator_is_checked_beside_the_cpu(monkeypatch, name, version, subjects):
     client = types.SimpleNamespace(platform_version=version)
-    gpus = [types.SimpleNamespace(platform=name, device_kind="Card", client=client)] * 4
+    gpus = [types.SimpleNamespace(platform=name, device_kind="Model", client=client)] * 4
     cpus = jax.local_devices(backend="cpu")
     monkeypatch.setattr(_machine._device, "select", lambda device: None)
     monkeypatch.setattr(jax, "local_devices", lambda backend: cpus if backend == "cpu" else gpus)
     host, accelerator = _machine.platforms(None)
     assert host.name == "cpu"
-    assert accelerator == Platform(name, "Card", 4, version.replace("\n", " "))
+    assert accelerator == Platform(name, "Model", 4, version.replace("\n", " "))
     backends = [subject.backend for subject in _check._subjects([accelerator]) if subject.exists]
     assert {backend: backends.count(backend) for backend in backends} == subjects
 

@@ -27,7 +27,7 @@ _MOST_SPILLED_BYTES = 2048  # twice a thread's share of the first-level cache
 
 class _Trial(NamedTuple):
     gpus: tuple[Hashable, ...]
-    has_made_up_numbers: bool  # such a trial does not speak for a call that has real ones
+    has_made_up_numbers: bool  # such a trial does not count for a call that has real ones
 
 
 _passed_trials: weakref.WeakKeyDictionary[Kernel, set[_Trial]] = weakref.WeakKeyDictionary()

@@ -111,7 +111,7 @@ class Kernel:
         self._function.launch(context.stream, runs, addresses, carry, constants)
 
     def _check_shapes(self, arrays: Arrays, runs: int) -> None:
-        """The kernel trusts these, and a stray access would end JAX's use of the GPU."""
+        """Check the buffers. An access out of bounds would end JAX's use of the GPU."""
         program = self.program
         shared = [(var.shape, var.dtype) for var in program.shared]
         per_run = [((runs, *var.shape), var.dtype) for var in (*program.data, *program.carry)]

@@ -37,8 +37,7 @@ def try_out(executable: Executable, program: Program, arguments: Arrays) -> bool
         FailedTrial: If the two differ, or a launch fails.
         Unfusable: If made-up numbers might keep a loop from ending.
     """
-    equations = (equation for block in program.blocks for equation in block.walk())
-    if makes_up_numbers(arguments) and any(equation.name == "while" for equation in equations):
+    if makes_up_numbers(arguments) and any(equation.name == "while" for equation in program.walk()):
         raise Unfusable(
             "has a while loop and traced numbers, with which its kernel cannot be tried on the "
             "GPU (one call outside jit would do that)"

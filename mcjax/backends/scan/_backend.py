@@ -83,12 +83,12 @@ class ScanExecutable:
         sharding = self._placement.over_runs
         leaves, structure = jax.tree.flatten(arrays)
         # `device_put` takes as long for an array that is in place as for one that it moves.
-        astray = {
+        misplaced = {
             place: leaf
             for place, leaf in enumerate(leaves)
             if not (isinstance(leaf, jax.Array) and leaf.committed and leaf.sharding == sharding)
         }
-        moved = jax.device_put(astray, sharding) if astray else {}
+        moved = jax.device_put(misplaced, sharding) if misplaced else {}
         return structure.unflatten(moved.get(place, leaf) for place, leaf in enumerate(leaves))
 
 

@@ -28,7 +28,7 @@ _TIMED_SECONDS = 0.5
 
 
 def relative_tolerance() -> float:
-    """How far a mean gap may stray, as a share of its exact value.
+    """How far a mean gap may deviate, as a share of its exact value.
 
     The gap is the square of a Gaussian plus a term with lighter tails, so it spreads less than a
     chi-square does. The runs' own spread is not used, as a faulty back end could widen it.

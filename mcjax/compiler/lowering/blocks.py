@@ -21,7 +21,7 @@ from mcjax.compiler.lowering.arrays import (
     lazy,
 )
 from mcjax.compiler.lowering.definitions import DEFINED, definition
-from mcjax.compiler.lowering.finiteness import Doubt
+from mcjax.compiler.lowering.finiteness import NonFiniteFlag
 from mcjax.compiler.lowering.reductions import identity
 from mcjax.compiler.lowering.rules import READS_TABLES, REDUCTIONS, RULES
 from mcjax.compiler.lowering.scope import Scope, may_overwrite, scalar_type
@@ -55,9 +55,9 @@ def lower(program: Program) -> LoweredStep:
     read_only = len(program.shared) + len(program.data)
     storage = Storage(builder, read_only + len(carry))
     for position in _tested_for_finiteness(program):
-        doubt = Doubt(storage.allocate((), BOOL))
-        doubt.raise_if(k.eq(first_k))
-        storage.doubts[read_only + position] = doubt
+        flag = NonFiniteFlag(storage.allocate((), BOOL))
+        flag.raise_if(k.eq(first_k))
+        storage.non_finite_flags[read_only + position] = flag
 
     next_carry = _outputs(Scope(storage, program.step, inputs, tables, _outputs))
     storage.assign(tables, [array for array in next_carry if is_large(array.shape)])

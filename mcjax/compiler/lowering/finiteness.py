@@ -1,8 +1,8 @@
 """Telling whether all of a table is finite, without reading all of it at every step.
 
 A recursion often asks that after each step, to notice that it has diverged. The answer can turn to
-no only by a write. So each run keeps a flag, its *doubt*, which a write of an infinity or NaN
-raises. The table is read only while the flag is up, as it is on the first step of a call.
+no only by a write. So each run keeps a flag, which a write of an infinity or NaN raises.
+The table is read only while the flag is up, as it is on the first step of a call.
 """
 
 import functools
@@ -14,7 +14,7 @@ from mcjax.compiler.lowering.arrays import Table
 from mcjax.compiler.lowering.elementwise import is_finite
 
 
-class Doubt:
+class NonFiniteFlag:
     """Whether a table may hold a number that is not finite.
 
     Args:

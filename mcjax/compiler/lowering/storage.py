@@ -24,7 +24,7 @@ from mcjax.compiler.lowering.arrays import (
     tables_read,
 )
 from mcjax.compiler.lowering.elementwise import is_finite
-from mcjax.compiler.lowering.finiteness import Doubt
+from mcjax.compiler.lowering.finiteness import NonFiniteFlag
 
 _ALIGNED_ELEMENTS = 16  # each run's part of a large temporary begins at a multiple of this
 _LARGEST_TEMPORARY = 2**26
@@ -37,14 +37,14 @@ class Storage:
     Attributes:
         slot: The run's place among those that are in progress at once.
         temporaries: One run's bytes in each.
-        doubts: By their numbers, the tables for which every write is checked to be finite.
+        non_finite_flags: The flags of the tables whose writes are checked, by table number.
     """
 
     def __init__(self, builder: Builder, tables: int) -> None:
         self.builder = builder
         self.slot = builder.input(INDEX, GROUP)
         self.temporaries: list[int] = []
-        self.doubts: dict[int, Doubt] = {}
+        self.non_finite_flags: dict[int, NonFiniteFlag] = {}
         self._tables = tables
 
     @property
@@ -96,17 +96,17 @@ class Storage:
         def is_finite_now(position: Position) -> Value:
             return is_finite(table.at(place(position)))
 
-        doubt = self.doubts.get(table.number)
+        flag = self.non_finite_flags.get(table.number)
         if is_large(update.shape) and not isinstance(update, np.ndarray):
             sweep(self.builder, update.shape, lambda at: [put(at, update.at(at))])
-            if doubt:
-                doubt.raise_if(~self.holds_everywhere(update.shape, is_finite_now))
+            if flag:
+                flag.raise_if(~self.holds_everywhere(update.shape, is_finite_now))
         elif 0 not in update.shape:
             elements = np.ndenumerate(in_registers(update))
             stores = [put(constant_position(self.builder, i), value) for i, value in elements]
             store(stores)
-            if doubt:
-                doubt.note([each.value for each in stores])
+            if flag:
+                flag.note([each.value for each in stores])
 
     def write_window(self, table: Table, update: Operand, corner: Position) -> None:
         self.write(table, update, lambda position: shifted(corner, position))
@@ -127,8 +127,8 @@ class Storage:
             by_shape[table.shape].append((table, source))
         for shape, pairs in by_shape.items():
             self._assign_in_one_loop(shape, pairs)
-        for number in changing.keys() & self.doubts.keys():
-            self.doubts[number].set(self.builder.constant(True, BOOL))
+        for number in changing.keys() & self.non_finite_flags.keys():
+            self.non_finite_flags[number].set(self.builder.constant(True, BOOL))
 
     def _assign_in_one_loop(
         self, shape: Sequence[int], pairs: Sequence[tuple[Table, Table | Lazy]]

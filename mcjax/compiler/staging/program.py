@@ -1,11 +1,11 @@
 """A traced run, cut into what is computed once for all runs, once for each, and at each step."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from mcjax.compiler.staging.graph import Block, Equation, Var, prune
+from mcjax.compiler.staging.graph import Atom, Block, Equation, Var, prune
 
 Value = TypeVar("Value")
 
@@ -51,6 +51,16 @@ class Program:
     @property
     def k(self) -> Var:
         return self.step.inputs[len(self.shared) + len(self.data)]
+
+    @property
+    def first_carry(self) -> tuple[Atom, ...]:
+        """The outputs of `begin` from which the leaves of the carry start."""
+        return self.begin.outputs[len(self.data) :]
+
+    def walk(self) -> Iterator[Equation]:
+        """The equations of all its blocks, and of the blocks inside those."""
+        for block in self.blocks:
+            yield from block.walk()
 
     def data_and_carry(self, begun: Sequence[Value]) -> tuple[list[Value], list[Value]]:
         """The two parts of what `begin` returns."""

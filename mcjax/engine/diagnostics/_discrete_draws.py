@@ -25,10 +25,10 @@ from mcjax._util.errors import InputError
 from mcjax._util.host_arrays import is_key
 from mcjax._util.jax_helpers import PyTree
 from mcjax.compiler import Atom, Block, Constant, Equation, Program, Var
+from mcjax.engine.diagnostics._dataflow import ORDERINGS, index_operands, is_nan_test
 
 _BITS = "bits"  # stands for random numbers that are not yet floats
 _ROUNDINGS = {"floor", "ceil", "round", "sign"}
-_ORDERINGS = {"lt", "le", "gt", "ge"}
 _PARTS = {"slice", "split", "unstack"}
 _REMEDY = (
     "Take differences between calls with the same key instead, with a step that is wide enough to "
@@ -76,12 +76,12 @@ class _Dependence:
 
 
 _NOTHING = _Dependence()
-_IS_NAN = _Dependence()  # told from the last by its identity
+_IS_NAN = _Dependence()  # equal to _NOTHING, so it is compared by identity
 _RANDOM_BITS = _Dependence(draws=frozenset([_BITS]))
 
 
 def checked_identity(check: Callable[[PyTree], None]) -> Callable[[PyTree], PyTree]:
-    """The identity, each of whose derivatives first shows `check` which leaves it is taken by."""
+    """The identity. Differentiating it calls `check` with whether each leaf is differentiated."""
     identity = jax.custom_jvp(lambda tree: tree)
 
     def derivative(primals: tuple[PyTree], tangents: tuple[PyTree]) -> tuple[PyTree, PyTree]:
@@ -93,7 +93,7 @@ def checked_identity(check: Callable[[PyTree], None]) -> Callable[[PyTree], PyTr
 
 
 def refuse_alias_tables(are_differentiated: Sequence[bool]) -> None:
-    """A finite chain draws from tables of integers, which hide its probabilities from JAX."""
+    """Raise if a finite chain's probabilities are differentiated. Its integer tables hide them."""
     if any(are_differentiated):
         raise InputError(
             "simulate cannot be differentiated by the probabilities of a finite chain, since its "
@@ -131,6 +131,7 @@ def _is_differentiated(tangent: object) -> bool:
 def _open_jumps(
     program: Program, arguments: Sequence[bool], resumed: Sequence[bool], state: StateLeaves
 ) -> frozenset[_Jump]:
+    """The jumps that reach the state or a recorded value without being closed."""
     shared = _without_draws(_block(program.prepare, {}, map(_Dependence, arguments)))
     data, first = program.data_and_carry(_block(program.begin, {}, [*shared, _NOTHING]))
     for place, is_differentiated in enumerate(resumed):
@@ -181,7 +182,7 @@ def _equation(
         case "cond":
             branches = zip(*(branch([]) for branch in blocks))
             return [_selected(operands[0], cases) for cases in branches]
-        case "ne" if equation.inputs[0] == equation.inputs[1]:
+        case "ne" if is_nan_test(equation):
             return [_IS_NAN]
         case "select_n" if operands[0] is _IS_NAN:  # passing a NaN on closes no jump
             return [_combined([operands[1], replace(operands[2], draws=frozenset())])]
@@ -206,14 +207,14 @@ def _output(equation: Equation, place: int, operands: list[_Dependence]) -> _Dep
     var = equation.outputs[place]
     if is_key(var.dtype) or name in ("threefry2x32", "random_bits"):
         return _RANDOM_BITS
-    indices = _index_operands(equation)
+    indices = index_operands(equation)
     value = _combined(
         [replace(o, draws=frozenset()) if i in indices else o for i, o in enumerate(operands)]
     )
     if _is_discrete(equation, var) and name not in _PARTS:
         is_jump = value.is_differentiated and not _is_guard(equation)
         is_bare = any(operand.draws and not operand.is_differentiated for operand in operands)
-        new = {_Jump(equation, draw, is_bare and name in _ORDERINGS) for draw in value.draws}
+        new = {_Jump(equation, draw, is_bare and name in ORDERINGS) for draw in value.draws}
         return _Dependence(value.is_differentiated, jumps=value.jumps.union(new if is_jump else ()))
     if _BITS in value.draws and _is_float(var):
         return replace(value, draws=value.draws - {_BITS} | {var})
@@ -221,7 +222,7 @@ def _output(equation: Equation, place: int, operands: list[_Dependence]) -> _Dep
 
 
 def _part(value: _Dependence, place: Hashable) -> _Dependence:
-    """The entries of a bare draw are separate random numbers, and so are the jumps at them."""
+    """What a slice of the value depends on. The entries of a draw are separate random numbers."""
 
     def part(draw: Hashable) -> Hashable:
         return _Part(draw, place) if isinstance(draw, Var) else draw
@@ -244,7 +245,11 @@ def _combined(operands: Sequence[_Dependence]) -> _Dependence:
 
 
 def _selected(choice: _Dependence, cases: Sequence[_Dependence]) -> _Dependence:
-    """One of several cases. They cannot meet at a threshold that moves while they do not."""
+    """What a choice among cases depends on.
+
+    If the threshold is differentiated and the cases are not, they cannot be equal at the threshold,
+    so that jump can never be closed.
+    """
     value = _union(cases)
     stay_apart = {
         jump._replace(draw=None)
@@ -267,15 +272,6 @@ def _is_guard(equation: Equation) -> bool:
     if equation.name not in ("eq", "ne"):
         return equation.name == "is_finite"
     return any(isinstance(atom, Constant) for atom in equation.inputs)
-
-
-def _index_operands(equation: Equation) -> range:
-    """The places of the inputs that only say where to read or write."""
-    if equation.name == "gather" or equation.name.startswith("scatter"):
-        return range(1, 2)
-    count = len(equation.inputs)
-    first = {"dynamic_slice": 1, "dynamic_update_slice": 2}.get(equation.name, count)
-    return range(first, count)
 
 
 def _is_float(atom: Atom) -> bool:

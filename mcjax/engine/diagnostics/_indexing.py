@@ -1,4 +1,9 @@
-"""Finding indices out of range. JAX refuses none, so a table that lacks rows would go unnoticed."""
+"""Finding indices out of range. JAX refuses none, so a table that lacks rows would go unnoticed.
+
+Most indices are seen to be safe without running anything. The others are watched on a short probe
+run. `jax.experimental.checkify` cannot do this: it misses `one_hot` and `switch`, objects to
+indices that the user chose to clip or fill, and needs a second compilation for every program.
+"""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -14,8 +19,13 @@ from jax import lax
 from mcjax._util import checks
 from mcjax.backends import evaluate
 from mcjax.compiler import Atom, Block, Constant, Equation, Program, Var
+from mcjax.engine.diagnostics._dataflow import (
+    COPIES,
+    add_dependents,
+    index_operands,
+    is_gather_or_scatter,
+)
 
-_COPIES = {"convert_element_type", "broadcast_in_dim", "reshape", "squeeze"}
 _PROBE_RUNS = 64
 _MOST_PROBE_RUNS = 2048
 _PROBE_RUN_STEPS = 4096
@@ -53,12 +63,12 @@ class _Index:
         return is_too_large | (is_table & (index < 0).any())
 
 
-def find_stray(
+def find_out_of_range(
     program: Program, arguments: Sequence[Any], states: States, steps: int
 ) -> int | None:
     """The number of the first index in users' code that leaves its array on a short probe run."""
-    doubtful = _doubtful(program, states, _unknown(program, arguments))
-    if not any(doubtful):
+    watched = _need_probing(program, states, _traced_variables(program, arguments))
+    if not any(watched):
         return None
     size = sum(var.size for equation in program.step.walk() for var in equation.outputs)
     runs = int(np.clip(states.count, _PROBE_RUNS, _MOST_PROBE_RUNS)) if size < _LARGE_STEP else 4
@@ -67,14 +77,15 @@ def find_stray(
     first_states = np.linspace(0, count - 1, runs) if count > runs else np.arange(runs) % count
     with jax.ensure_compile_time_eval():
         stand_ins = [_stand_in(argument) for argument in arguments]
-    probe = _probe(program, states.leaves, doubtful)
+    probe = _probe(program, states.leaves, watched)
     with jax.core.eval_context():
         found = np.asarray(probe(stand_ins, first_states.astype(np.int32), length, steps))
-    return min(np.flatnonzero(doubtful)[found].tolist(), default=None)
+    return min(np.flatnonzero(watched)[found].tolist(), default=None)
 
 
-def caution(program: Program, stray: int, states: States) -> str:
-    index = _indices(program)[stray]
+def warning(program: Program, number: int, states: States) -> str:
+    """The warning for the index that `find_out_of_range` has found."""
+    index = _indices(program)[number]
     chain = f" (the chain has {states.count:,} states)" if states.count else ""
     return (
         f"An axis of length {index.length:,} is indexed out of range{chain}, at "
@@ -85,7 +96,7 @@ def caution(program: Program, stray: int, states: States) -> str:
 
 
 def _stand_in(argument: Any) -> Any:
-    """A traced argument has no value yet."""
+    """The argument, or ones or zeros in place of a traced one."""
     if not checks.is_traced(argument):
         return argument
     is_float = jnp.issubdtype(argument.dtype, jnp.inexact)
@@ -97,6 +108,7 @@ def _indices(program: Program) -> list[_Index]:
 
 
 def _indices_in(block: Block) -> Iterator[_Index]:
+    """The indices in the block and in those inside it, with the branch numbers of `switch`."""
     branch_numbers = {equation.inputs[0] for equation in block.equations if equation.name == "cond"}
     for equation in block.equations:
         if equation.name == "clamp" and equation.outputs[0] in branch_numbers:
@@ -104,7 +116,7 @@ def _indices_in(block: Block) -> Iterator[_Index]:
             if isinstance(highest, Constant):
                 yield _Index(equation, 1, None, int(highest.value) + 1, int(highest.value))
         yield from _indices_of(equation)
-        # The condition of a loop may not write down what it finds.
+        # The condition of a loop is skipped, since JAX allows no writes in it.
         for inner in equation.blocks[equation.name == "while" :]:
             yield from _indices_in(inner)
 
@@ -118,12 +130,9 @@ def _indices_of(equation: Equation) -> Iterator[_Index]:
     elif name in ("dynamic_slice", "dynamic_update_slice"):
         shape = equation.inputs[0].shape
         sizes = params["slice_sizes"] if name == "dynamic_slice" else equation.inputs[1].shape
-        first = len(equation.inputs) - len(shape)
-        for axis, (length, size) in enumerate(zip(shape, sizes)):
-            yield _Index(equation, first + axis, None, length, length - size)
-    elif name == "gather" or name.startswith("scatter"):
-        if _is_provided_for(equation):
-            return
+        for position, length, size in zip(index_operands(equation), shape, sizes):
+            yield _Index(equation, position, None, length, length - size)
+    elif is_gather_or_scatter(equation) and not _clips_or_fills(equation):
         shape = equation.inputs[0].shape
         numbers = params["dimension_numbers"]
         is_gather = name == "gather"
@@ -133,7 +142,7 @@ def _indices_of(equation: Equation) -> Iterator[_Index]:
             yield _Index(equation, 1, column, shape[axis], shape[axis] - size)
 
 
-def _is_provided_for(equation: Equation) -> bool:
+def _clips_or_fills(equation: Equation) -> bool:
     """Whether the call asks for clipping, or for a fill value that is not JAX's default."""
     mode = equation.params["mode"]
     fill = equation.params.get("fill_value")
@@ -145,23 +154,23 @@ def _is_provided_for(equation: Equation) -> bool:
     return jnp.issubdtype(dtype, jnp.inexact) and not np.isnan(fill)
 
 
-def _doubtful(program: Program, states: States, unknown: set[Var]) -> tuple[bool, ...]:
+def _need_probing(program: Program, states: States, traced: set[Var]) -> tuple[bool, ...]:
     """For each index, whether it needs the probe, which takes a second to compile."""
     if any(equation.has_effects for equation in program.step.walk()):
         return ()  # the probe would repeat them
     copies = _copies(program.step, set(states.leaves))
 
-    def is_doubtful(index: _Index) -> bool:
+    def needs_probing(index: _Index) -> bool:
         if isinstance(index.atom, Constant):
             return not 0 <= index.atom.value.item() <= index.last and index.equation.origin.is_users
         is_safe = index.atom in copies and states.count - 1 <= index.last
-        return not is_safe and index.atom not in unknown and index.equation.origin.is_users
+        return not is_safe and index.atom not in traced and index.equation.origin.is_users
 
-    return tuple(map(is_doubtful, _indices(program)))
+    return tuple(map(needs_probing, _indices(program)))
 
 
 def _copies(block: Block, copies: set[Atom]) -> set[Atom]:
-    """The variables that equal one of some variables that are never negative."""
+    """Add to some variables that are never negative those that equal one of them."""
     are_negative = set()
     for equation in block.walk():
         name = equation.name
@@ -170,53 +179,39 @@ def _copies(block: Block, copies: set[Atom]) -> set[Atom]:
             are_negative.update(equation.outputs)
         elif name == "select_n" and inputs[0] in are_negative and inputs[1] in copies:
             copies.update(equation.outputs)  # as `table[z]` wraps a negative index
-        elif name in _COPIES and inputs[0] in copies and equation.outputs[0].dtype.itemsize >= 4:
+        elif name in COPIES and inputs[0] in copies and equation.outputs[0].dtype.itemsize >= 4:
             copies.update(equation.outputs)
     return copies
 
 
-def _unknown(program: Program, arguments: Sequence[Any]) -> set[Var]:
+def _traced_variables(program: Program, arguments: Sequence[Any]) -> set[Var]:
     """The variables that depend on a traced argument. For the key, any stand-in will do."""
     pairs = list(zip(program.prepare.inputs, arguments))[1:]
-    unknown = {var for var, argument in pairs if checks.is_traced(argument)}
-    if not unknown:
-        return unknown
-    _add_dependents(program.prepare, unknown)
-    _add_dependents(program.begin, unknown)
-    _, first = program.data_and_carry(program.begin.outputs)
-    unknown.update(var for var, start in zip(program.carry, first) if start in unknown)
+    traced = {var for var, argument in pairs if checks.is_traced(argument)}
+    if not traced:
+        return traced
+    add_dependents(program.prepare, traced)
+    add_dependents(program.begin, traced)
+    traced.update(var for var, start in zip(program.carry, program.first_carry) if start in traced)
     count = 0
-    while len(unknown) > count:
-        count = len(unknown)
-        _add_dependents(program.step, unknown)
-        unknown.update(
-            var for var, new in zip(program.carry, program.step.outputs) if new in unknown
-        )
-    return _add_dependents(program.observe, unknown)
-
-
-def _add_dependents(block: Block, variables: set[Var]) -> set[Var]:
-    """Add all that the block computes from the variables."""
-    for equation in block.equations:
-        if not variables.isdisjoint(equation.reads):
-            variables.update(equation.outputs)
-            for inner in equation.blocks:
-                variables.update(inner.inputs)
-                _add_dependents(inner, variables)
-    return variables
+    while len(traced) > count:
+        count = len(traced)
+        add_dependents(program.step, traced)
+        traced.update(var for var, new in zip(program.carry, program.step.outputs) if new in traced)
+    return add_dependents(program.observe, traced)
 
 
 @functools.lru_cache(32)
-def _probe(program: Program, state_leaves: tuple[Var, ...], doubtful: tuple[bool, ...]) -> Any:
-    """A jitted function that says of each doubtful index whether it left its range."""
-    indices = [index for index, is_doubtful in zip(_indices(program), doubtful) if is_doubtful]
-    on_carry = _add_dependents(program.step, set(program.carry))
+def _probe(program: Program, state_leaves: tuple[Var, ...], watched: tuple[bool, ...]) -> Any:
+    """A jitted function that says of each watched index whether it left its range."""
+    indices = [index for index, is_watched in zip(_indices(program), watched) if is_watched]
+    on_carry = add_dependents(program.step, set(program.carry))
     is_free_of_carry = np.array([index.atom not in on_carry for index in indices])
     # A chain of pairs gets the same state in all its leaves, which takes some steps to leave.
     settling = max(len(state_leaves).bit_length() - 1, 0)
 
     def probe(arguments: list[Any], first_states: jax.Array, length: Any, steps: Any) -> jax.Array:
-        def watched(block: Block, inputs: list[Any]) -> tuple[list[Any], jax.Array]:
+        def run_block(block: Block, inputs: list[Any]) -> tuple[list[Any], jax.Array]:
             found = jax.new_ref(jnp.zeros(len(indices), bool))
 
             def visit(equation: Equation, values: Sequence[Any]) -> None:
@@ -226,10 +221,10 @@ def _probe(program: Program, state_leaves: tuple[Var, ...], doubtful: tuple[bool
 
             return evaluate(block, inputs, visit=visit), found[...]
 
-        shared, found_before = watched(program.prepare, arguments)
+        shared, found_before = run_block(program.prepare, arguments)
 
         def probe_run(run: jax.Array) -> jax.Array:
-            outputs, found = watched(program.begin, [*shared, run])
+            outputs, found = run_block(program.begin, [*shared, run])
             data, first = program.data_and_carry(outputs)
             carry = [
                 first_states[run] if var in state_leaves else leaf
@@ -240,12 +235,12 @@ def _probe(program: Program, state_leaves: tuple[Var, ...], doubtful: tuple[bool
                 # The job's last step comes last, for tables that are indexed with k.
                 is_jump = count == length
                 k = jnp.where(is_jump, steps - 1, count)
-                carry, found_now = watched(program.step, [*shared, *data, k, *loop[0]])
+                carry, found_now = run_block(program.step, [*shared, *data, k, *loop[0]])
                 counts = jnp.where(is_jump | (count < settling), is_free_of_carry, True)
                 return carry, loop[1] | (found_now & counts)
 
             carry, found = lax.fori_loop(0, length + 1, probe_step, (carry, found))
-            return found | watched(program.observe, [*shared, *data, *carry])[1]
+            return found | run_block(program.observe, [*shared, *data, *carry])[1]
 
         runs = jnp.arange(len(first_states), dtype=jnp.uint32)
         return found_before | lax.map(probe_run, runs).any(axis=0)

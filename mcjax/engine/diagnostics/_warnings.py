@@ -20,6 +20,7 @@ from mcjax.engine import _overflow
 from mcjax.engine._descent import Descent
 from mcjax.engine._staging import Staged
 from mcjax.engine.diagnostics import _indexing
+from mcjax.engine.diagnostics._dataflow import add_dependents, is_nan_test
 from mcjax.problems import ReadyProblem
 
 _EXACT_IN_FLOAT32 = 2**24
@@ -32,7 +33,7 @@ class _Checked:
     """What the slow checks have found for one program with one set of numbers."""
 
     purity_checks: int = 0
-    stray_indices: dict[int, int | None] = field(default_factory=dict)  # by the number of steps
+    bad_indices: dict[int, int | None] = field(default_factory=dict)  # by the number of steps
 
 
 @functools.lru_cache(256)
@@ -54,13 +55,13 @@ def cautions(
         checked.purity_checks += not impurity
         found += impurity
     states = _chain_states(process, staged)
-    if steps not in checked.stray_indices:
+    if steps not in checked.bad_indices:
         _overflow.refuse(program, steps)
-        checked.stray_indices[steps] = _indexing.find_stray(
+        checked.bad_indices[steps] = _indexing.find_out_of_range(
             program, staged.arguments, states, steps
         )
-    if (stray := checked.stray_indices[steps]) is not None:
-        found.append(_indexing.caution(program, stray, states))
+    if (number := checked.bad_indices[steps]) is not None:
+        found.append(_indexing.warning(program, number, states))
     return [*found, *_inexact_step_count(program, steps), *_shared_keys(program)]
 
 
@@ -76,17 +77,15 @@ def missing_values(program: Program, shared: Sequence[Any]) -> str:
 
 def handles_nan(program: Program) -> bool:
     """Whether the user's own code tests for NaN, as `nanmean` and `nan_to_num` do."""
-    equations = (equation for block in program.blocks for equation in block.walk())
-    return any(_tests_for_nan(equation) and equation.origin.is_users for equation in equations)
+    return any(_tests_for_nan(equation) and equation.origin.is_users for equation in program.walk())
 
 
 def _tests_for_nan(equation: Equation) -> bool:
-    is_self_comparison = equation.name == "ne" and equation.inputs[0] == equation.inputs[1]
-    return is_self_comparison or equation.name == "is_finite"
+    return is_nan_test(equation) or equation.name == "is_finite"
 
 
 def _digest(staged: Staged) -> bytes:
-    """Of the numbers that are known. The key, which comes first, is left out."""
+    """A hash of the arguments that are not traced. The key, which comes first, is left out."""
     digest = hashlib.sha256()
     for value in staged.arguments[1:]:
         digest.update(b"?" if checks.is_traced(value) else _bytes(value))
@@ -99,7 +98,7 @@ def _bytes(value: Any) -> bytes:
 
 
 def _impurity(staged: Staged, restage: Callable[[], Staged]) -> list[str]:
-    """A function is traced once, so what it draws outside JAX is frozen to one number."""
+    """Trace again, to find random draws outside JAX, which one trace would freeze to a number."""
 
     def generators() -> Any:
         numpy_state: Any = np.random.get_state(legacy=False)
@@ -123,7 +122,7 @@ def _impurity(staged: Staged, restage: Callable[[], Staged]) -> list[str]:
 
 def _constants(staged: Staged) -> list[Any]:
     """The integers among a program's numbers. They are part of its equations."""
-    return [(e.name, e.inputs) for block in staged.program.blocks for e in block.walk()]
+    return [(e.name, e.inputs) for e in staged.program.walk()]
 
 
 def _chain_states(process: Process, staged: Staged) -> _indexing.States:
@@ -139,6 +138,7 @@ def _chain_states(process: Process, staged: Staged) -> _indexing.States:
 
 
 def _inexact_step_count(program: Program, steps: int) -> list[str]:
+    """A warning if the user's code needs every digit of a k that float32 rounds."""
     if steps <= _EXACT_IN_FLOAT32:
         return []
     line = _line_that_needs_every_digit(
@@ -178,16 +178,11 @@ def _line_that_needs_every_digit(
 
 
 def _shared_keys(program: Program) -> list[str]:
-    """A key in the first state that is the same for all runs, and that the steps go on with."""
-    begin = program.begin
-    own = {begin.inputs[-1]}
-    for equation in begin.equations:
-        if not own.isdisjoint(equation.reads):
-            own.update(equation.outputs)
-    _, first = program.data_and_carry(begin.outputs)
+    """A warning if the steps draw from a key in the first state that is the same in all runs."""
+    own = add_dependents(program.begin, {program.begin.inputs[-1]})  # what differs by run
     read = {var for equation in program.step.equations for var in equation.reads}
     wrapped = {e.inputs[0] for e in program.step.walk() if e.name == "random_wrap"}
-    for var, start in zip(program.carry, first):
+    for var, start in zip(program.carry, program.first_carry):
         is_used_as_key = var in wrapped or (is_key(var.dtype) and var in read)
         if is_used_as_key and start not in own:
             return [

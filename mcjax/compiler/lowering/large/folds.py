@@ -64,16 +64,16 @@ def reduce(
 
 
 def all_finite(storage: Storage, table: Table) -> Scalars:
-    """Whether every element is finite, of a table that has a `Doubt`."""
-    doubt = storage.doubts[table.number]
+    """Whether every element is finite, of a table that has a `NonFiniteFlag`."""
+    flag = storage.non_finite_flags[table.number]
 
     def read_all() -> list[Value]:
         answer = storage.holds_everywhere(table.shape, lambda at: is_finite(table.at(at)))
-        doubt.set(~answer)
+        flag.set(~answer)
         return [answer]
 
     true = storage.builder.constant(True, BOOL)
-    (answer,) = storage.builder.branch(doubt.is_raised(), [true], read_all, probability=0)
+    (answer,) = storage.builder.branch(flag.is_raised(), [true], read_all, probability=0)
     return np.array(answer)
 
 

@@ -35,7 +35,7 @@ def results(scope: Scope, equation: Equation) -> Sequence[Operand]:
     operand = scope.operand(first)
     if equation.name == "reduce_and" and equation.outputs[0].shape == ():
         tested = operand.finiteness_of if isinstance(operand, Lazy) else None
-        if tested is not None and tested.number in scope.storage.doubts:
+        if tested is not None and tested.number in scope.storage.non_finite_flags:
             return [folds.all_finite(scope.storage, tested)]
     if is_update(equation):
         spared = {atom for atom in others if isinstance(atom, Var)}

@@ -79,7 +79,7 @@ def test_a_schedule_that_needs_every_digit_of_k_is_noticed_in_float32(schedule):
     with jax.enable_x64(False):
         plan(sign_problem(), method, steps=2**24)
         plan(sign_problem(), harmonic(), steps=2**25, envelopes={"e": lambda k: jnp.log(k) / k})
-        with pytest.warns(mcjax.SimulationWarning, match="rounded beyond.*test_cautions.py"):
+        with pytest.warns(mcjax.SimulationWarning, match="rounded beyond.*test_warnings.py"):
             plan(sign_problem(), method, steps=2**24 + 99)
 
 
@@ -107,7 +107,7 @@ def plan_look_up(look_up, rows, chain):
 @pytest.mark.parametrize("name", LOOK_UPS)
 def test_a_table_with_too_few_rows_is_noticed(name):
     chain = mcjax.chains.iid([0.5, 0.25, 0.25 - 1e-9, 1e-9])
-    with pytest.warns(mcjax.SimulationWarning, match="length 3 .* 4 states.*test_cautions.py"):
+    with pytest.warns(mcjax.SimulationWarning, match="length 3 .* 4 states.*test_warnings.py"):
         plan_look_up(LOOK_UPS[name], 3, chain)
     plan_look_up(LOOK_UPS[name], 4, chain)
 
@@ -156,13 +156,13 @@ def test_what_cannot_run_is_refused_at_once():
         total[...] += 1
         return total[...]
 
-    with pytest.raises(mcjax.InputError, match="jax.new_ref.*test_cautions.py"):
+    with pytest.raises(mcjax.InputError, match="jax.new_ref.*test_warnings.py"):
         run(sign_problem(loss=None, grad=with_reference))
 
     def outer(x, z, key):
         return jnp.sort(x * jnp.ones((10**6, 10**6)))[0, 0]
 
-    with pytest.raises(mcjax.InputError, match="shape .1000000, 1000000.*test_cautions.py.*GB"):
+    with pytest.raises(mcjax.InputError, match="shape .1000000, 1000000.*test_warnings.py.*GB"):
         run(sign_problem(loss=None, grad=outer))
 
 
