@@ -16,6 +16,7 @@ import types
 import jax
 import numpy as np
 import pytest
+from compiling import quick_jit
 from jax.experimental.buffer_callback import buffer_callback
 
 from mcjax import backends
@@ -172,7 +173,8 @@ class KernelOnNumPy:
 
     def __init__(self, program):
         self._program = program
-        self._advance = jax.jit(cuda_kernel.Kernel(program))
+        jit = quick_jit if IS_AVAILABLE else jax.jit  # a real GPU gets what users get
+        self._advance = jit(cuda_kernel.Kernel(program))
 
     def advance(self, shared, data, carry, start, stop):
         def typed(arrays, variables):

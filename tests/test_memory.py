@@ -55,30 +55,33 @@ def test_what_the_process_holds_already_counts():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces these limits.")
-@pytest.mark.parametrize(("kind", "field"), [("RLIMIT_AS", "VmSize"), ("RLIMIT_DATA", "VmData")])
-def test_every_call_heeds_the_limits_of_the_process(kind, field):
-    output = run_python(f"""
+def test_every_call_heeds_the_limits_of_the_process():
+    output = run_python("""
         import re, resource, numpy as np, mcjax
         from support import KEY, harmonic, sign_problem
         subject = sign_problem(), harmonic()
         mcjax.simulate(*subject, key=KEY, runs=2, steps=2)
-        taken = 1024 * int(re.search(r"{field}:\\s*(\\d+)", open("/proc/self/status").read())[1])
-        resource.setrlimit(resource.{kind}, (taken + 10**9, resource.getrlimit(resource.{kind})[1]))
-        np.empty(int(0.95 * mcjax._util.checks.memory_bytes()), np.uint8)
-        print(round(mcjax._util.checks.memory_bytes() / 1e9, 1))
+        for kind, field in (resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData"):
+            status = open("/proc/self/status").read()
+            taken = 1024 * int(re.search(field + r":\\s*(\\d+)", status)[1])
+            soft, hard = resource.getrlimit(kind)
+            resource.setrlimit(kind, (taken + 10**9, hard))
+            np.empty(int(0.95 * mcjax._util.checks.memory_bytes()), np.uint8)
+            print(round(mcjax._util.checks.memory_bytes() / 1e9, 1))
 
-        long = dict(key=KEY, steps=10**9)  # none of these would ever end
-        for call in (
-            lambda: mcjax.deep_tail(*subject, **long, envelope=lambda k: 1 / k, ensembles=5000),
-            lambda: mcjax.simulate(*subject, **long, runs=2 * 10**6),
-            lambda: mcjax.studies.tails(*subject, **long, runs=2 * 10**6),
-        ):
-            try:
-                call()
-            except mcjax.InputError as error:
-                print("GB of memory left" in str(error))
+            long = dict(key=KEY, steps=10**9)  # none of these would ever end
+            for call in (
+                lambda: mcjax.deep_tail(*subject, **long, envelope=lambda k: 1 / k, ensembles=5000),
+                lambda: mcjax.simulate(*subject, **long, runs=2 * 10**6),
+                lambda: mcjax.studies.tails(*subject, **long, runs=2 * 10**6),
+            ):
+                try:
+                    call()
+                except mcjax.InputError as error:
+                    print("GB of memory left" in str(error))
+            resource.setrlimit(kind, (soft, hard))
     """)
-    assert output.split() == ["1.0", "True", "True", "True"]
+    assert output.split() == ["1.0", "True", "True", "True"] * 2
 
 
 def test_a_join_that_cannot_fit_is_refused(monkeypatch):

@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from compiling import quick_jit
 from jax import lax
 
 SHRINK = 1  # raise it to look at a failure on shorter arrays
@@ -34,7 +35,6 @@ RUNS = 37
 START = 2
 STOPS = (3, 6, 7)  # after one step, an even number and an odd number
 BOUND = 30  # of the integers that the arrays hold
-QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0}
 
 
 class Kind(NamedTuple):
@@ -139,7 +139,7 @@ def agree(program_of, kernels):
         traced_once = jax.jit(step)
 
         batched = jax.vmap(traced_once, (None, *[0] * (len(names) - 1)))
-        every_run = jax.jit(batched, compiler_options=QUICK_TO_COMPILE)
+        every_run = quick_jit(batched)
         expected = {START: list(carry.values())}
         for k in range(START, max(STOPS)):
             expected[k + 1] = every_run(np.int32(k), *data, *expected[k])
@@ -471,10 +471,11 @@ SAMPLERS = {
 
 @pytest.mark.parametrize("name", SAMPLERS)
 def test_samplers_give_the_draws_of_jax(agree, precision, name):
+    """Of a large array. Single draws are compared in test_rules.py."""
+
     def step(k, key, noise):
-        key, for_vector, for_scalar = jax.random.split(key, 3)
-        vector = SAMPLERS[name](for_vector, (DRAWS - 1,))
-        return key, jnp.append(vector, SAMPLERS[name](for_scalar, ()))
+        key, used = jax.random.split(key)
+        return key, SAMPLERS[name](used, (DRAWS,))
 
     # Tails and powers magnify rounding. Another draw would differ in its first digits.
     agree(step, ulps=4096, kinds=CARRY | {"noise": Kind((DRAWS,), precision)})

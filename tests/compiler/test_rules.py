@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from compiling import quick_jit
 from jax import lax
 from jax.scipy import special
 
@@ -56,18 +57,20 @@ def assert_close(name, ours, theirs, ulps):
     assert agree.all(), (name, np.flatnonzero(~agree)[:5], ours[~agree][:5], theirs[~agree][:5])
 
 
-def reference(function, *inputs):
+def reference(function, *inputs, jit=quick_jit):
     """JAX on the CPU. On a GPU, XLA's own division is not rounded correctly."""
     with jax.default_device("cpu"):
-        return jax.jit(jax.vmap(function))(*inputs)
+        return jit(jax.vmap(function))(*inputs)
 
 
-def check(fused, cases, inputs, ulps=lambda name: 0):
+def check(fused, cases, inputs, ulps=lambda name: 0, jit=quick_jit):
+    """Pass `jit=jax.jit` where the answer depends on how XLA generates its code."""
+
     @jax.jit  # so that it is traced once for both sides
     def every(*operands):
         return {name: case(*operands) for name, case in cases.items()}
 
-    theirs = reference(every, *inputs)
+    theirs = reference(every, *inputs, jit=jit)
     for ours, name in itertools.product(fused(every, *inputs), cases):
         leaves = zip(jax.tree.leaves(ours[name]), jax.tree.leaves(theirs[name]), strict=True)
         for one, other in leaves:
@@ -139,7 +142,7 @@ def test_elementary_functions_agree_within_ulps(fused, dtype):
             **dict.fromkeys(["exp2", "sinh", "cosh"], size),
             "log1p": coarse_log1p,
         }
-    check(fused, ELEMENTARY, (a, b), lambda name: 8 + magnified.get(name, 0))
+    check(fused, ELEMENTARY, (a, b), lambda name: 8 + magnified.get(name, 0), jax.jit)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -287,7 +290,7 @@ def test_indices_beyond_int32_do_what_they_do_in_jax(fused, dtype):
     matrices, _ = array_inputs()
     wide = [1, 2, -1, 2**31, 2**31 + 1, 2**32, 2**32 + 1, 2**32 - 1, 2 - 2**32, 2**63 - 1, -(2**63)]
     indices = np.random.default_rng(0).choice(wide, (len(matrices), 3)).astype(dtype)
-    check(fused, WIDE_INDICES, (matrices, indices))
+    check(fused, WIDE_INDICES, (matrices, indices), jit=jax.jit)
 
 
 def test_indices_beyond_int32_do_the_same_in_large_arrays(fused, in_loops):
@@ -379,6 +382,7 @@ SAMPLERS = {
     "normal": lambda key: jax.random.normal(key).clip(-3, 3),
     "pareto": lambda key: jax.random.pareto(key, 2.5),
     "gamma": lambda key: jax.random.gamma(key, jnp.array([0.7, 1.0, 4.0])),
+    "loggamma": lambda key: 20 + jax.random.loggamma(key, 0.6),
     "t": lambda key: jax.random.t(key, 3.0),
 }
 SAMPLERS = {n: lambda words, f=f: f(jax.random.wrap_key_data(words)) for n, f in SAMPLERS.items()}
@@ -387,7 +391,7 @@ SAMPLERS = {n: lambda words, f=f: f(jax.random.wrap_key_data(words)) for n, f in
 def test_samplers_agree(fused, precision):
     words = np.random.default_rng(0).integers(2**32, size=(RUNS, 2), dtype=np.uint32)
     # A gamma number is the cube of 1 + c * normal, which magnifies the normal's error near 0.
-    ulps = {"normal": 32, "pareto": 32, "gamma": 2048, "t": 2048}
+    ulps = {"normal": 32, "pareto": 32, "gamma": 2048, "loggamma": 2048, "t": 2048}
     check(fused, SAMPLERS, (words,), lambda name: ulps.get(name, 0))
 
 

@@ -1,4 +1,4 @@
-"""Slips in users' functions that JAX lets pass."""
+"""Mistakes in users' functions that JAX lets pass."""
 
 import random
 
@@ -83,6 +83,7 @@ def test_a_schedule_that_needs_every_digit_of_k_is_noticed_in_float32(schedule):
             plan(sign_problem(), method, steps=2**24 + 99)
 
 
+ONE_RARE_STATE = [0.5, 0.25, 0.25 - 1e-9, 1e-9]
 LOOK_UPS = {
     "row": lambda table, z: table[z].sum(),
     "transposed": lambda table, z: table.T[1, z],
@@ -106,10 +107,15 @@ def plan_look_up(look_up, rows, chain):
 
 @pytest.mark.parametrize("name", LOOK_UPS)
 def test_a_table_with_too_few_rows_is_noticed(name):
-    chain = mcjax.chains.iid([0.5, 0.25, 0.25 - 1e-9, 1e-9])
     with pytest.warns(mcjax.SimulationWarning, match="length 3 .* 4 states.*test_warnings.py"):
-        plan_look_up(LOOK_UPS[name], 3, chain)
-    plan_look_up(LOOK_UPS[name], 4, chain)
+        plan_look_up(LOOK_UPS[name], 3, mcjax.chains.iid(ONE_RARE_STATE))
+
+
+def test_a_table_with_enough_rows_passes():
+    def every_look_up(table, z):
+        return sum(look_up(table, z) for look_up in LOOK_UPS.values())
+
+    plan_look_up(every_look_up, 4, mcjax.chains.iid(ONE_RARE_STATE))
 
 
 def test_indices_that_are_kept_in_range_pass():
