@@ -149,7 +149,7 @@ def outline(tree: PyTree) -> str:
 
 @contextmanager
 def tracing(what: str) -> Iterator[None]:
-    """Explain the usual slips in a user's function as it is traced."""
+    """Explain the usual mistakes in a user's function as it is traced."""
     try:
         yield
     except (jax.errors.TracerArrayConversionError, jax.errors.TracerIntegerConversionError) as e:

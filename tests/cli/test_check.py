@@ -208,7 +208,7 @@ def test_the_worker_outlives_a_crash_and_keeps_stdout_clean(capfd):
 
 
 def test_the_worker_gives_up_on_a_call_that_hangs():
-    with Worker(patience=0.1) as worker, pytest.raises(Crash, match="no answer within 0.1 s"):
+    with Worker(timeout=0.1) as worker, pytest.raises(Crash, match="no answer within 0.1 s"):
         worker.call(time.sleep, 600)
 
 

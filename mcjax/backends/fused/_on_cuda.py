@@ -16,7 +16,7 @@ from mcjax.backends.fused.cuda_kernel import Kernel
 from mcjax.backends.scan import ScanExecutable, batched
 from mcjax.compiler import Program, lower
 
-# All on paper, for an H100.
+# These are estimates for an H100.
 _COMPILE_SECONDS = 3.0
 _SECONDS_PER_OPERATION = 1e-13
 _LONGEST_LOOPS = 4096  # iterations in a step; beyond them are matrix products, at which XLA excels

@@ -50,7 +50,7 @@ def check(device: Device | None, *, json: bool) -> int:
 
 
 def _subjects(platforms: list[Platform]) -> Iterator[Subject]:
-    """Scan comes first, so that no faulty kernel has spoilt the device before its turn."""
+    """All that is to be checked. Scan comes first, before a faulty kernel can break the device."""
     for platform in platforms:
         for backend in ("scan", "fused"):
             for precision in platform.precisions:

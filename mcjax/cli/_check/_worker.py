@@ -32,8 +32,8 @@ class _Child(NamedTuple):
 class Worker:
     """Makes calls in one other process, and in a fresh one after a crash."""
 
-    def __init__(self, patience: float = 120) -> None:
-        self._patience = patience  # in seconds, for one call
+    def __init__(self, timeout: float = 120) -> None:
+        self._timeout = timeout  # in seconds, for one call
         self._child: _Child | None = None
 
     def __enter__(self) -> Self:
@@ -48,8 +48,10 @@ class Worker:
         process, connection = self._child
         try:
             connection.send((function, arguments))
-            has_answered = connection.poll(self._patience)
-            answer = connection.recv() if has_answered else Crash(self._silence)
+            if connection.poll(self._timeout):
+                answer = connection.recv()
+            else:
+                answer = Crash(f"There was no answer within {self._timeout:g} s.")
         except (EOFError, ConnectionError):
             process.join()
             answer = Crash(_cause_of_death(process))
@@ -58,10 +60,6 @@ class Worker:
         if isinstance(answer, Crash | InputError):
             raise answer
         return answer
-
-    @property
-    def _silence(self) -> str:
-        return f"There was no answer within {self._patience:g} s."
 
     def _stop(self) -> None:
         if self._child is not None:
