@@ -87,8 +87,8 @@ def test_each_launch_gets_its_own_numbers_in_constant_memory(driver):
         return run(problem, backend=backend)["gap"]
 
     scales = jnp.array([1.0, 0.5])
-    fused, scan = (jax.vmap(lambda scale: gaps(scale, name))(scales) for name in ("fused", "scan"))
-    np.testing.assert_allclose(fused, scan, rtol=1e-9)
+    fused = jax.jit(jax.vmap(lambda scale: gaps(scale, "fused")))(scales)
+    np.testing.assert_allclose(fused, [gaps(scale, "scan") for scale in (1.0, 0.5)], rtol=1e-9)
     assert any("ld.const" in ptx for _, ptx, _ in driver._modules.values())
 
 
