@@ -1,12 +1,12 @@
 import math
-import mmap
 import sys
 
+import psutil
 import pytest
 from support import KEY, harmonic, run_python, sign_problem
 
 import mcjax
-from mcjax._util import cgroups, checks, memory_limits
+from mcjax._util import checks, memory
 
 V1 = "cgroup cgroup rw,cpu,memory", "4:cpu,memory:", "memory.limit_in_bytes", str(2**63 - 4096)
 V2 = "cgroup2 cgroup2 rw", "0::", "memory.max", "max"
@@ -31,16 +31,17 @@ def test_the_least_limit_among_the_ancestors_counts(
     (tmp_path / "mountinfo").write_text(
         f"1 0 8:1 / / rw - ext4 /dev/sda1 rw\n2 1 0:3 {root} {tree}{root} rw shared:9 - {filesystem}\n"
     )
-    assert cgroups.memory_limit(tmp_path) == 4000
+    assert memory.cgroup_limit(tmp_path) == 4000
 
 
 def test_a_system_without_cgroups_has_no_limit(tmp_path):
-    assert cgroups.memory_limit(tmp_path) == math.inf
+    assert memory.cgroup_limit(tmp_path) == math.inf
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has cgroups.")
 def test_the_limit_refuses_what_the_machine_could_hold(monkeypatch):
-    held = memory_limits._usage(mmap.PAGESIZE).resident
-    monkeypatch.setattr(cgroups, "memory_limit", lambda: held + 1e9)
+    used = psutil.Process().memory_info()
+    monkeypatch.setattr(memory, "cgroup_limit", lambda: used.rss - used.shared + 1e9)
     checks.fits_in_memory("A table", 7e8, "")
     with pytest.raises(mcjax.InputError, match=r"has 1\.0 GB of memory left"):
         checks.fits_in_memory("A table", 9e8, "")
@@ -54,30 +55,33 @@ def test_what_the_process_holds_already_counts():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces these limits.")
-@pytest.mark.parametrize(("kind", "field"), [("RLIMIT_AS", "VmSize"), ("RLIMIT_DATA", "VmData")])
-def test_every_call_heeds_the_limits_of_the_process(kind, field):
-    output = run_python(f"""
+def test_every_call_heeds_the_limits_of_the_process():
+    output = run_python("""
         import re, resource, numpy as np, mcjax
         from support import KEY, harmonic, sign_problem
         subject = sign_problem(), harmonic()
         mcjax.simulate(*subject, key=KEY, runs=2, steps=2)
-        taken = 1024 * int(re.search(r"{field}:\\s*(\\d+)", open("/proc/self/status").read())[1])
-        resource.setrlimit(resource.{kind}, (taken + 10**9, resource.getrlimit(resource.{kind})[1]))
-        np.empty(int(0.95 * mcjax._util.checks.memory_bytes()), np.uint8)
-        print(round(mcjax._util.checks.memory_bytes() / 1e9, 1))
+        for kind, field in (resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData"):
+            status = open("/proc/self/status").read()
+            taken = 1024 * int(re.search(field + r":\\s*(\\d+)", status)[1])
+            soft, hard = resource.getrlimit(kind)
+            resource.setrlimit(kind, (taken + 10**9, hard))
+            np.empty(int(0.95 * mcjax._util.checks.memory_bytes()), np.uint8)
+            print(round(mcjax._util.checks.memory_bytes() / 1e9, 1))
 
-        long = dict(key=KEY, steps=10**9)  # none of these would ever end
-        for call in (
-            lambda: mcjax.deep_tail(*subject, **long, envelope=lambda k: 1 / k, ensembles=5000),
-            lambda: mcjax.simulate(*subject, **long, runs=2 * 10**6),
-            lambda: mcjax.studies.tails(*subject, **long, runs=2 * 10**6),
-        ):
-            try:
-                call()
-            except mcjax.InputError as error:
-                print("GB of memory left" in str(error))
+            long = dict(key=KEY, steps=10**9)  # none of these would ever end
+            for call in (
+                lambda: mcjax.deep_tail(*subject, **long, envelope=lambda k: 1 / k, ensembles=5000),
+                lambda: mcjax.simulate(*subject, **long, runs=2 * 10**6),
+                lambda: mcjax.studies.tails(*subject, **long, runs=2 * 10**6),
+            ):
+                try:
+                    call()
+                except mcjax.InputError as error:
+                    print("GB of memory left" in str(error))
+            resource.setrlimit(kind, (soft, hard))
     """)
-    assert output.split() == ["1.0", "True", "True", "True"]
+    assert output.split() == ["1.0", "True", "True", "True"] * 2
 
 
 def test_a_join_that_cannot_fit_is_refused(monkeypatch):
