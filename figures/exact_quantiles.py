@@ -35,7 +35,7 @@ class Window(NamedTuple):
 
 
 class Field(NamedTuple):
-    """slopes[z] x - offsets[z], for a chain z with this transition matrix and first law."""
+    """slopes[z] x - offsets[z], for a chain z with this transition matrix and start."""
 
     matrix: np.ndarray
     start: np.ndarray
@@ -67,7 +67,7 @@ def chain_probability(c: float, field: Field, window: Window, points: int) -> fl
 def gaussian_probability(c: float, window: Window) -> float:
     """P(S > c) for the field x - N(0, 1). Noise of the variance v multiplies S by v.
 
-    The law of the x_k that have not crossed is carried forward by the midpoint rule.
+    The distribution of the x_k that have not crossed is carried forward by the midpoint rule.
     """
     x = np.zeros(1)
     masses = np.ones(1)
@@ -76,7 +76,7 @@ def gaussian_probability(c: float, window: Window) -> float:
         deviation = window.size(k)
         means = (1 - window.size(k)) * x / deviation
         edge = window.edge(k + 1, c) / deviation
-        probability += 2 * masses @ special.ndtr(means - edge)  # the law is symmetric
+        probability += 2 * masses @ special.ndtr(means - edge)  # by symmetry
         nodes, masses = _after_normal_step(means, masses, edge)
         x = nodes * deviation
     return float(probability)

@@ -13,8 +13,8 @@ def crossing_probability(
     From x_0 = 0, x_{k+1} = x_k - a / (k + k0) (x_k - Z_k). The sign Z_k starts stationary, and
     changes with the probability `flip`. With a <= k0, every x_k lies in [-1, 1].
 
-    The probability of crossing after step k, given x_k and Z_k = 1, is kept on a grid of the x_k that
-    have not crossed. Given Z_k = -1 it is the mirror image. The only error is that of linear
+    The probability of crossing after step k, given x_k and Z_k = 1, is kept on a grid of the x_k
+    that have not crossed. Given Z_k = -1 it is the mirror image. The only error is that of linear
     interpolation between the `points`.
     """
     if a > k0:

@@ -28,7 +28,7 @@ _LAW = np.array([1 - RARE, RARE])
 _OFFSETS = np.array([-RARE / (1 - RARE), 1])
 
 
-class Setting(NamedTuple):
+class Instance(NamedTuple):
     """f = x^2 / 2 on a sticky chain of the summed distance t. Its rare state has this curvature."""
 
     curvature: float
@@ -83,7 +83,7 @@ class Setting(NamedTuple):
 class Point(NamedTuple):
     """A quantile of S."""
 
-    setting: Setting
+    setting: Instance
     delta: float
 
     @property
@@ -121,7 +121,7 @@ def excess_over_gaussian(
     least_delta = deltas[-1]
 
     def point(t: float, k0: float, delta: float = least_delta) -> Point:
-        return Point(Setting(curvature, t, round(k0)), delta)
+        return Point(Instance(curvature, t, round(k0)), delta)
 
     rules = {f"k0 = t^{power:g}".removesuffix("^1"): power for power in powers}
     over_t = {rule: [point(t, t**power) for t in times] for rule, power in rules.items()}
@@ -165,7 +165,7 @@ class Quantiles:
         for label, points in paths.items():
             path = _in_order(axis, points)
             exact = self.exact_excess(axis, path)
-            confidence = 1 - (1 - stats.CONFIDENCE) / len(path)
+            confidence = stats.confidence_of_each(len(path))
             excess = self._split(path, confidence) / [point.gaussian for point in path]
             curves[label] = Curve(axis, exact.x, *excess, kind="measured")
             curves[f"exact, {label}"] = exact
@@ -205,7 +205,7 @@ def _in_order(axis: str, points: Collection[Point]) -> list[Point]:
     return sorted(points, key=lambda point: (point.place(axis), point))
 
 
-def _job(setting: Setting, delta: float, ensembles: int) -> TailJob:
+def _job(setting: Instance, delta: float, ensembles: int) -> TailJob:
     """The gap is a fair score: it rises from the first step of a stay in the rare state."""
     return TailJob(
         setting.problem,

@@ -164,7 +164,7 @@ def envelopes(problem: problems.ReadyProblem, runs: int, steps: int) -> Plan:
 
     def crossings(result: Result, c: float, checkpoints: np.ndarray) -> list[stats.Finding]:
         """The share of the watched runs that has crossed c times the shape, by each step."""
-        confidence = 1 - 0.01 / len(checkpoints)
+        confidence = stats.confidence_of_each(len(checkpoints))
         sups = (result.sup("shape", after=after, until=k)[watched] for k in checkpoints)
         return [stats.crossing(sup / c, delta, confidence=confidence) for sup in sups]
 

@@ -50,7 +50,7 @@ def centred_huber() -> problems.Learning:
 
 
 def drifting_game(kappa: float = 0.0) -> problems.Learning:
-    """A strongly concave game in 3 + 3 dimensions, on which the bounds on the risks can bite.
+    """A strongly concave game in 3 + 3 dimensions, where the risks' bounds are not vacuous.
 
     Its sixteen rows mostly pull one way, so that the risks range over much of G times the diameter.
     """
@@ -64,7 +64,7 @@ def drifting_game(kappa: float = 0.0) -> problems.Learning:
 
 
 def noisy_game(steps: int, step_size: float, kappa: float = 0.0) -> problems.Learning:
-    """A strongly concave game of random signs, on which the bounds on generalization can bite.
+    """A strongly concave game of random signs, where the generalization bounds are not vacuous.
 
     There is nothing to learn, and w has as much room to fit the noise as its average can use.
     """

@@ -15,7 +15,7 @@ from mcjax.studies import Curve, Plan, Report
 def exact_tail_growth(
     flip: float, a: float, k0: float, runs: int, steps: int, after: int, deltas: Sequence[float]
 ) -> Plan:
-    """`tail_growth` on `sign`, with the exact probability of exceeding each quantile that it finds."""
+    """`tail_growth` on `sign`, with the exact probability of exceeding each of its quantiles."""
     method = sgd(schedules.harmonic(a, k0))
     plan = studies.tail_growth.plan(
         sign(flip), method, runs=runs, steps=steps, after=after, deltas=deltas, splitting=True

@@ -85,7 +85,7 @@ def test_the_gaussian_probability_is_right_far_out(exact):
 @pytest.mark.parametrize("curvature", [case["curvature"] for case in EXPERIMENT["cases"].values()])
 @pytest.mark.parametrize("t", [4, 64])
 def test_the_instances_are_as_the_caption_says(instances, curvature, t):
-    setting = instances.Setting(curvature, t, k0=t**2)
+    setting = instances.Instance(curvature, t, k0=t**2)
     problem = setting.problem
     assert problem.x_star == pytest.approx(0, abs=1e-12)
     assert (problem.constants.mu, problem.constants.t) == pytest.approx((1, t))
@@ -96,7 +96,7 @@ def test_the_instances_are_as_the_caption_says(instances, curvature, t):
 
 
 def test_the_long_run_variance_is_the_sum_of_the_autocovariances(instances):
-    setting = instances.Setting(-0.5, 4, k0=16)
+    setting = instances.Instance(-0.5, 4, k0=16)
     matrix, law, _, offsets = setting.field
     lags = sum(np.linalg.matrix_power(matrix, abs(lag)) for lag in range(-200, 201))
     assert setting.long_run_variance == pytest.approx((law * offsets) @ lags @ offsets)
@@ -110,7 +110,7 @@ def test_the_long_run_variance_is_the_sum_of_the_autocovariances(instances):
 def test_the_grid_gives_the_figures_quantiles_to_two_percent(
     exact, instances, curvature, t, k0, delta, guess
 ):
-    setting = instances.Setting(curvature, t, k0)
+    setting = instances.Instance(curvature, t, k0)
     found = setting.exact_quantile(delta, guess)
     finer = {"field": setting.field, "window": setting.window, "points": 4 * setting.points(delta)}
     assert exact.chain_probability(0.98 * found, **finer) > delta

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from mcjax.display import formatting
 from mcjax.display.formatting import Remark
-from mcjax.stats import CONFIDENCE, Finding, Verdict, resolves
-from mcjax.studies import Report, main_number, split_detail
+from mcjax.stats import CONFIDENCE, Finding, Verdict, is_resolved
+from mcjax.studies import Report
 
 
 def answer(report: Report) -> str:
@@ -32,18 +32,18 @@ def _mean(report: Report) -> Remark:
     exact = report.curves["gap"].get("exact mean")
     if exact is not None and horizon in exact.x and math.isfinite(exact.value[-1]):
         text += f" Its exact value is {formatting.number(exact.value[-1])}."
-    return "Mean gap", f"{text} {split_detail(mean)[1]}"
+    return "Mean gap", " ".join([text, *mean.caveats])
 
 
 def _rate(rate: Finding) -> Remark:
-    _, reservations = split_detail(rate)
+    caveats = " ".join(rate.caveats)
     if math.isnan(rate.value):
-        return "Rate", f"Unresolved. {reservations}"
-    return "Rate", f"The mean goes as k^p, with p = {_estimate(rate)}. {reservations}"
+        return "Rate", f"Unresolved. {caveats}"
+    return "Rate", f"The mean goes as k^p, with p = {_estimate(rate)}. {caveats}"
 
 
 def _unlucky_runs(report: Report) -> Iterator[Remark]:
-    if resolves(0.01, len(report.results["gap"].runs)):
+    if is_resolved(0.01, len(report.results["gap"].runs), "precise"):
         curve = report.curves["gap"]["quantile 0.99"]
         quantile = formatting.estimate(curve.value[-1], curve.low[-1], curve.high[-1])
         yield "Bad luck", f"One run in 100 ends with a gap above {quantile}."
@@ -66,10 +66,10 @@ def _envelope(report: Report) -> Iterator[Remark]:
 def _theorems(report: Report) -> Iterator[Remark]:
     """A line for each theorem that applies, and one for all that do not."""
     inapplicable = []
-    for name, finding in report.items():
-        number = main_number(name, finding)
-        if number is None:
+    for finding in report.values():
+        if finding.main_text is None:
             continue
+        number = finding.main_text.number
         if finding.verdict == Verdict.NOT_APPLICABLE:
             inapplicable.append(number)
         else:

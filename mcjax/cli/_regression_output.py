@@ -11,7 +11,7 @@ from mcjax.cli._answer import answer
 from mcjax.display import formatting
 from mcjax.display.formatting import Column, Table
 from mcjax.problems import ReadyProblem
-from mcjax.stats import resolves, standard_error
+from mcjax.stats import is_resolved, standard_error
 from mcjax.studies import Curve, Report
 
 LEVELS = (0.5, 0.9, 0.99)  # of the quantiles that the study must measure
@@ -118,8 +118,8 @@ def _gap_table(report: Report) -> Table:
     quantiles = _quantiles(report)
 
     def quantile(level: float, place: int) -> str:
-        is_resolved = resolves(1 - level, len(result.runs))
-        return formatting.number(quantiles[level].value[place] if is_resolved else np.nan)
+        is_shown = is_resolved(1 - level, len(result.runs), "precise")
+        return formatting.number(quantiles[level].value[place] if is_shown else np.nan)
 
     rows = []
     is_power_of_ten = np.log10(steps) % 1 == 0

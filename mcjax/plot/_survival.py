@@ -38,7 +38,7 @@ def survival(
 ) -> Axes:
     """P(S > c) against c, with its interval as a band, down to the tail's `down_to`.
 
-    S is a run's largest gap / envelope, so this is the probability that c * envelope is ever crossed.
+    S is a run's largest gap / envelope, so this is the probability of ever crossing c * envelope.
     Where the tail is unresolved there is no estimate, only its upper limit: dashed, with marks that
     point down. Splitting may miss a route, so a dotted line shows the upper limit that the plain
     runs alone guarantee. A heavy tail makes the axis of c logarithmic, so that a power law is a

@@ -12,8 +12,9 @@ from mcjax._util import checks
 from mcjax._util.errors import InputError
 from mcjax.stats._estimates import CONFIDENCE, Estimate, Estimator, as_samples, error_per_side
 from mcjax.stats._findings import Finding, Hypothesis, looseness
-from mcjax.stats._quantiles import pins_down, quantiles, resolves, upper_rank
-from mcjax.stats._verdicts import Claim, Hunt, give_verdict, refuting_factor, what_would_decide
+from mcjax.stats._quantiles import quantiles, upper_rank
+from mcjax.stats._resolution import is_resolved
+from mcjax.stats._verdicts import Claim, Splitting, give_verdict, refuting_factor, what_would_decide
 
 
 def crossing(
@@ -46,7 +47,7 @@ def crossing(
 def calibrate(sups: ArrayLike, delta: float, *, confidence: float = CONFIDENCE) -> float:
     """An upper confidence limit on the least c for which c * envelope holds w.p. 1 - delta.
 
-    It speaks only of the window of `sups`, and must be tested on other runs or another window.
+    It is valid only for the window of `sups`, and must be tested on other runs or another window.
 
     Args:
         sups: Each run's largest ratio of the gap to the envelope, as from `result.sup(name)`.
@@ -123,7 +124,7 @@ def judge_counts(
         return clopper_pearson(counts, runs, error_per_side(confidence, np.size(counts)))
 
     def advise(share: Estimate, delta: float) -> str:
-        if resolves(delta, runs):
+        if is_resolved(delta, runs, "precise"):
             return what_would_decide(share, delta, runs)
         if share.value > 0:
             return f"The runs are too few to resolve a probability of {delta:g}."
@@ -132,7 +133,7 @@ def judge_counts(
 
     finding = give_verdict(claim, shares, what=what, advise=advise, confidence=confidence)
     finding = dataclasses.replace(finding, refuting_factor=refuting_factor)
-    if claim.delta is not None and not pins_down(1 - claim.delta, runs):
+    if claim.delta is not None and not is_resolved(claim.delta, runs, "limits"):
         return finding
     return dataclasses.replace(finding, looseness=looseness, last_looseness=last_looseness)
 
@@ -149,7 +150,7 @@ def judge_probability(
     """The verdict on a claim with a delta, from splitting's probability of crossing.
 
     `constant` measures the least multiple of the bound that holds. Its value, and the
-    probability's, are NaN where they are unresolved. The rest is as in `Hunt`.
+    probability's, are NaN where they are unresolved. The rest is as in `Splitting`.
     """
 
     def advise(estimate: Estimate, delta: float) -> str:
@@ -159,9 +160,9 @@ def judge_probability(
             reason = f"The upper limit is above {delta:g}, but an excess is not sure."
         return f"{reason} More ensembles in deep_tail may refute it; only plain runs confirm it."
 
-    hunt = Hunt(plain_high, is_empty)
+    splitting = Splitting(plain_high, is_empty)
     finding = give_verdict(
-        claim, probability, what=what, advise=advise, confidence=CONFIDENCE, hunt=hunt
+        claim, probability, what=what, advise=advise, confidence=CONFIDENCE, splitting=splitting
     )
     least = constant(CONFIDENCE).value
     return dataclasses.replace(
@@ -172,7 +173,7 @@ def judge_probability(
 
 
 def clopper_pearson(counts: ArrayLike, runs: int, side: float) -> Estimate:
-    """Shares of runs, with exact limits of which each misses with a probability of at most `side`."""
+    """Shares of runs, with exact limits. Each misses with a probability of at most `side`."""
     counts = np.asarray(counts, np.float64)
     low = np.where(counts > 0, special.betaincinv(counts, runs - counts + 1, side), 0)
     high = np.where(counts < runs, special.betainccinv(counts + 1, runs - counts, side), 1)

@@ -34,6 +34,8 @@ class Estimate(NamedTuple):
     high: Numbers
 
 
+UNRESOLVED = Estimate(np.nan, -np.inf, np.inf)
+
 Estimator = Callable[[float], Estimate]  # a measurement as a function of the confidence
 
 
@@ -46,8 +48,13 @@ def as_samples(samples: ArrayLike) -> np.ndarray:
     return np.asfortranarray(np.where(np.isnan(samples), np.inf, samples))
 
 
+def confidence_of_each(intervals: int, confidence: float = CONFIDENCE) -> float:
+    """The confidence that each of several intervals needs for all to hold at once (Bonferroni)."""
+    return 1 - (1 - confidence) / intervals
+
+
 def error_per_side(confidence: float, intervals: int = 1) -> float:
-    """The probability of a miss on each side of each of several simultaneous intervals (Bonferroni)."""
+    """The same rule, as the probability of a miss on each side of each interval."""
     return (1 - checks.share("confidence", confidence)) / (2 * intervals)
 
 

@@ -2,13 +2,20 @@
 
 import enum
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from mcjax.display import formatting
 from mcjax.stats._estimates import Estimate
+
+_OPENINGS = {
+    "failed": "It needs",
+    "unknown": "Conditional on",
+    "declared": "Check what was declared",
+}
 
 
 class Verdict(enum.StrEnum):
@@ -45,6 +52,14 @@ class Hypothesis:
 
 
 @dataclass(frozen=True)
+class MainText:
+    """Where a paper's main text states a theorem that is named after its appendix."""
+
+    paper: str
+    number: str
+
+
+@dataclass(frozen=True)
 class Finding:
     """A measurement with its interval and, if it tests a bound, the verdict.
 
@@ -56,14 +71,18 @@ class Finding:
         hypotheses: The conditions of the claim, and what is known of each.
         looseness: How many times the bound exceeds what was measured, where they are closest.
             None if the runs do not resolve it.
-        last_looseness: The same at the last step or point, where a bound is meant to bite.
+        last_looseness: The same at the last step or point, where a bound matters most.
         refuting_factor: These very runs would have violated the bound if it had been divided by
             more than this. It is infinite if they could refute no positive bound.
-        detail: What was measured, and why the verdict is what it is.
+        detail: What was measured, and why the verdict is what it is. It includes the source and
+            the caveats.
         proved: False for a bound whose proof has a gap; its violation would be a discovery.
         plain_high: Of a finding by splitting, the upper limit that plain runs alone guarantee,
             which may be infinite; otherwise None. Splitting may miss a route, so the truth may
             then lie above `high`, and the looseness be smaller.
+        source: Where the claim is made; empty if that is not stated.
+        caveats: What a reader must know before relying on the value or the verdict, as sentences.
+        main_text: For a theorem of an appendix, its `paper` and its `number` in the main text.
 
     Examples:
         >>> print(Finding(2.0, 1.5, 2.5, "The mean gap."))
@@ -82,6 +101,9 @@ class Finding:
     last_looseness: float | None = None
     refuting_factor: float | None = None
     plain_high: float | None = None
+    source: str = ""
+    caveats: tuple[str, ...] = ()
+    main_text: MainText | None = None
 
     def __str__(self) -> str:
         digits = digits_of(self)
@@ -108,12 +130,53 @@ def checked(holds: object, statement: str) -> Hypothesis:
     return Hypothesis(statement, "certified" if holds else "failed")
 
 
-def measured(estimate: Estimate | float, detail: str) -> Finding:
+def statements(hypotheses: Iterable[Hypothesis], status: str) -> list[str]:
+    """The statements of the hypotheses that have this status."""
+    return [each.statement for each in hypotheses if each.status == status]
+
+
+def caveat_on(hypotheses: Iterable[Hypothesis], status: str) -> str:
+    """The sentence that names the hypotheses of this status; empty if they call for none."""
+    listed = "; ".join(statements(hypotheses, status))
+    return f"{_OPENINGS[status]}: {listed}." if listed and status in _OPENINGS else ""
+
+
+def with_caveats(finding: Finding, *caveats: str) -> Finding:
+    """The finding with further caveats, which also end its detail. Empty ones are left out."""
+    added = tuple(filter(None, caveats))
+    detail = " ".join([finding.detail, *added]).strip()
+    return replace(finding, detail=detail, caveats=(*finding.caveats, *added))
+
+
+def explained(finding: Finding, what: str, reason: str) -> Finding:
+    """The finding of a verdict, with its detail and its caveats written anew.
+
+    `what` names the measurement, and `reason` says why the verdict was given.
+    """
+    verdict = finding.verdict
+    is_decided = verdict in (Verdict.VIOLATED, Verdict.VACUOUS, Verdict.HOLDS)
+    source = f"({finding.source})" if finding.source else ""
+    opening = " ".join(filter(None, [source, f"{what}.", reason if is_decided else ""]))
+    return with_caveats(
+        replace(finding, detail=opening, caveats=()),
+        "" if is_decided else reason,
+        "" if verdict == Verdict.NOT_APPLICABLE else caveat_on(finding.hypotheses, "unknown"),
+        caveat_on(finding.hypotheses, "declared") if verdict == Verdict.VIOLATED else "",
+        "" if finding.proved else "The proof of this bound has a gap.",
+    )
+
+
+def inconclusive(finding: Finding, what: str, reason: str) -> Finding:
+    """The finding with its verdict withdrawn, for a reason that its interval does not show."""
+    return explained(replace(finding, verdict=Verdict.INCONCLUSIVE), what, reason)
+
+
+def measured(estimate: Estimate | float, detail: str, *caveats: str) -> Finding:
     """A finding without a bound; of a curve, its last point."""
     if not isinstance(estimate, Estimate):
         estimate = Estimate(estimate, estimate, estimate)
     value, low, high = (float(np.ravel(part)[-1]) for part in estimate)
-    return Finding(value, low, high, detail)
+    return with_caveats(Finding(value, low, high, detail), *caveats)
 
 
 def looseness(bound: float, value: float) -> float:

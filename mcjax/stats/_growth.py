@@ -21,7 +21,7 @@ _DELTA_POWERS = np.geomspace(1e-3, 10, 2000)
 Family = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of exponents and logs; rising in logs
 
 
-class Law(enum.StrEnum):
+class GrowthClass(enum.StrEnum):
     SLOWER = "More slowly than log(1/delta)"
     LOGARITHM = "Like log(1/delta)"
     HIGHER_POWER = "Like a higher power of log(1/delta)"
@@ -37,25 +37,25 @@ class Growth(NamedTuple):
     logs: np.ndarray
 
     @property
-    def law(self) -> Law:
-        """A range of deltas cannot tell p = 1 from 1.1, so a law stands for the powers near it."""
+    def growth_class(self) -> GrowthClass:
+        """A range of deltas cannot tell p = 1 from 1.1, so a class covers the powers near it."""
         p = self.log_power
         q = self.delta_power
         if p is None:
             # Otherwise the slope changes less than e-fold, and the curve is all but a line.
             is_curved = q is not None and q.low * np.ptp(self.logs) >= 1
-            return Law.POWER_OF_DELTA if is_curved else Law.UNDECIDED
+            return GrowthClass.POWER_OF_DELTA if is_curved else GrowthClass.UNDECIDED
         if p.high < 0.75:
-            return Law.SLOWER
+            return GrowthClass.SLOWER
         if p.low > 1.25:
-            return Law.HIGHER_POWER if q is None else Law.UNDECIDED
-        return Law.LOGARITHM if p.low > 0.5 and p.high < 1.5 else Law.UNDECIDED
+            return GrowthClass.HIGHER_POWER if q is None else GrowthClass.UNDECIDED
+        return GrowthClass.LOGARITHM if p.low > 0.5 and p.high < 1.5 else GrowthClass.UNDECIDED
 
 
 def growth(logs: np.ndarray, band: Estimate) -> Growth:
     """The growth of finite quantiles at increasing values of log(1/delta).
 
-    A law is about the far tail, so the shallowest levels are left out until a family fits.
+    The growth is that of the far tail, so the shallowest levels are left out until a family fits.
     """
     for first in range(len(logs) - LEAST_LEVELS + 1):
         deeper = Estimate(*(part[first:] for part in band))

@@ -80,8 +80,8 @@ def mean_of_moments(moments: Moments, side: float) -> Estimate:
         # Those of the chi-square that varies as much as the sample variance does (Satterthwaite).
         freedom = np.fmin(2 * runs / np.maximum(fourth / second**2 - 1, 0), runs - 1)
         _, low, high = student_interval(value, error, freedom, side)
-        below = _reach((value - least) / width, second, -third, runs, side)
-        above = _reach((largest - value) / width, second, third, runs, side)
+        below = _distance_to_limit((value - least) / width, second, -third, runs, side)
+        above = _distance_to_limit((largest - value) / width, second, third, runs, side)
         return Estimate(
             value, np.fmin(low, value - width * below), np.fmax(high, value + width * above)
         )
@@ -101,7 +101,9 @@ def mean_of_weights(weights: np.ndarray, side: float) -> Estimate:
     return Estimate(value, low, high)
 
 
-def _reach(farthest: Numbers, second: Numbers, third: Numbers, runs: int, side: float) -> Numbers:
+def _distance_to_limit(
+    farthest: Numbers, second: Numbers, third: Numbers, runs: int, side: float
+) -> Numbers:
     """Hall's upper limit for runs of mean 0 and these moments, with one more run further out."""
     unseen = (1 + min(_FEW_RUNS / runs, 1)) * farthest
     shift = unseen / (runs + 1)

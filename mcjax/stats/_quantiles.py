@@ -11,16 +11,11 @@ from mcjax._util import checks
 from mcjax._util.errors import InputError
 from mcjax.stats._estimates import CONFIDENCE, Estimate, Numbers, as_samples, error_per_side
 
-# All are a little less than round, since a delta is often the rounded 1 - level.
-_LEAST_COUNT = 9.999  # of runs expected beyond a quantile
-_ONE_RUN = 0.9999
-_SMALL_DELTA = 0.9999e-3
-
 
 def quantiles(samples: ArrayLike, levels: ArrayLike, *, confidence: float = CONFIDENCE) -> Estimate:
     """Quantiles over runs, with intervals that all hold at once.
 
-    The intervals assume nothing of the law. A limit is infinite when the runs are too few for it.
+    The intervals hold for any distribution. A limit is infinite when the runs are too few for it.
 
     Args:
         samples: The values, whose first axis counts runs. NaN counts as +inf.
@@ -39,37 +34,6 @@ def quantiles(samples: ArrayLike, levels: ArrayLike, *, confidence: float = CONF
     side = error_per_side(confidence, levels.size * ordered[0].size)
     low, high = quantile_limits(len(ordered), levels, side, lambda rank: ordered[rank])
     return Estimate(interpolate(ordered, levels), low, high)
-
-
-def resolves(delta: Numbers, runs: int) -> Numbers:
-    """Whether so many plain runs resolve a probability of delta, and the 1 - delta quantile."""
-    return runs * delta >= _LEAST_COUNT
-
-
-def is_out_of_reach(delta: float, runs: int) -> bool:
-    """Whether delta is unresolved, and so small that a few more runs would not fix that."""
-    return bool(0 < delta < _SMALL_DELTA and not resolves(delta, runs))
-
-
-def is_within_reach(level: float, runs: int) -> bool:
-    """Whether a quantile may be shown beside its limits: some run is expected beyond it."""
-    delta = min(level, 1 - level)
-    is_extreme = delta == 0  # which asks for the least or the largest run
-    return is_extreme or (runs * delta >= _ONE_RUN and not is_out_of_reach(delta, runs))
-
-
-def pins_down(level: float, runs: int) -> bool:
-    """Whether a quantile may enter a ratio or a fit, which hides its limits: both are finite."""
-    outermost = max(level, 1 - level)
-    has_limits = upper_rank(runs, outermost, error_per_side(CONFIDENCE)) < runs
-    return has_limits and is_within_reach(level, runs)
-
-
-def within_reach(estimate: Estimate, levels: np.ndarray, runs: int) -> Estimate:
-    """Quantiles as (levels, ...), with NaN for the values of the levels that are out of reach."""
-    value = np.array(estimate.value, float)
-    value[[not is_within_reach(level, runs) for level in levels]] = np.nan
-    return estimate._replace(value=value)
 
 
 def check_levels(levels: ArrayLike) -> np.ndarray:

@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from mcjax._util import checks
 from mcjax._util.errors import InputError
-from mcjax.stats._estimates import CONFIDENCE, Estimate, as_samples
-from mcjax.stats._quantiles import interpolate, pins_down
+from mcjax.stats._estimates import CONFIDENCE, UNRESOLVED, Estimate, as_samples
+from mcjax.stats._quantiles import interpolate
 from mcjax.stats._resampling import resample, slope
+from mcjax.stats._resolution import is_resolved
 
 _NEGLIGIBLE_DRIFT = 0.02
 
@@ -67,11 +68,10 @@ def decay(
     level = None if of == "mean" else np.array(checks.share("of (or 'mean')", of))
     windows = _decades(steps)
     decades = tuple((int(steps[window][0]), int(steps[window][-1])) for window in windows)
-    if level is not None and not pins_down(float(level), len(samples)):
-        unknown = np.nan, -np.inf, np.inf
-        by_decade = Estimate(*(np.full(len(windows), part) for part in unknown))
+    if level is not None and not is_resolved(1 - float(level), len(samples), "limits"):
+        by_decade = Estimate(*(np.full(len(windows), part) for part in UNRESOLVED))
         note = f"There is no slope: {len(samples):,} runs do not resolve the {of:g} quantile."
-        return Decay(*unknown, decades, by_decade, settled=False, note=note)
+        return Decay(*UNRESOLVED, decades, by_decade, settled=False, note=note)
 
     def slopes_and_drift(rows: np.ndarray) -> np.ndarray:
         chosen = samples[rows]
@@ -105,7 +105,7 @@ def exponent_within(xs: np.ndarray, band: Estimate) -> Estimate:
     with np.errstate(divide="ignore", invalid="ignore"):
         value, low, high = (slope(log_xs, np.log(y)) for y in (band.value, flattest, steepest))
     if not np.isfinite([value, low, high]).all():
-        return Estimate(np.nan, -np.inf, np.inf)
+        return UNRESOLVED
     return Estimate(value, low, high)
 
 

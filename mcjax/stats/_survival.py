@@ -1,4 +1,4 @@
-"""The probability that a supremum exceeds c, from weighted ensembles and plain runs, and its limits."""
+"""The probability that a supremum exceeds c, from weighted ensembles and plain runs."""
 
 import functools
 from collections.abc import Sequence
@@ -11,14 +11,13 @@ from numpy.typing import ArrayLike
 from mcjax.stats._crossings import clopper_pearson
 from mcjax.stats._estimates import Estimate, error_per_side
 from mcjax.stats._means import mean_of_weights
+from mcjax.stats._resolution import LEAST_RUNS_BEYOND
 
-_AMPLE_COUNT = 1000  # of plain runs beyond a level, which then need no help
-_LEAST_COUNT = 10  # for their share to be a value
 _LEAST_ENSEMBLES = 8, 32  # effective ones: a quarter of all, within these limits
 _LEAST_PASSAGES = 200  # effective ones; where single jumps carry the tail, there are far fewer
-_AT_AN_ATOM = 0.01  # the relative width of an interval that leaves no doubt of its value
-_RETREAT = 100  # the factor in the probability by which trust ends before the first doubt
-_DISAGREEMENT = 1e-5  # the probability, at one level and on one side, of calling one wrongly
+_AT_AN_ATOM = 0.01  # the relative width of an interval that is narrow enough to give a value
+_MARGIN = 100  # the ensembles count only down to this many times the probability at a breakdown
+_DISAGREEMENT = 1e-5  # the probability, at one level and on one side, of a false disagreement
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,17 +65,17 @@ class Passages:
         )
 
 
-class Doubt(NamedTuple):
+class Breakdown(NamedTuple):
     """Why the ensembles fail at c, and the place among the levels from which they do not count."""
 
     reason: str
     c: float
-    end_of_trust: int
+    first_ignored: int
 
 
 @dataclass(frozen=True, eq=False)
 class Survival:
-    """Plain runs speak for the lowest levels, and the ensembles from there up to the first doubt.
+    """Plain runs give the lowest levels, and the ensembles the rest until they break down.
 
     Attributes:
         down_to: The probability that the ensembles were meant to reach.
@@ -116,9 +115,7 @@ class Survival:
             estimate = np.nan
         elif within.size:
             estimate = np.clip(levels[within[0]], lowest, highest)
-        elif highest <= lowest * (
-            1 + _AT_AN_ATOM
-        ):  # the probability drops from above delta to nothing
+        elif highest <= lowest * (1 + _AT_AN_ATOM):  # the probability drops from above delta to 0
             estimate = highest
         else:  # diverged runs pass every level
             estimate = np.inf if value[-1] > delta else np.nan
@@ -129,7 +126,7 @@ class Survival:
         """The levels at which the ensembles give the estimate."""
         if not self.splitting:
             return slice(0, 0)
-        ends = [doubt.end_of_trust for doubt in self._doubts]
+        ends = [breakdown.first_ignored for breakdown in self._breakdowns]
         stop = min(ends, default=len(self.passages.levels))
         return slice(self._first_scarce, max(stop, self._first_scarce))
 
@@ -139,31 +136,34 @@ class Survival:
         return float(np.nanmin(self._curve(0.5).value, initial=1))
 
     @property
-    def doubt(self) -> Doubt | None:
+    def breakdown(self) -> Breakdown | None:
         """What keeps the ensembles from reaching `down_to`, if anything does."""
         if self.reach <= self.down_to:
             return None
-        return min(self._doubts, key=lambda doubt: (doubt.end_of_trust, doubt.c), default=None)
+        return min(
+            self._breakdowns,
+            key=lambda each: (each.first_ignored, each.c),
+            default=None,
+        )
 
     @property
     def _first_scarce(self) -> int:
-        return int(np.sum(self.passages.plain_counts >= _AMPLE_COUNT))
+        return int(np.sum(self.passages.plain_counts >= LEAST_RUNS_BEYOND["ample"]))
 
     @functools.cached_property
-    def _doubts(self) -> list[Doubt]:
-        """Each reason for doubt, at the first level to which it applies."""
+    def _breakdowns(self) -> list[Breakdown]:
+        """Each reason why the ensembles fail, at the first level to which it applies."""
         probabilities = self.passages.weights.mean(axis=0)
         plain_shares = self.passages.plain_counts / self.passages.plain_runs
-        doubts = []
+        breakdowns = []
         for reason, applies in self._reasons().items():
             for level in self._first_scarce + np.flatnonzero(applies[self._first_scarce :])[:1]:
-                # What shows at one level was at work, unseen, below it.
-                is_near = probabilities[:level] < _RETREAT * max(
-                    probabilities[level], plain_shares[level]
-                )
+                # A failure that shows at one level already biases the levels just below it.
+                at_failure = max(probabilities[level], plain_shares[level])
+                is_near = probabilities[:level] < _MARGIN * at_failure
                 end = int(np.argmax([*is_near, True]))
-                doubts.append(Doubt(reason, float(self.passages.levels[level]), end))
-        return doubts
+                breakdowns.append(Breakdown(reason, float(self.passages.levels[level]), end))
+        return breakdowns
 
     def _reasons(self) -> dict[str, np.ndarray]:
         weights = self.passages.weights
@@ -184,12 +184,12 @@ class Survival:
         """The estimate at each level; its value is NaN where that is unresolved."""
         side = error_per_side(confidence)
         value, low, high = self._plain(side)
-        value[self.passages.plain_counts < _LEAST_COUNT] = np.nan
+        value[self.passages.plain_counts < LEAST_RUNS_BEYOND["precise"]] = np.nan
         resolved = self.by_splitting
         split = mean_of_weights(self.passages.weights[:, resolved], side)
         for own, better in zip((value, low, high), split):
             own[resolved] = np.minimum(better, 1)
-        # Ensembles that got as deep as was asked have earned a say on what lies beyond.
+        # If the ensembles reached `down_to`, their last upper limit also covers higher levels.
         if np.any(split.value <= self.down_to):
             high[resolved.stop :] = np.minimum(high[resolved.stop :], split.high[-1])
         return Estimate(value, low, high)

@@ -12,7 +12,16 @@ from numpy.typing import ArrayLike
 from mcjax._util import checks
 from mcjax._util.errors import InputError
 from mcjax.stats._estimates import CONFIDENCE, Estimate, Estimator, Numbers
-from mcjax.stats._findings import Finding, Hypothesis, Verdict, looseness
+from mcjax.stats._findings import (
+    Finding,
+    Hypothesis,
+    MainText,
+    Verdict,
+    caveat_on,
+    explained,
+    looseness,
+    statements,
+)
 
 FALSE_ALARM = 1e-6
 _ROUNDING = 1e-12  # by which, relative to a bound, a measurement may exceed it
@@ -32,6 +41,7 @@ class Claim:
         trivial: What the quantity cannot exceed anyway. A bound that is nowhere lower is vacuous.
         proved: False if the proof has a gap.
         source: Where the claim is made, for the finding's detail.
+        main_text: For a theorem of an appendix, its `paper` and its `number` in the main text.
 
     Examples:
         >>> claim = Claim(0.6, hypotheses=[Hypothesis("a chain that mixes", "declared")], trivial=1)
@@ -46,6 +56,7 @@ class Claim:
     trivial: ArrayLike = math.inf
     proved: bool = True
     source: str = ""
+    main_text: MainText | None = None
 
     def __post_init__(self) -> None:
         if self.delta is not None:
@@ -58,7 +69,7 @@ class Claim:
             checks.one_of("A hypothesis' status", hypothesis.status, statuses)
 
 
-class Hunt(NamedTuple):
+class Splitting(NamedTuple):
     """What stands beside a measurement by splitting, which can refute a bound but not prove it.
 
     Attributes:
@@ -118,7 +129,7 @@ def give_verdict(
     what: str | Sequence[str],
     advise: Callable[[Estimate, float], str],
     confidence: float,
-    hunt: Hunt | None = None,
+    splitting: Splitting | None = None,
 ) -> Finding:
     """Every verdict comes from here. With a delta, the measure is the share of runs beyond.
 
@@ -130,14 +141,14 @@ def give_verdict(
     surely_above = np.ravel(measure(1 - FALSE_ALARM).low)
     is_beyond = surely_above > allowed
     is_within = (high <= allowed) & (high < np.inf)
-    is_guaranteed = is_within if hunt is None else hunt.plain_high <= allowed
+    is_guaranteed = is_within if splitting is None else splitting.plain_high <= allowed
     at = _deciding_point(value, limit, is_beyond, is_within)
     shown = Estimate(float(value[at]), float(low[at]), float(high[at]))
     last = Estimate(value[-1], low[-1], high[-1])
 
-    if failed := _statements(claim, "failed"):
+    if needs := caveat_on(claim.hypotheses, "failed"):
         verdict = Verdict.NOT_APPLICABLE
-        reason = f"It needs: {failed}."
+        reason = needs
     elif np.isnan(limit).any():
         verdict = Verdict.INCONCLUSIVE
         reason = "The bound cannot be evaluated."
@@ -149,26 +160,22 @@ def give_verdict(
         reason = f"The trivial bound, {np.ravel(claim.trivial)[-1]:.4g}, is better at every point."
     elif is_guaranteed.all():
         verdict = Verdict.HOLDS
-        reason = "" if hunt is None else f"Plain runs guarantee at most {hunt.plain_high:.4g}."
-    elif hunt is not None and (is_within.all() or hunt.is_empty):
+        reason = f"Plain runs guarantee at most {splitting.plain_high:.4g}." if splitting else ""
+    elif splitting is not None and (is_within.all() or splitting.is_empty):
         verdict = Verdict.NOT_REFUTED
         reason = (
             "Splitting found no violation, but may have missed a route. "
-            f"Plain runs alone guarantee only that it is at most {hunt.plain_high:.4g}."
+            f"Plain runs alone guarantee only that it is at most {splitting.plain_high:.4g}."
         )
     else:
         verdict = Verdict.INCONCLUSIVE
         reason = advise(shown, limit[at])
 
-    source = f"({claim.source})" if claim.source else ""
-    subject = np.broadcast_to(what, len(value))[at]
-    sentences = [source, f"{subject}.", reason, *_reservations(claim, verdict)]
     bound = None if np.isnan(limit[at]) else float(limit[at])
     # delta over a share of runs would say nothing of how far the bound could be lowered.
     has_looseness = bound is not None and claim.delta is None
-    return Finding(
+    finding = Finding(
         *shown,
-        detail=" ".join(filter(None, sentences)),
         bound=bound,
         looseness=_resolved_looseness(limit[at], shown) if has_looseness else None,
         verdict=verdict,
@@ -176,8 +183,11 @@ def give_verdict(
         proved=claim.proved,
         last_looseness=_resolved_looseness(limit[-1], last) if has_looseness else None,
         refuting_factor=_least_factor(allowed, surely_above) if has_looseness else None,
-        plain_high=None if hunt is None else hunt.plain_high,
+        plain_high=None if splitting is None else splitting.plain_high,
+        source=claim.source,
+        main_text=claim.main_text,
     )
+    return explained(finding, np.broadcast_to(what, len(value))[at], reason)
 
 
 def refuting_factor(bound: ArrayLike, quantile: Estimator) -> float:
@@ -196,7 +206,8 @@ def judge_exact(claim: Claim, value: float, *, what: str) -> Finding:
 
 def is_open(claim: Claim) -> bool:
     """Whether the claim could hold: it applies, can be evaluated and is not vacuous."""
-    return claim.bound is not None and not _statements(claim, "failed") and not _is_vacuous(claim)
+    applies = not statements(claim.hypotheses, "failed")
+    return applies and claim.bound is not None and not _is_vacuous(claim)
 
 
 def _resolved_looseness(bound: float, measurement: Estimate) -> float | None:
@@ -258,24 +269,6 @@ def _deciding_point(
     return max(
         np.flatnonzero(candidates).tolist(), key=lambda point: (share_of_limit[point], point)
     )
-
-
-def _statements(claim: Claim, status: str) -> str:
-    return "; ".join(each.statement for each in claim.hypotheses if each.status == status)
-
-
-def _reservations(claim: Claim, verdict: Verdict) -> list[str]:
-    """What a reader must know before relying on the verdict."""
-    sentences = []
-    unknown = _statements(claim, "unknown")
-    if unknown and verdict != Verdict.NOT_APPLICABLE:
-        sentences.append(f"Conditional on: {unknown}.")
-    declared = _statements(claim, "declared")
-    if declared and verdict == Verdict.VIOLATED:
-        sentences.append(f"Check what was declared: {declared}.")
-    if not claim.proved:
-        sentences.append("The proof of this bound has a gap.")
-    return sentences
 
 
 def what_would_decide(estimate: Estimate, limit: float, runs: int) -> str:

@@ -1,6 +1,5 @@
 """How fast the gap falls, and whether a bound describes it."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,17 +13,25 @@ from mcjax.core import Method, Problem, Process
 from mcjax.display import formatting
 from mcjax.engine import DeepTail, Envelopes, Result, Rounding, check_record
 from mcjax.problems import largest_gap
-from mcjax.stats import Claim, Estimate, Finding, Verdict, check_levels, measured
+from mcjax.stats import UNRESOLVED, Claim, Estimate, Finding, Verdict, check_levels, measured
+from mcjax.studies.evidence._bounds import against_ceiling, bound_at
 from mcjax.studies.evidence._calibration import SHAPE, CalibratedEnvelope
 from mcjax.studies.evidence._deep_tails import SplittingChoice, TailPlan, tail_of
+from mcjax.studies.evidence._draft import Draft
 from mcjax.studies.evidence._exact_mean import exact_finding, without_negligible_rounding
 from mcjax.studies.evidence._gaps import Gaps
 from mcjax.studies.evidence._limit_law import add_exact_mean, add_limit_law
 from mcjax.studies.evidence._sampled_mean import MeanGap
-from mcjax.studies.evidence._verdicts import GapEvidence, bound_at, recorders_for_means
-from mcjax.studies.framework._report import Draft, Report, known_curve, measured_curve
-from mcjax.studies.framework._study import PaddedJob, Plan, Study
-from mcjax.studies.framework._subject import hypotheses_of_rate, method_of, rate_of, step_size_law
+from mcjax.studies.evidence._verdicts import GapEvidence, recorders_for_means
+from mcjax.studies.framework._report import Report, known_curve, measured_curve
+from mcjax.studies.framework._study import Job, Plan, Study
+from mcjax.studies.framework._subject import (
+    RateChoice,
+    hypotheses_of_rate,
+    method_of,
+    rate_of,
+    step_size_law,
+)
 from mcjax.studies.pl_paper import claims_about_the_gap
 from mcjax.theory.pl import Constants
 
@@ -47,6 +54,7 @@ def convergence(
     trivial: float | None = None,
     splitting: SplittingChoice = "auto",
     every_step: bool = True,
+    rate: RateChoice = "expected",
 ) -> Plan:
     """The gap's mean, quantiles and rate, with a verdict on each PL theorem and on your bounds.
 
@@ -81,6 +89,8 @@ def convergence(
             faster if it costs more than a step. That leaves out the calibrated envelope and the
             theorems that hold at all k at once, and allows no `bounds`. A bound on the mean can
             then be violated, but holds only by an exact mean.
+        rate: The rate(k) of the envelope. "step size" takes 1 / (k+k0)^b from a step size of the
+            form a / (k+k0)^b. "envelope" then has a verdict only if that is the expected rate too.
 
     Returns:
         A report with those findings, and the curves "gap": the mean, the quantiles and the bounds.
@@ -110,8 +120,8 @@ def convergence(
     claims = claims_about_the_gap(problem, method, constants, delta)
     claims |= _users_claims(bounds, delta, taken=claims)
     claims |= _users_claims(mean_bounds, None, taken=claims)
-    rate = rate_of(method, after=steps // 100)
-    calibrated = CalibratedEnvelope(rate, delta, hypotheses_of_rate(problem, method, constants))
+    scale = rate_of(method, steps // 100, rate)
+    calibrated = CalibratedEnvelope(scale, delta, hypotheses_of_rate(problem, method, constants))
     envelopes = {
         name: claim.bound
         for name, claim in claims.items()
@@ -125,30 +135,32 @@ def convergence(
     def ceiling(at: ArrayLike) -> np.ndarray:
         return np.minimum(trivial, largest_gap(problem, method, at, constants))
 
-    worst = ceiling(record)
-    recorded_claims = {
-        name: dataclasses.replace(claim, bound=_bound_at(record, name, claim), trivial=worst)
-        for name, claim in claims.items()
-    }
+    def is_open(name: str) -> bool:
+        window = range(1, steps + 1)
+        return stats.is_open(against_ceiling(name, claims[name], ceiling, window, record))
+
+    for name, claim in claims.items():
+        if callable(claim.bound):
+            bound_at(record, name, claim.bound)  # a malformed bound is refused before any run
 
     deep = TailPlan(problem, method, splitting)
     deep.add_last_quantiles(quantile_levels, runs=runs, steps=steps)
     if every_step:
         calibrated.plan_tails(deep, runs=runs, steps=steps)
-    for name, claim in recorded_claims.items():
-        if name in envelopes and deep.is_wanted(delta, runs) and stats.is_open(claim):
+    for name in claims:
+        if name in envelopes and deep.is_wanted(delta, runs) and is_open(name):
             deep.add(tail_of(name), envelopes[name], delta, steps=steps, after=0)
 
     def conclude(results: Mapping[str, Any]) -> Report:
         result = results["gap"]
         tails = deep.found_in(results)
         draft = Draft()
-        is_sure = _stays_below(draft, result, worst)
+        is_sure = _stays_below(draft, result, ceiling(record))
         mean = MeanGap.of(result, problem, method, trivial if is_sure else np.inf)
         draft.curves["gap"]["mean"] = measured_curve("step", result.steps, mean.estimate())
         _add_quantiles(draft, result, quantile_levels, deep, tails)
         exact = add_exact_mean(draft, problem, method, result)
-        evidence = GapEvidence(result, mean, exact, ceiling if is_sure else None)
+        evidence = GapEvidence(result, mean, exact, ceiling if is_sure else _no_ceiling)
         draft.findings["mean"] = _last_mean(evidence)
         draft.findings["rate"] = _rate(evidence, method)
         if every_step:
@@ -160,21 +172,17 @@ def convergence(
         draft.notes += deep.notes(results)
         return draft.report(result)
 
-    judges_mean = any(
-        each.delta is None and stats.is_open(each) for each in recorded_claims.values()
-    )
-    keeps_mean = judges_mean and every_step
-    job = PaddedJob(
+    recorders = {}
+    if every_step and any(claim.delta is None and is_open(name) for name, claim in claims.items()):
+        recorders = recorders_for_means(problem, method, runs=runs, steps=steps)
+    job = Job(
         problem,
         method,
         runs=runs,
         steps=steps,
         record=record,
         envelopes=envelopes,
-        recorders=recorders_for_means(problem, method, runs=runs, steps=steps)
-        if keeps_mean
-        else {},
-        unread=() if calibrated.reads_plain_runs(deep, runs) else (SHAPE,),
+        recorders=recorders,
     )
     return Plan({"gap": job, **deep.jobs}, conclude)
 
@@ -191,12 +199,12 @@ def _users_claims(
     return claims
 
 
-def _bound_at(steps: Sequence[int], name: str, claim: Claim) -> np.ndarray | None:
-    return bound_at(steps, name, claim.bound) if callable(claim.bound) else None
+def _no_ceiling(steps: np.ndarray) -> np.ndarray:
+    return np.full(len(steps), np.inf)
 
 
 def _stays_below(draft: Draft, result: Result, worst: np.ndarray) -> bool:
-    """Whether the runs bear out the level that was thought sure. If not, a note says so."""
+    """Whether all runs stay below the levels that they cannot exceed. If not, add a note."""
     largest = np.asarray(result["gap"]).max(axis=0)
     rounding = _ROUNDING * np.maximum.accumulate(worst) + Rounding.of(result.settings).gap
     can_overflow = worst > np.finfo(largest.dtype).max
@@ -220,7 +228,7 @@ def _last_mean(evidence: GapEvidence) -> Finding:
         if horizon in evidence.missed_steps or np.isnan(estimate.value[-1]):
             return exact_finding(exact, estimate, f"{subject}.")
         subject += _whose_exact_value(exact)
-    return measured(estimate, f"{subject}. {evidence.mean.tail.refusal}".strip())
+    return measured(estimate, f"{subject}.", evidence.mean.tail.refusal)
 
 
 def _whose_exact_value(exact: Estimate) -> str:
@@ -253,11 +261,11 @@ def _rate(evidence: GapEvidence, method: Method | None) -> Finding:
     if is_unbounded:
         of_median = formatting.estimate(*exponent)
         note = f"The runs cannot bound the mean. The median's exponent is {of_median}. {note}"
-        exponent = Estimate(np.nan, -np.inf, np.inf)
+        exponent = UNRESOLVED
     is_rounded = Rounding.of(result.settings).is_near(result["gap"])[result.steps >= first].any()
     if is_rounded:
         note = "The gap nears its rounding error there."
-        exponent = Estimate(np.nan, -np.inf, np.inf)
+        exponent = UNRESOLVED
 
     subject = f"The exponent of the mean, from step {first:,} to {last:,}"
     if evidence.exact_mean is not None and evidence.is_exact:
@@ -266,7 +274,7 @@ def _rate(evidence: GapEvidence, method: Method | None) -> Finding:
         if is_unbounded or is_rounded or np.isin(window, evidence.missed_steps).any():
             return exact_finding(exact, exponent, f"{subject}.")
         subject += _whose_exact_value(exact)
-    return measured(exponent, f"{subject}. {note}".strip())
+    return measured(exponent, f"{subject}.", note.strip())
 
 
 def _add_verdicts(

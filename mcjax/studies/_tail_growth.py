@@ -11,7 +11,7 @@ from mcjax._util import checks
 from mcjax._util.errors import InputError
 from mcjax.core import Method, Problem, Process
 from mcjax.engine import DeepTail, Envelope
-from mcjax.stats import Estimate, Finding, Growth, Law, measured
+from mcjax.stats import UNRESOLVED, Estimate, Finding, Growth, GrowthClass, measured
 from mcjax.studies.evidence._deep_tails import (
     Quantiles,
     SplittingChoice,
@@ -20,18 +20,17 @@ from mcjax.studies.evidence._deep_tails import (
     source,
     with_guarantee,
 )
+from mcjax.studies.evidence._draft import Draft
 from mcjax.studies.evidence._gaps import Gaps
-from mcjax.studies.framework._report import Draft, Report, measured_curve
+from mcjax.studies.framework._report import Report, measured_curve
 from mcjax.studies.framework._study import Job, Plan, Study
-from mcjax.studies.framework._subject import method_of, rate_of
+from mcjax.studies.framework._subject import RateChoice, method_of, rate_of
 
 _RATE = "rate"
 _TAIL = "tail"
-_AMPLE_COUNT = 1000  # of plain runs beyond a quantile, which splitting would not improve
 _FEWEST_LEVELS = 9
 _MOST_LEVELS = 41
 _SO_FAR = " on the routes that splitting found, and perhaps faster on others"
-_UNKNOWN = Estimate(math.nan, -math.inf, math.inf)
 
 
 @Study
@@ -45,6 +44,7 @@ def tail_growth(
     after: int = 0,
     envelope: Envelope | None = None,
     splitting: SplittingChoice = "auto",
+    rate: RateChoice = "expected",
 ) -> Plan:
     """The 1 - delta quantile c of the largest gap_k / envelope(k) over after < k <= steps.
 
@@ -69,6 +69,8 @@ def tail_growth(
             later than `after`, it is 1/k, and a note says so.
         splitting: Whether to use `deep_tail`. "auto" does if the least delta is below 1e-3 and
             below 10 / runs.
+        rate: The default envelope. "step size" takes 1 / (k+k0)^b from a step size of the form
+            a / (k+k0)^b, in place of the expected rate.
 
     Returns:
         A report with those findings, and the curve of c against delta.
@@ -90,10 +92,10 @@ def tail_growth(
         raise InputError(f"deltas must hold at least two values; got {deltas}.")
     notes = []
     if envelope is None:
-        rate = rate_of(method, after)
-        envelope = rate.function
-        if not rate.is_expected:
-            notes.append(f"No expected_rate is used here, so the envelope is c{rate.formula}.")
+        scale = rate_of(method, after, rate)
+        envelope = scale.function
+        if not scale.is_expected:
+            notes.append(f"No expected_rate is used here, so the envelope is c{scale.formula}.")
     checks.function("envelope", envelope, "lambda k: 1 / (k + 100)")
 
     envelopes = {_RATE: envelope}
@@ -108,7 +110,8 @@ def tail_growth(
         draft = Draft(notes=[*notes, *deep.notes(results)])
 
         def quantiles_at(deltas: np.ndarray) -> Quantiles:
-            is_wanted = (gaps.runs * deltas < _AMPLE_COUNT) | (splitting is True)
+            is_ample = np.array([stats.is_resolved(delta, gaps.runs, "ample") for delta in deltas])
+            is_wanted = ~is_ample | (splitting is True)
             return _quantiles(gaps, tail, deltas, is_wanted, after)
 
         quantiles = quantiles_at(falling)
@@ -135,7 +138,7 @@ def _quantiles(
 ) -> Quantiles:
     """The quantiles with a simultaneous band."""
     plain = gaps.sup_quantiles(_RATE, 1 - deltas, after=after)
-    plain = plain._replace(value=np.where(stats.resolves(deltas, gaps.runs), plain.value, np.nan))
+    plain = stats.hide_unresolved(plain, deltas, gaps.runs, "precise")
     if tail is None or np.isnan(gaps.sup_quantiles(_RATE, 1, after=after).value):
         return Quantiles.of_plain_runs(plain)
     return quantiles_by_splitting(plain, tail, deltas, is_wanted)
@@ -153,9 +156,9 @@ def _growth_findings(logs: np.ndarray, quantiles: Quantiles, runs: int) -> dict[
     is_unconfirmed = np.any(quantiles.high < quantiles.plain_high)
     too_few = "Too little of the deltas' range has a resolved, finite quantile."
     findings = {
-        "slope": measured(_UNKNOWN, too_few),
-        "exponent": measured(_UNKNOWN, too_few),
-        "growth": measured(_UNKNOWN, f"{Law.UNDECIDED}. {too_few}"),
+        "slope": measured(UNRESOLVED, too_few),
+        "exponent": measured(UNRESOLVED, too_few),
+        "growth": measured(UNRESOLVED, f"{GrowthClass.UNDECIDED}. {too_few}"),
     }
     if len(logs) >= 2:
         detail = f"Its growth per unit of log(1/delta), {_span(logs)}, {how}."
@@ -164,7 +167,7 @@ def _growth_findings(logs: np.ndarray, quantiles: Quantiles, runs: int) -> dict[
         growth = stats.growth(logs, band)
         where = f"{_span(growth.logs)}, {how}"
         findings["exponent"] = _exponent_finding(growth, where)
-        findings["growth"] = _law_finding(growth, where, _SO_FAR if is_unconfirmed else "")
+        findings["growth"] = _class_finding(growth, where, _SO_FAR if is_unconfirmed else "")
     if is_unconfirmed:
         return {name: with_guarantee(finding, math.inf) for name, finding in findings.items()}
     return findings
@@ -172,20 +175,20 @@ def _growth_findings(logs: np.ndarray, quantiles: Quantiles, runs: int) -> dict[
 
 def _exponent_finding(growth: Growth, where: str) -> Finding:
     if growth.log_power is None:
-        return measured(_UNKNOWN, f"No a + b log(1/delta)^p fits, {where}.")
+        return measured(UNRESOLVED, f"No a + b log(1/delta)^p fits, {where}.")
     return measured(growth.log_power, f"The p of a + b log(1/delta)^p, {where}.")
 
 
-def _law_finding(growth: Growth, where: str, scope: str) -> Finding:
-    """The law in words, with the exponent of the family that it belongs to."""
-    law = growth.law
-    if law == Law.UNDECIDED:
-        return measured(_UNKNOWN, f"{law}, {where}. {_why_undecided(growth)}")
-    if law == Law.POWER_OF_DELTA:
+def _class_finding(growth: Growth, where: str, scope: str) -> Finding:
+    """The growth in words, with the exponent of the family that it belongs to."""
+    kind = growth.growth_class
+    if kind == GrowthClass.UNDECIDED:
+        return measured(UNRESOLVED, f"{kind}, {where}. {_why_undecided(growth)}")
+    if kind == GrowthClass.POWER_OF_DELTA:
         assert growth.delta_power is not None
-        return measured(growth.delta_power, f"{law}{scope}: the q of a + b delta^-q, {where}.")
+        return measured(growth.delta_power, f"{kind}{scope}: the q of a + b delta^-q, {where}.")
     assert growth.log_power is not None
-    return measured(growth.log_power, f"{law}{scope}: the p of a + b log(1/delta)^p, {where}.")
+    return measured(growth.log_power, f"{kind}{scope}: the p of a + b log(1/delta)^p, {where}.")
 
 
 def _why_undecided(growth: Growth) -> str:

@@ -8,9 +8,10 @@ import numpy as np
 from mcjax._util import checks
 from mcjax._util.errors import InputError
 from mcjax.core import Method, Problem, Process
-from mcjax.engine import Envelope, Envelopes, check_record
+from mcjax.engine import Envelopes, check_record
 from mcjax.problems import largest_gap
 from mcjax.stats import Claim, check_levels
+from mcjax.studies.evidence._bounds import bound_at, uniform_claim
 from mcjax.studies.evidence._deep_tails import (
     Quantiles,
     SplittingChoice,
@@ -18,18 +19,16 @@ from mcjax.studies.evidence._deep_tails import (
     crossing_by_splitting,
     tail_of,
 )
+from mcjax.studies.evidence._draft import Draft
 from mcjax.studies.evidence._gaps import (
     Gaps,
     judge_crossings,
     unless_rounding_decides,
     with_last_looseness,
 )
-from mcjax.studies.evidence._verdicts import bound_at
-from mcjax.studies.framework._report import Draft, Report, measured_curve
+from mcjax.studies.framework._report import Report, measured_curve
 from mcjax.studies.framework._study import Job, Plan, Study
 from mcjax.studies.framework._subject import method_of
-
-_STEPS_AT_ONCE = 2**16
 
 
 @Study
@@ -59,7 +58,7 @@ def tails(
         bounds: Named functions of k, each claimed to hold at every step beyond `after` with
             probability 1 - delta. One that no noise could make plain SGD cross is vacuous.
         delta: The share of runs that may ever cross a bound.
-        after: The last step that the bounds do not speak of.
+        after: The last step at which the bounds are not claimed.
         record: The steps of the quantiles' curves, as in `simulate`.
         splitting: Whether to use `deep_tail`, for the bounds and for the last step's quantiles.
             "auto" does where delta, or 1 - level, is below 1e-3 and below 10 / runs. Splitting
@@ -95,6 +94,9 @@ def tails(
         for name, bound in job.envelopes.items():
             deep.add(tail_of(name), bound, delta, steps=steps, after=after)
 
+    def ceiling(at: np.ndarray) -> np.ndarray:
+        return largest_gap(problem, method_of(problem, method), at)
+
     def conclude(results: Mapping[str, Any]) -> Report:
         gaps = Gaps.of(results["gap"])
         found = deep.found_in(results)
@@ -105,12 +107,10 @@ def tails(
             draft.curves["gap"][name] = measured_curve("step", recorded, quantile)
             draft.findings[name] = quantile.last_finding(f"Of the gap at step {steps:,}", gaps.runs)
         for name, bound in job.envelopes.items():
-            claim = Claim(1.0, delta=delta)
+            is_crossed = judge_crossings(Claim(1.0, delta=delta), gaps, name, after).value > 0
+            claim = Claim(bound, delta=delta)
+            claim = uniform_claim(name, claim, ceiling, window, recorded, is_crossed)
             finding = judge_crossings(claim, gaps, name, after)
-            if finding.value == 0:  # a bound that was crossed is not vacuous, whatever is declared
-                level, worst = _where_it_bites(problem, method, name, bound, window)
-                claim = Claim(level, delta=delta, trivial=worst)
-                finding = judge_crossings(claim, gaps, name, after)
             if (tail := found.get(tail_of(name))) is not None:
                 span = f" it at a step from {after + 1:,} to {steps:,}"
                 finding = crossing_by_splitting(claim, tail, finding, span=span)
@@ -120,25 +120,6 @@ def tails(
         return draft.report(results["gap"])
 
     return Plan({"gap": job, **deep.jobs}, conclude, takes_summaries=True)
-
-
-def _where_it_bites(
-    problem: Problem | Process, method: Method | None, name: str, bound: Envelope, window: range
-) -> tuple[float, float]:
-    """The bound and the largest possible gap, at the first step where the bound is the lower.
-
-    If there is none, the bound is vacuous, and both are those of the last step.
-    """
-    method = method_of(problem, method)
-    pair = np.inf, np.inf
-    for first in window[::_STEPS_AT_ONCE]:
-        steps = range(first, min(first + _STEPS_AT_ONCE, window.stop))
-        levels = bound_at(steps, name, bound)
-        worst = largest_gap(problem, method, steps)
-        if (bites := np.flatnonzero(levels < worst)).size:
-            return float(levels[bites[0]]), float(worst[bites[0]])
-        pair = float(levels[-1]), float(worst[-1])
-    return pair
 
 
 def _quantile_name(level: float) -> str:

@@ -11,7 +11,7 @@ from support import TESTS, compilations
 import mcjax
 from mcjax import experiments
 from mcjax.studies import Job, Summary
-from mcjax.studies.evidence._verdicts import bound_at
+from mcjax.studies.evidence._bounds import bound_at
 
 # A study whose settings come from a file that the batch does not know.
 HIDDEN = """

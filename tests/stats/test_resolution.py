@@ -42,6 +42,30 @@ def test_looseness_needs_a_measurement_of_known_sign_and_size(estimate, loosenes
     assert finding.looseness == finding.last_looseness == looseness
 
 
+@pytest.mark.parametrize(
+    ("delta", "need", "least_runs"),
+    [
+        (0.05, "value", 20),
+        (0.95, "value", 20),
+        (1 - 0.999, "value", 1000),
+        (1e-4, "value", 100_000),
+        (0.05, "limits", math.ceil(math.log(0.005) / math.log(0.95))),
+        (1 - 0.99, "precise", 1000),
+        (0.9, "paired", 200),
+        (0.5, "ample", 2000),
+    ],
+)
+def test_each_need_takes_its_number_of_runs(delta, need, least_runs):
+    assert stats.is_resolved(delta, least_runs, need)
+    assert not stats.is_resolved(delta, int(0.999 * least_runs), need)
+
+
+def test_a_delta_below_the_rounding_of_1_is_not_taken_for_the_largest_run():
+    quantiles = Estimate(np.ones(2), np.zeros(2), np.full(2, np.inf))
+    shown = stats.hide_unresolved(quantiles, [0, 1e-20], runs=1000)
+    np.testing.assert_array_equal(shown, [[1, np.nan], [0, 0], [np.inf, np.inf]])
+
+
 def test_only_a_narrow_interval_shows_a_bound_to_be_tight():
     assert "tight to within 0.1" in judged(1, 1, 0.9, 1.1).detail
     assert "too wide" in judged(1.1, 1, 0, 900).detail

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import mcjax
-from mcjax.stats import Claim, Estimate, Hypothesis, judge
+from mcjax.stats import Claim, Estimate, Hypothesis, inconclusive, judge
 
 
 def measure(confidence):
@@ -41,6 +41,16 @@ def test_a_finding_carries_what_its_claim_rests_on():
     assert finding.detail == (
         "(Theorem 1) It. The excess is beyond a false-alarm rate of 1e-6. Conditional on: mixing. "
         "Check what was declared: smoothness. The proof of this bound has a gap."
+    )
+    assert finding.source == "Theorem 1"
+    assert finding.caveats == (
+        "Conditional on: mixing.",
+        "Check what was declared: smoothness.",
+        "The proof of this bound has a gap.",
+    )
+    assert inconclusive(finding, "That", "It is rounded.").detail == (
+        "(Theorem 1) That. It is rounded. Conditional on: mixing. "
+        "The proof of this bound has a gap."
     )
 
 

@@ -9,6 +9,7 @@ from support import FALSE_ALARM, KEY, means_agree, sign_problem
 
 import mcjax
 from mcjax import InputError, chains, experiments, sgd
+from mcjax.experiments._run._planning import prepare
 from mcjax.studies import compare, grid
 from mcjax.studies._compare._entries import bare
 
@@ -220,7 +221,7 @@ def test_an_experiment_may_name_problems_and_tune_their_chains(tmp_path):
         hessians = [1, { grid = [3] }]
         offsets = [1, -1]
     """)
-    cuts = experiments._planning.prepare(tmp_path / "e.toml", None).manifest.cuts
+    cuts = prepare(tmp_path / "e.toml", None).manifest.cuts
     assert [cut.job for cut in cuts] == [
         f"sticky: stay=0.5, hessians[1]=3, schedule={size}" for size in (0.1, 0.2)
     ]

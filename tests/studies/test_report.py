@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from mcjax.stats import Claim, Finding, Hypothesis, Verdict, judge_exact
+from mcjax.stats import Claim, Finding, Hypothesis, MainText, Verdict, judge_exact
 from mcjax.studies import Report
 
 NAN = math.nan
@@ -21,7 +21,7 @@ NAMES = [
 NOTE = "3 of 9 runs <diverged>."
 
 
-def claim(verdict, detail="The share that crosses. An aside.", **more):
+def claim(verdict, detail="The share that crosses.", **more):
     numbers = {"bound": 0.05, "looseness": 1.27, "last_looseness": 3.5e6, "refuting_factor": 1.75}
     return Finding(0.01025, 0.005417, 0.01749, detail, verdict=verdict, **numbers | more)
 
@@ -31,7 +31,10 @@ REPORT = Report(
     {
         "envelope_constant": Finding(3574, 3574, 3574, "The constant."),
         "Theorem A.4": claim(
-            Verdict.NOT_APPLICABLE, "(Theorem 3.1 of the PL paper) Runs.", hypotheses=FAILED
+            Verdict.NOT_APPLICABLE,
+            "Runs.",
+            hypotheses=FAILED,
+            main_text=MainText("the PL paper", "3.1"),
         ),
         "safe": claim(Verdict.HOLDS),
         "open": claim(Verdict.INCONCLUSIVE, "The share. About 9,000 runs would decide."),
@@ -105,9 +108,9 @@ def test_a_claim_that_does_not_apply_takes_a_line_that_names_the_theorem_and_its
     assert line.startswith("Theorem A.4 (= 3.1)  Needs k0 >= 1e+12")
 
 
-def test_a_theorem_of_the_users_is_not_credited_to_the_pl_paper():
-    finding = judge_exact(Claim(2.0, source="Theorem 2.1 of my paper"), 1.0, what="The gap")
-    assert "PL paper" not in repr(Report({"Theorem A.1": finding}))
+def test_the_words_of_a_source_give_a_theorem_no_second_number():
+    finding = judge_exact(Claim(2.0, source="Theorem 2.1 of the PL paper"), 1.0, what="The gap")
+    assert "main text" not in repr(Report({"Theorem A.1": finding}))
 
 
 def test_a_finding_prints_the_digits_that_show_its_violation():
@@ -115,16 +118,19 @@ def test_a_finding_prints_the_digits_that_show_its_violation():
     assert str(finding).startswith("violated: 1.0004 against 1.")
 
 
-def test_only_the_details_have_asides_hypotheses_and_the_refuting_factor():
-    for words in ("An aside.", "Fails: k0", "1.75"):
+def test_only_the_details_have_the_hypotheses_and_the_refuting_factor():
+    for words in ("Fails: k0", "1.75"):
         assert words in REPORT.details()
         assert words not in repr(REPORT)
 
 
-@pytest.mark.parametrize("doubt", [{"proved": False}, {"hypotheses": [Hypothesis("L", "unknown")]}])
-def test_a_verdict_with_a_reservation_is_never_shown_without_it(doubt):
-    finding = judge_exact(Claim(2.0, **doubt), 1.0, what="The gap")
-    assert finding.detail != "The gap."
+@pytest.mark.parametrize(
+    "reservation", [{"proved": False}, {"hypotheses": [Hypothesis("L", "unknown")]}]
+)
+def test_a_verdict_with_a_reservation_is_never_shown_without_it(reservation):
+    finding = judge_exact(Claim(2.0, **reservation), 1.0, what="The gap")
+    (caveat,) = finding.caveats
+    assert finding.detail == f"The gap. {caveat}"
     assert finding.detail in repr(Report({"mine": finding}))
 
 
@@ -174,10 +180,10 @@ def test_names_stay_text_in_print_and_in_html():
 def test_the_dataframe_has_the_findings_unrounded():
     frame = REPORT.to_dataframe()
     assert list(frame.index[:3]) == ["wrong", "open", "safe"]
-    found = claim(Verdict.NOT_REFUTED, plain_high=0.5)
-    assert Report({"found": found}).to_dataframe().loc["found"].to_dict() == {
-        field: value for field, value in vars(found).items() if field != "hypotheses"
-    }
+    found = claim(Verdict.NOT_REFUTED, plain_high=0.5, source="Lemma 1", caveats=("One.", "Two."))
+    fields = vars(found) | {"caveats": "One. Two."}
+    del fields["hypotheses"], fields["main_text"]
+    assert Report({"found": found}).to_dataframe().loc["found"].to_dict() == fields
     assert math.isnan(frame.loc["deep", "value"]) and math.isnan(frame.loc["deep", "bound"])
     assert frame.attrs["notes"] == [NOTE]
     assert list(Report({}).to_dataframe().dtypes) == list(frame.dtypes)

@@ -220,12 +220,14 @@ def test_the_tail_test_counts_paths_and_can_fail():
     )
 
 
-@pytest.mark.parametrize(("delta", "level"), [(0.25, "0.75"), (1e-9, "0.999999999")])
-def test_a_quantile_far_beyond_the_runs_is_unresolved(delta, level):
+@pytest.mark.parametrize(
+    ("delta", "level"), [(0.25, "0.75"), (0.01, "0.99"), (1e-9, "0.999999999")]
+)
+def test_a_quantile_beyond_the_runs_is_unresolved(delta, level):
     report = studies.optimization(cancer(), key=KEY, runs=40, n=8, steps=[50, 100], delta=delta)
     curves = report.curves[f"{level} quantile"].values()
     (curve,) = (curve for curve in curves if curve.kind == "measured")
-    assert np.isnan(curve.value).tolist() == [delta == 1e-9] * 2
+    assert np.isnan(curve.value).tolist() == [40 * delta < 1] * 2
     assert np.isfinite(curve.low).all()
 
 

@@ -115,7 +115,7 @@ class DeepTail:
     def doubts(self) -> list[str]:
         """The notes that tell of something amiss, of which `deep_tail` also warns."""
         doubts = []
-        if (doubt := self._survival.doubt) is not None:
+        if (doubt := self._survival.breakdown) is not None:
             doubts.append(
                 f"The tail is resolved down to {self.reach:.2g} only: at c = {doubt.c:.4g}, "
                 f"{doubt.reason}. Beyond that it has the limits of plain runs. More ensembles or "

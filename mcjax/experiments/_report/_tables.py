@@ -1,48 +1,22 @@
-"""A batch's findings and curves as rows, and those as CSV and netCDF."""
+"""A batch's findings and curves as DataFrames, and those as CSV and netCDF."""
 
-import csv
-import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mcjax.experiments._spec._parameters import Parameters, trailing_columns
+from mcjax.experiments._spec._parameters import Parameters
 from mcjax.storage import atomic, netcdf
-from mcjax.studies import Report
+from mcjax.studies import Report, findings_frame
 
-_NUMERIC_COLUMNS = ("x", "value", "low", "high", "bound", "looseness", "proved")
+if TYPE_CHECKING:
+    import pandas
+
+_CURVE_TEXTS = ("point", "quantity", "label", "kind", "axis")
+_CURVE_NUMBERS = ("value", "low", "high", "plain_high")
+_MEASUREMENT = ("value", "low", "high")  # NaN is "unresolved" here, and "absent" in other columns
 _FORMULA_SIGNS = ("=", "+", "-", "@")
-
-
-class _FindingRow(NamedTuple):
-    point: str
-    name: str
-    verdict: str | None
-    value: float
-    low: float
-    high: float
-    bound: float | None
-    looseness: float | None
-    proved: bool
-    detail: str
-
-
-class _CurveRow(NamedTuple):
-    point: str
-    quantity: str
-    label: str
-    kind: str
-    axis: str
-    x: float
-    value: float
-    low: float
-    high: float
-
-
-_Rows = Sequence[_FindingRow] | Sequence[_CurveRow]
-_Columns = Mapping[str, Sequence[float | None]]
 
 
 def write(
@@ -51,76 +25,58 @@ def write(
     parameters: Parameters,
     attributes: Mapping[str, str],
 ) -> None:
-    """Write findings.csv and curves.csv, and both as numbers.nc, which gets the attributes.
-
-    Each row goes on with its point's case and swept values, a finding's with two factors, and both
-    kinds with the upper limit of plain runs beside a number from splitting.
-    """
+    """Write findings.csv and curves.csv, and both as numbers.nc, which gets the attributes."""
     import xarray
 
-    findings = list(_finding_rows(reports))
-    curves = list(_curve_rows(reports))
-    trailing = trailing_columns(parameters)
-    of_findings = {
-        column: [getattr(each, field) for report in reports.values() for each in report.values()]
-        for column, field in trailing.items()
-    }
-    of_curves = {
-        column: list(_plain_highs(reports))
-        for column, field in trailing.items()
-        if field == "plain_high"
-    }
-    _write_csv(folder / "findings.csv", _FindingRow._fields, findings, parameters, of_findings)
-    _write_csv(folder / "curves.csv", _CurveRow._fields, curves, parameters, of_curves)
-    variables = _variables("finding", findings, parameters, of_findings)
-    variables |= _variables("curve", curves, parameters, of_curves)
+    variables = {}
+    for dimension, frame in {"finding": findings(reports), "curve": _curves(reports)}.items():
+        frame = frame.rename(columns=lambda column: column_name(column, parameters))
+        _write_csv(folder / f"{dimension}s.csv", frame, parameters)
+        for name, array in _arrays(frame, parameters):
+            variables[f"{dimension}_{name}"] = (dimension, array)
     netcdf.write(xarray.Dataset(variables, attrs=dict(attributes)), folder / "numbers.nc", "report")
 
 
-def _finding_rows(reports: Mapping[str, Report]) -> Iterator[_FindingRow]:
-    for point, report in reports.items():
-        for name, finding in report.items():
-            yield _FindingRow(
-                point=point,
-                name=name,
-                verdict=finding.verdict,
-                value=finding.value,
-                low=finding.low,
-                high=finding.high,
-                bound=finding.bound,
-                looseness=finding.looseness,
-                proved=finding.proved,
-                detail=finding.detail,
-            )
+def findings(reports: Mapping[str, Report]) -> "pandas.DataFrame":
+    """A row for each finding of each point: "point", "name", and a report's own columns."""
+    frame = findings_frame(item for report in reports.values() for item in report.items())
+    frame = frame.reset_index(names="name")
+    frame.insert(0, "point", np.array([label for label in reports for _ in reports[label]], object))
+    return frame
 
 
-def _curve_rows(reports: Mapping[str, Report]) -> Iterator[_CurveRow]:
+def column_name(column: str, parameters: Parameters) -> str:
+    """The column's name, with an underscore added if a swept parameter has it too."""
+    return netcdf.Names(parameters).add(column)
+
+
+def _curves(reports: Mapping[str, Report]) -> "pandas.DataFrame":
+    """A row for each point of each curve. "x" stays an integer where it is one."""
+    import pandas
+
+    rows = []
     for point, report in reports.items():
         for quantity, curves in report.curves.items():
             for label, curve in curves.items():
-                columns = [part.tolist() for part in (curve.x, curve.value, curve.low, curve.high)]
-                for numbers in zip(*columns):
-                    yield _CurveRow(point, quantity, label, curve.kind, curve.axis, *numbers)
+                texts = point, quantity, label, curve.kind, curve.axis
+                plain_high = np.nan if curve.plain_high is None else curve.plain_high
+                parts = np.broadcast_arrays(curve.x, curve.value, curve.low, curve.high, plain_high)
+                rows += [(*texts, *numbers) for numbers in zip(*(part.tolist() for part in parts))]
+    columns = pandas.Index([*_CURVE_TEXTS, "x", *_CURVE_NUMBERS])
+    frame = pandas.DataFrame(rows, columns=columns, dtype=object)
+    return frame.astype(dict.fromkeys(_CURVE_NUMBERS, float))
 
 
-def _plain_highs(reports: Mapping[str, Report]) -> Iterator[float | None]:
-    """One for each of the curves' rows; None where splitting had no part."""
-    groups = (curves for report in reports.values() for curves in report.curves.values())
-    for curve in (curve for curves in groups for curve in curves.values()):
-        highs = np.full(len(curve.x), np.nan) if curve.plain_high is None else curve.plain_high
-        yield from (None if np.isnan(high) else high for high in highs.tolist())
-
-
-def _write_csv(
-    path: Path, header: Sequence[str], rows: _Rows, parameters: Parameters, trailing: _Columns
-) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(_as_plain_cell, [*header, *parameters, *trailing]))
-    for row, *ending in zip(rows, *trailing.values()):
-        swept = [parameter.by_point.get(row.point) for parameter in parameters.values()]
-        writer.writerow(map(_as_plain_cell, [*row, *swept, *ending]))
-    atomic.write(path, text.getvalue().encode())
+def _write_csv(path: Path, frame: "pandas.DataFrame", parameters: Parameters) -> None:
+    cells = frame.astype(object)
+    for name in _MEASUREMENT:
+        cells[name] = cells[name].where(frame[name].notna(), "nan")
+    for name, parameter in parameters.items():
+        cells[name] = np.array([parameter.by_point.get(each) for each in frame["point"]], object)
+    for name in cells:
+        cells[name] = np.array([_as_plain_cell(cell) for cell in cells[name]], object)
+    text = cells.rename(columns=_as_plain_cell).to_csv(index=False, lineterminator="\r\n")
+    atomic.write(path, text.encode())
 
 
 def _as_plain_cell(value: object) -> object:
@@ -129,22 +85,13 @@ def _as_plain_cell(value: object) -> object:
     return f"'{value}" if is_formula else value
 
 
-def _variables(
-    dimension: str, rows: _Rows, parameters: Parameters, trailing: _Columns
-) -> dict[str, tuple[str, np.ndarray]]:
-    """A netCDF variable for each column, named like "finding_value"."""
-    if not rows:
-        return {}
-    variables = {}
-    for name, values in zip(rows[0]._fields, zip(*rows)):
-        if name in _NUMERIC_COLUMNS:
-            array = np.array(values, float)
-        else:
-            array = np.array([str(value or "") for value in values], str)
-        variables[f"{dimension}_{name}"] = (dimension, array)
+def _arrays(frame: "pandas.DataFrame", parameters: Parameters) -> Iterator[tuple[str, np.ndarray]]:
+    """Each column and each parameter by name, as floats or as text; nothing if there is no row."""
+    if frame.empty:
+        return
+    frame = frame.infer_objects()
+    numeric = frame.select_dtypes(["number", "bool"])
+    for name in frame:
+        yield name, np.array(frame[name].tolist(), float if name in numeric else str)
     for name, parameter in parameters.items():
-        swept = [parameter.by_point.get(row.point) for row in rows]
-        variables[f"{dimension}_{name}"] = (dimension, parameter.as_array(swept))
-    for name, values in trailing.items():
-        variables[f"{dimension}_{name}"] = (dimension, np.array(values, float))
-    return variables
+        yield name, parameter.as_array([parameter.by_point.get(each) for each in frame["point"]])

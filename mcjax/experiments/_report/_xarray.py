@@ -9,14 +9,14 @@ import numpy as np
 
 from mcjax._util import checks
 from mcjax._util.errors import InputError
-from mcjax.experiments._spec._parameters import CASE, Parameter, Parameters, Value, trailing_columns
+from mcjax.experiments._report import _tables
+from mcjax.experiments._spec._parameters import CASE, Parameter, Parameters, Value
 from mcjax.storage import netcdf
 from mcjax.studies import Report
 
 if TYPE_CHECKING:
     import xarray
 
-_NUMBERS = ("value", "low", "high", "bound", "looseness", "proved")
 _MOST_COMBINATIONS = 100_000  # one case always fits
 
 Places = dict[Value | None, int]  # along one dimension; None is for the points that lack it
@@ -34,27 +34,24 @@ def of_all(reports: Mapping[str, Report], parameters: Parameters) -> "xarray.Dat
             f"holds {_MOST_COMBINATIONS:,}. Take one case at a time, with to_xarray(case=NAME)."
         )
 
-    names = list(dict.fromkeys(name for report in reports.values() for name in report))
-    rows = {name: row for row, name in enumerate(names)}
-    trailing = trailing_columns(parameters)
-    fields = [*_NUMBERS, *trailing.values()]
-    numbers = {field: np.full((len(names), *shape), np.nan) for field in fields}
-    verdicts = np.full((len(names), *shape), "", object)
     labels = np.full(shape, "", object)
-    for label, report in reports.items():
-        cell = tuple(
+    cells = {}
+    for label in reports:
+        cells[label] = tuple(
             places[parameters[name].by_point.get(label)] for name, places in dimensions.items()
         )
-        labels[cell] = label
-        for name, finding in report.items():
-            verdicts[rows[name], *cell] = str(finding.verdict or "")
-            for field, array in numbers.items():
-                array[rows[name], *cell] = getattr(finding, field)  # None becomes NaN
+        labels[cells[label]] = label
 
-    arrays = {field: numbers[field] for field in _NUMBERS}
-    arrays["verdict"] = verdicts.astype(str)
-    arrays |= {column: numbers[field] for column, field in trailing.items()}
-    variables = {field: (("finding", *dimensions), array) for field, array in arrays.items()}
+    frame = _tables.findings(reports)
+    rows, names = frame["name"].factorize()
+    where = np.array([(row, *cells[label]) for row, label in zip(rows, frame["point"])], int)
+    variables = {}
+    for column in [*frame.select_dtypes(["number", "bool"]), "verdict"]:
+        absent = "" if column == "verdict" else math.nan
+        array = np.full((len(names), *shape), absent, object)
+        array[*where.reshape(-1, array.ndim).T] = frame[column]
+        name = _tables.column_name(column, parameters)
+        variables[name] = ("finding", *dimensions), array.astype(type(absent))
     swept = {name: parameters[name].as_array(list(places)) for name, places in dimensions.items()}
     data = xarray.Dataset(variables, {"finding": np.array(names, str)} | swept)
     return data.assign_coords(point=(tuple(dimensions), labels.astype(str)))

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +19,7 @@ from mcjax.experiments._spec._build import Builder
 from mcjax.experiments._spec._inputs import Inputs
 from mcjax.experiments._spec._schema import Experiment, Precision, parse
 from mcjax.experiments._spec._sweeps import ONLY_POINT
-from mcjax.studies import Job, Plan, TailJob, scaling_by_step_size
+from mcjax.studies import Job, Plan, TailJob
 
 _WHERE_SWEEPS_GO = "A sweep is a table of lists, under [sweep] or [cases.NAME.sweep]."
 
@@ -83,13 +82,10 @@ def prepare(path: str | os.PathLike[str], stored: Manifest | None) -> Prepared:
 def plans(experiment: Experiment, inputs: Inputs, stored: Manifest | None) -> dict[str, Plan]:
     """The study's plan at each point, by the point's label, for a new batch or a stored one."""
     builder = Builder(inputs)
-    is_of_first_release = stored is not None and stored.versions["mcjax"].startswith("0.1.")
-    as_it_began = scaling_by_step_size if is_of_first_release else nullcontext
     by_label = {}
     for point in experiment.points(builder.takes_sweep):
         try:
-            with as_it_began():
-                plan = builder.plan(point.study)
+            plan = builder.plan(point.study)
         except InputError as error:
             hint = f" {_WHERE_SWEEPS_GO}" if "sweep" in point.study else ""
             raise InputError(f"{error}{_at(point.label)}{hint}") from error

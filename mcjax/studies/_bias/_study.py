@@ -14,11 +14,12 @@ from mcjax._util.jax_helpers import PyTree
 from mcjax.core import Method, Problem
 from mcjax.engine import Result
 from mcjax.problems import ReadyProblem
-from mcjax.stats import CONFIDENCE, FALSE_ALARM, Estimate, Known, measured
+from mcjax.stats import FALSE_ALARM, Estimate, Known, measured
 from mcjax.studies._bias._transient import Errors, Transient
+from mcjax.studies.evidence._draft import Draft
 from mcjax.studies.evidence._exact_mean import exact_finding
 from mcjax.studies.evidence._sampled_mean import known_of_gap
-from mcjax.studies.framework._report import Draft, Report, known_curve, measured_curve
+from mcjax.studies.framework._report import Report, known_curve, measured_curve
 from mcjax.studies.framework._study import Job, Plan, Study
 
 _AXIS = "step size"
@@ -147,7 +148,7 @@ def _add_measurement(
 ) -> Estimate:
     """Add the curve of the measured bias, and return it. Its limits allow for the transient."""
     sizes = transient.sizes
-    confidence = 1 - (1 - CONFIDENCE) / len(sizes)
+    confidence = stats.confidence_of_each(len(sizes))
     lengths = []
     for size, each in zip(sizes, runs):
         known = known_of_gap(problem, methods.sgd(max(contender.weights) * size), 1)
@@ -223,7 +224,7 @@ def _listed(sizes: np.ndarray) -> str:
 
 
 def _length(samples: np.ndarray, confidence: float, *, finite: bool) -> Estimate:
-    """That of the mean vector, between those of the nearest and the farthest point of its box."""
+    """The mean vector's length. Its limits are the nearest and farthest points of its box."""
     vectors = stats.mean(samples, confidence=confidence, finite=finite)
     errors = stats.standard_error(samples)
     nearest = np.clip(0, vectors.low, vectors.high)

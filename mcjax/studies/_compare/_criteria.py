@@ -45,7 +45,7 @@ class Criterion(abc.ABC):
 
     @abc.abstractmethod
     def value(self, gaps: np.ndarray) -> float:
-        """That of the runs' gaps at one step."""
+        """The criterion of the runs' gaps at one step."""
 
     @abc.abstractmethod
     def curve(self, sample: Sample, confidence: float) -> Estimate:
@@ -112,7 +112,7 @@ class Mean(Criterion):
 
 @dataclass(frozen=True)
 class Quantile(Criterion):
-    """Its intervals assume nothing of the law."""
+    """Its intervals hold for any distribution."""
 
     level: float
 
@@ -157,10 +157,10 @@ class Quantile(Criterion):
         )
 
     def caveat(self, sample: Sample) -> str:
-        needed = 20 / min(self.level, 1 - self.level)
-        if len(sample.gaps) >= needed:
+        if stats.is_resolved(1 - self.level, len(sample.gaps), "paired"):
             return ""
-        return f"The runs are few for this quantile: take {needed:,.0f} or more."
+        needed = stats.LEAST_RUNS_BEYOND["paired"] / min(self.level, 1 - self.level)
+        return f"The runs are few for this quantile: take {math.ceil(round(needed, 3)):,} or more."
 
 
 def _is_plausible(

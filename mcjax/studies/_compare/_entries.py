@@ -17,7 +17,7 @@ from mcjax.studies.evidence._exact_mean import FindRecursion, recursion_of
 from mcjax.studies.framework._subject import method_of
 from mcjax.theory import LinearRecursion
 
-_LAW_TOLERANCE = 1e-9
+_DISTRIBUTION_TOLERANCE = 1e-9
 _USE_PROBLEMS = "Make a problem for each chain, and call compare({'name': problem, ...})."
 
 
@@ -96,22 +96,22 @@ def _contender(problem: Problem | Process, method: Method | None) -> Contender:
 
 
 def _on_chain(problem: Problem, chain: object, method: Method | None) -> Contender:
-    """The problem with another chain. Its gap stays right only if the stationary law does."""
+    """The problem with another chain. Its gap stays right only if the distribution does."""
     if isinstance(chain, Problem | Process):
         raise InputError("To compare problems, pass them first: compare({'name': problem, ...}).")
     own = problem.chain
     if not isinstance(own, FiniteChain) or not isinstance(chain, FiniteChain):
         raise InputError(
             "A chain can replace the problem's own only if both are finite chains of mcjax.chains, "
-            f"whose stationary laws can be compared. {_USE_PROBLEMS}"
+            f"whose stationary distributions can be compared. {_USE_PROBLEMS}"
         )
     if chain.n != own.n:
         raise InputError(f"It has {chain.n} states and the problem {own.n}. {_USE_PROBLEMS}")
     distance = np.abs(chain.analysis.stationary - own.analysis.stationary).sum() / 2
-    if distance > _LAW_TOLERANCE:
+    if distance > _DISTRIBUTION_TOLERANCE:
         raise InputError(
-            f"Its stationary law differs from the problem's by {distance:.2g} in total variation, "
-            f"so it leads to another optimum than the gap's. {_USE_PROBLEMS}"
+            f"Its stationary distribution differs from the problem's by {distance:.2g} in total "
+            f"variation, so it leads to another optimum than the gap's. {_USE_PROBLEMS}"
         )
     moved = eqx.tree_at(lambda problem: problem.chain, bare(problem), chain)
     contender = _contender(problem, method)._replace(problem=moved)

@@ -55,7 +55,7 @@ class Axis(NamedTuple):
         }
 
 
-class Setting(NamedTuple):
+class GridPoint(NamedTuple):
     """One point of a grid: its place along each axis, and what was made there."""
 
     places: tuple[int, ...]
@@ -67,7 +67,7 @@ class Grid:
     """What `grid` returns. One without axes holds a single value."""
 
     axes: tuple[Axis, ...]
-    settings: tuple[Setting, ...]
+    settings: tuple[GridPoint, ...]
 
     @staticmethod
     def along(name: str, values: Iterable[object]) -> "Grid":
@@ -84,7 +84,7 @@ class Grid:
         text, count = Counter(map(axis.text, range(len(axis.values)))).most_common(1)[0]
         if count > 1:
             raise InputError(f"The grid of {name} holds {text} more than once. Drop the repeats.")
-        settings = (Setting((place,), value) for place, value in enumerate(axis.values))
+        settings = (GridPoint((place,), value) for place, value in enumerate(axis.values))
         return Grid((axis,), tuple(settings))
 
     @staticmethod
@@ -98,10 +98,10 @@ class Grid:
         for parts in itertools.product(*(each.settings for each in grids.values())):
             places = tuple(place for part in parts for place in part.places)
             made = make(**{name: part.value for name, part in zip(grids, parts)})
-            settings.append(Setting(places, made))
+            settings.append(GridPoint(places, made))
         return Grid(_distinct_axes(grids), tuple(settings))
 
-    def describe(self, setting: Setting) -> str:
+    def describe(self, setting: GridPoint) -> str:
         """A text such as "a=2, k0=10"."""
         pairs = zip(self.axes, setting.places)
         return ", ".join(f"{axis.name}={axis.text(place)}" for axis, place in pairs)
@@ -146,7 +146,7 @@ def _as_grid(value: object) -> Grid:
     if isinstance(value, list | tuple) and _holds_a_grid(value):
         items = {str(place): item for place, item in enumerate(value)}
         return Grid.of_calls(lambda **chosen: type(value)(chosen.values()), items)
-    return Grid((), (Setting((), value),))
+    return Grid((), (GridPoint((), value),))
 
 
 def _holds_a_grid(value: object) -> bool:

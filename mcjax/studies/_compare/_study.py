@@ -18,10 +18,11 @@ from mcjax._util.errors import InputError, SimulationWarning
 from mcjax.core import Chain, Method, Problem, Process
 from mcjax.engine import Result, Rounding, check_record
 from mcjax.problems import ReadyProblem
-from mcjax.stats import CONFIDENCE, Estimate, Known, measured
+from mcjax.stats import UNRESOLVED, Estimate, Known, measured
 from mcjax.studies._compare._criteria import Criterion, Mean, Sample, criterion_of
 from mcjax.studies._compare._entries import Contender, bare, entries_of
-from mcjax.studies._compare._grids import Grid, Setting
+from mcjax.studies._compare._grids import Grid, GridPoint
+from mcjax.studies.evidence._draft import Draft
 from mcjax.studies.evidence._exact_mean import (
     ExactMean,
     exact_finding,
@@ -30,7 +31,7 @@ from mcjax.studies.evidence._exact_mean import (
 )
 from mcjax.studies.evidence._gaps import rounding_advice
 from mcjax.studies.evidence._sampled_mean import known_of_gap
-from mcjax.studies.framework._report import Curve, Draft, Report, measured_curve
+from mcjax.studies.framework._report import Curve, Report, measured_curve
 from mcjax.studies.framework._study import Job, Plan, Study
 
 SAMPLES_USED = "samples used"  # the axis of a comparison's curves
@@ -66,8 +67,8 @@ def compare(
 
     Args:
         problem: A `Problem`. Or problems by name, which are then the entries.
-        entries: By name: a method, or a finite chain with the stationary law of the problem's own.
-            To have one tuned, give a `grid` or a list of them.
+        entries: By name: a method, or a finite chain with the same stationary distribution as the
+            problem's. To have one tuned, give a `grid` or a list of them.
         runs: How many runs measure.
         steps: The samples that each run uses.
         method: For entries that are chains or problems; by default the problem's. A grid or a list
@@ -115,7 +116,7 @@ def compare(
 
 
 class _Trial(Job):
-    """A job whose diverged runs are the report's to tell of."""
+    """A job that does not warn of diverged runs, since the report has a note on them."""
 
     def run(self, key: jax.Array, **options: Any) -> Result:
         with warnings.catch_warnings():
@@ -170,7 +171,7 @@ class _Comparison:
                     found[_job_name(name, grid, setting)] = error
         return found
 
-    def _exact_mean(self, draft: Draft, name: str, setting: Setting) -> Estimate | None:
+    def _exact_mean(self, draft: Draft, name: str, setting: GridPoint) -> Estimate | None:
         exact = self._exact_means.get(_job_name(name, self.grids[name], setting))
         if isinstance(exact, InputError):
             draft.notes.append(f"{name}: the exact mean was skipped. {exact}")
@@ -183,7 +184,7 @@ class _Comparison:
             return np.isinf(gaps).sum(), self.criterion.value(gaps)
         return len(gaps) if np.isinf(exact.value[-1]) else 0, exact.high[-1]
 
-    def _tune(self, draft: Draft, name: str, results: Mapping[str, Result]) -> Setting:
+    def _tune(self, draft: Draft, name: str, results: Mapping[str, Result]) -> GridPoint:
         """Of the settings with the fewest diverged tuning runs, the best at the last step."""
         grid = self.grids[name]
         scores = [
@@ -208,60 +209,60 @@ class _Comparison:
         for axis, place in zip(grid.axes, best.places):
             options = ", ".join(map(axis.text, range(len(axis.values))))
             detail = f"Of {options}, tuning chose {axis.text(place)}."
-            if edge := axis.edge(place):
-                detail += " It is at the grid's edge."
+            edge = axis.edge(place)
+            if edge:
                 draft.notes.append(
                     f"{name}: the best {axis.name}, {axis.text(place)}, is the {edge} tried. A "
                     "better one may lie beyond that edge of the grid."
                 )
-            draft.findings[f"{name}: {axis.name}"] = measured(axis.number(place), detail)
+            caveat = "It is at the grid's edge." if edge else ""
+            draft.findings[f"{name}: {axis.name}"] = measured(axis.number(place), detail, caveat)
         return best
 
-    def _add_entry(self, draft: Draft, name: str, setting: Setting, result: Result) -> _Entry:
+    def _add_entry(self, draft: Draft, name: str, setting: GridPoint, result: Result) -> _Entry:
         gaps = _gaps(result)[self.tuning_runs :]  # they begin with those at step 0
         rounding = Rounding.of(result.settings)
         grid = self.grids[name]
         _, method, original, _ = cast(Contender, setting.value)
         sample = Sample(gaps[:, 1:], known_of_gap(original, method, self.steps), rounding.gap)
         entry = _Entry(sample, self._exact_mean(draft, name, setting))
-        curve = self.criterion.curve(sample, _confidence_of_each(len(self.grids)))
+        curve = self.criterion.curve(sample, stats.confidence_of_each(len(self.grids)))
         curves = draft.curves[self.criterion.name]
         curves[name] = measured_curve(SAMPLES_USED, self.steps, curve)
 
         detail = f"The {self.criterion.name} after {self.steps[-1]:,} samples"
         detail += f", with {grid.describe(setting)}." if grid.axes else "."
-        troubles = self._troubles(entry, start=self.criterion.value(gaps[:, 0]))
+        caveats = self._caveats(entry, start=self.criterion.value(gaps[:, 0]))
         if entry.exact is None and np.isnan(curve.value[-1]):
-            troubles.append(rounding_advice(rounding))
-        detail = " ".join([detail, *troubles])
+            caveats.append(rounding_advice(rounding))
         if entry.exact is None:
-            draft.findings[name] = measured(curve, detail)
+            draft.findings[name] = measured(curve, detail, *caveats)
         else:
-            draft.findings[name] = exact_finding(entry.exact, curve, detail)
+            draft.findings[name] = exact_finding(entry.exact, curve, detail, *caveats)
             exact = without_negligible_rounding(entry.exact)
             curves[f"{name}, exact"] = Curve(SAMPLES_USED, self.steps, *exact, "exact")
-        draft.notes += [f"{name}: {trouble}" for trouble in troubles]
+        draft.notes += [f"{name}: {caveat}" for caveat in caveats]
         if isinstance(original, ReadyProblem) and method is not None:
             cautions = original.cautions(method, int(self.steps[-1]))
             general = original.facts.cautions
             draft.notes += [each if each in general else f"{name}: {each}" for each in cautions]
         return entry
 
-    def _troubles(self, entry: _Entry, start: float) -> list[str]:
-        troubles = []
+    def _caveats(self, entry: _Entry, start: float) -> list[str]:
+        caveats = []
         last = entry.sample.last
         if diverged := np.isinf(last).sum():
-            troubles.append(f"{diverged:,} of {len(last):,} runs diverged and count as +inf.")
+            caveats.append(f"{diverged:,} of {len(last):,} runs diverged and count as +inf.")
         end = self.criterion.value(last) if entry.exact is None else entry.exact.value[-1]
         if 0 < _BLOWN_UP * start < end < math.inf:
-            troubles.append(f"It grew from {start:.3g} at the start, and may be diverging.")
+            caveats.append(f"It grew from {start:.3g} at the start, and may be diverging.")
         if entry.exact is None and (caveat := self.criterion.caveat(entry.sample)):
-            troubles.append(caveat)
-        return troubles
+            caveats.append(caveat)
+        return caveats
 
     def _add_differences(self, draft: Draft, entries: Mapping[str, _Entry]) -> None:
         pairs = list(itertools.combinations(entries, 2))
-        confidence = _confidence_of_each(len(pairs) or 1)
+        confidence = stats.confidence_of_each(len(pairs) or 1)
         for names in pairs:
             first, second = (entries[name] for name in names)
             paired = self.criterion.difference(first.sample, second.sample, confidence)
@@ -274,8 +275,8 @@ class _Comparison:
                 difference = _half_exact_difference(first, second, confidence)
                 finding = measured(
                     difference,
-                    f"The {subject}: {_outcome(difference, names)}. One mean is exact; the runs "
-                    f"alone measure {measurement_text(paired)}.",
+                    f"The {subject}: {_outcome(difference, names)}.",
+                    f"One mean is exact; the runs alone measure {measurement_text(paired)}.",
                 )
             else:
                 finding = measured(paired, f"The paired {subject}: {_outcome(paired, names)}.")
@@ -312,7 +313,7 @@ def _exact_difference(first: Estimate, second: Estimate) -> Estimate:
     value, low, high = (float(part[-1]) for part in first)
     other, other_low, other_high = (float(part[-1]) for part in second)
     if math.isnan(value - other):
-        return Estimate(np.nan, -np.inf, np.inf)
+        return UNRESOLVED
     return Estimate(value - other, low - other_high, high - other_low)
 
 
@@ -326,7 +327,7 @@ def _half_exact_difference(first: _Entry, second: _Entry, confidence: float) -> 
         value, low, high = _half_exact_difference(second, first, confidence)
         return Estimate(-value, -high, -low)
     exact, exact_low, exact_high = (float(part[-1]) for part in first.exact)
-    each = 1 - (1 - confidence) / 2
+    each = stats.confidence_of_each(2, confidence)
     constant = Sample(np.full((len(first.sample.last), 1), exact), Known.BOUNDED)
     value, low, high = Mean().difference(constant, second.sample, each)
     if not math.isfinite(value):
@@ -347,16 +348,11 @@ def _gaps(result: Result) -> np.ndarray:
     return gaps
 
 
-def _confidence_of_each(intervals: int) -> float:
-    """That at which all of them hold at once (Bonferroni)."""
-    return 1 - (1 - CONFIDENCE) / intervals
-
-
 def _is_tuned(grid: Grid) -> bool:
     return len(grid.settings) > 1
 
 
-def _job_name(name: str, grid: Grid, setting: Setting) -> str:
+def _job_name(name: str, grid: Grid, setting: GridPoint) -> str:
     return f"{name}: {grid.describe(setting)}" if grid.axes else name
 
 

@@ -11,12 +11,13 @@ from mcjax._util import checks
 from mcjax._util.errors import InputError
 from mcjax.chains import FiniteChain, iid, sticky
 from mcjax.core import Method, Problem, Process
-from mcjax.stats import CONFIDENCE, Estimate, measured
+from mcjax.stats import Estimate, confidence_of_each, measured
 from mcjax.studies._mixing_scaling._gaussian_limit import gaussian_limit
 from mcjax.studies._mixing_scaling._sweep import Stage, Sweep
 from mcjax.studies.evidence._deep_tails import SplittingChoice, with_guarantee
+from mcjax.studies.evidence._draft import Draft
 from mcjax.studies.evidence._exact_mean import recursion_of, without_negligible_rounding
-from mcjax.studies.framework._report import Curve, Draft, Report, measured_curve
+from mcjax.studies.framework._report import Curve, Report, measured_curve
 from mcjax.studies.framework._study import Plan, Study
 from mcjax.studies.framework._subject import MethodChoice, check_choice, method_for
 
@@ -43,7 +44,7 @@ def mixing_scaling(
 
     For each t this runs the step size `a / (k + k0)` on a sticky chain, and measures the last mean
     of `(k + k0) gap_k` and the 1 - delta quantile of its largest value. Here t is the sum over all
-    steps of the chain's distance from its stationary law.
+    steps of the chain's distance from its stationary distribution.
 
     An exponent near 1 says nothing of whether a high-probability bound needs t^2. If k0 grows
     faster than t, the central limit theorem forces it. If k0 grows as t, a change of the unit of
@@ -53,7 +54,7 @@ def mixing_scaling(
     Args:
         problem: Makes the problem, or a Process, from a chain. Start it at its optimum, or the
             start sets the quantile.
-        law: The chain's stationary law, or n for the uniform law on n states.
+        law: The chain's stationary distribution, or n for the uniform one on n states.
         runs: The plain runs at each t. Without splitting, take about 40 / delta.
         a: The numerator of the step size. Not needed for a Process, which has its own.
         times: At least two values of t.
@@ -175,7 +176,7 @@ def _add_limit(draft: Draft, sweep: Sweep, limit: Sweep, results: Mapping[str, A
     _add_curves(draft, limit, results, prefix="Gaussian ")
     draft.notes += limit.notes(results)
 
-    each = 1 - (1 - CONFIDENCE) / 2
+    each = confidence_of_each(2)
     own = sweep.quantiles(results, each)
     normal = limit.quantiles(results, each)
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -10,8 +10,22 @@ from mcjax import methods, stats
 from mcjax._util.errors import InputError
 from mcjax.core import Method, Problem, Process
 from mcjax.engine import DeepTail, Result, Rounding, widened
-from mcjax.stats import CONFIDENCE, Estimate, Finding, interpolate, measured, resample, slope
-from mcjax.studies.evidence._deep_tails import SplittingChoice, TailPlan, with_guarantee
+from mcjax.stats import (
+    CONFIDENCE,
+    UNRESOLVED,
+    Estimate,
+    Finding,
+    interpolate,
+    measured,
+    resample,
+    slope,
+)
+from mcjax.studies.evidence._deep_tails import (
+    SplittingChoice,
+    TailPlan,
+    prefers_splitting,
+    with_guarantee,
+)
 from mcjax.studies.evidence._exact_mean import ExactMean, FindRecursion, exact_finding
 from mcjax.studies.evidence._gaps import Gaps, ratio_errors
 from mcjax.studies.evidence._sampled_mean import MeanGap, known_of_gap
@@ -19,7 +33,6 @@ from mcjax.studies.framework._study import Job, TailJob
 
 _RATE = "rate"
 _WINDOWS = {"": slice(None), "_last": slice(-2, None)}  # of the times, by a finding's suffix
-_UNKNOWN = Estimate(np.nan, -np.inf, np.inf)
 
 
 class Stage(NamedTuple):
@@ -92,30 +105,27 @@ class Sweep:
         plain = stats.quantiles(sups, 1 - self._delta, confidence=confidence)
         errors = [ratio_errors(Gaps.of(each), _RATE, 0).max() for each in self.plain(results)]
         plain = widened(plain, np.array(errors))
-        if not stats.resolves(self._delta, len(sups)):
-            plain = plain._replace(value=np.full(len(self.stages), np.nan))
+        plain = stats.hide_unresolved(plain, self._delta, len(sups), "precise")
         if not (tails := self._tails(results)):
             return plain
-        each = 1 - (1 - confidence) / len(tails)
+        each = stats.confidence_of_each(len(tails), confidence)
         split = Estimate(*np.transpose([t.constant(self._delta, confidence=each) for t in tails]))
-        is_only_plain = np.isnan(split.value) & ~np.isnan(plain.value)
-        has_missed_runs = plain.low > split.high
-        return Estimate(*np.where(is_only_plain | has_missed_runs, plain, split))
+        return Estimate(*np.where(prefers_splitting(plain, split), split, plain))
 
     def exponents(self, results: Mapping[str, Any], whose: str) -> dict[str, Finding]:
-        """The findings, whose details speak of `whose` mean and quantile."""
+        """The exponents' findings. `whose` stands before "mean" and "quantile" in their details."""
         estimates = self._resampled_exponents(results)
         quantiles = self.quantiles(results)
         if self._mean_gap(results).tail.refusal:
-            estimates |= {("mean", suffix): _UNKNOWN for suffix in _WINDOWS}
+            estimates |= {("mean", suffix): UNRESOLVED for suffix in _WINDOWS}
         is_rounded = self._is_rounded(results)
         if is_rounded:
-            estimates = dict.fromkeys(estimates, _UNKNOWN)
+            estimates = dict.fromkeys(estimates, UNRESOLVED)
         is_split = self.is_split(results) and not is_rounded
         for suffix, window in _WINDOWS.items():
             band = Estimate(*(np.asarray(part)[window] for part in quantiles))
             if not np.isfinite(band).all():  # resampling sees nothing beyond the largest run
-                estimates["quantile", suffix] = _UNKNOWN
+                estimates["quantile", suffix] = UNRESOLVED
             elif is_split:
                 estimates["quantile", suffix] = stats.exponent_within(self.ts[window], band)
 
@@ -146,7 +156,7 @@ class Sweep:
         return bool(np.any(2 * np.array(starts) > quantiles))
 
     def notes(self, results: Mapping[str, Any]) -> list[str]:
-        """Those of splitting, and why a mean or a quantile is unresolved."""
+        """The notes of splitting, and why a mean or a quantile is unresolved."""
         notes = [note for deep in self._deep for note in deep.notes(results)]
         tail = self._mean_gap(results).tail
         if self.exact_means is None and tail.refusal:
@@ -156,7 +166,10 @@ class Sweep:
         if self._tails(results):
             return notes
         quantiles = self.quantiles(results)
-        if np.isnan(quantiles.value).any() or np.isinf(quantiles.high).any():
+        # More runs do not help a quantile that rounding hides, or that diverged runs make infinite.
+        has_no_limit = np.isinf(quantiles.high) & np.isfinite(quantiles.value)
+        is_precise = stats.is_resolved(self._delta, len(self._sups(results)), "precise")
+        if not is_precise or (has_no_limit.any() and not self._is_rounded(results)):
             notes.append(
                 f"The quantile needs more runs: take about {40 / self._delta:,.0f}, "
                 "or splitting=True."

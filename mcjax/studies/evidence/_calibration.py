@@ -19,7 +19,7 @@ from mcjax.stats import (
     runs_to_calibrate,
 )
 from mcjax.studies.evidence._deep_tails import TailPlan, crossing_by_splitting, with_guarantee
-from mcjax.studies.framework._report import Draft
+from mcjax.studies.evidence._draft import Draft
 from mcjax.studies.framework._subject import Rate
 
 SHAPE = "log(k/delta) shape"
@@ -43,10 +43,6 @@ class CalibratedEnvelope:
         if deep.is_wanted(self.delta, runs // 2):
             deep.add(_CALIBRATION, self.shape, self.delta, steps=steps // 10, after=steps // 100)
             deep.add(_TEST, self.shape, self.delta, steps=steps, after=steps // 10)
-
-    def reads_plain_runs(self, deep: TailPlan, runs: int) -> bool:
-        """Whether a constant can be found, and so the plain runs must be compared with `shape`."""
-        return _CALIBRATION in deep.jobs or runs // 2 >= runs_to_calibrate(self.delta)
 
     def add_findings(self, draft: Draft, result: Result, tails: Mapping[str, DeepTail]) -> None:
         """Add "envelope_constant" and "envelope", or a note that says why there are none."""
@@ -115,10 +111,10 @@ class CalibratedEnvelope:
         if self.rate.is_expected:
             return finding
         share = Estimate(finding.value, finding.low, finding.high)
-        crossing = f"cross{span}. No expected_rate claims this shape."
+        caveat = "No expected_rate claims this shape."
         if finding.plain_high is None:
-            return measured(share, f"The share of runs that {crossing}")
-        found = measured(share, f"The probability, by splitting, that runs {crossing}")
+            return measured(share, f"The share of runs that cross{span}.", caveat)
+        found = measured(share, f"The probability, by splitting, that runs cross{span}.", caveat)
         return with_guarantee(found, finding.plain_high)
 
     @property

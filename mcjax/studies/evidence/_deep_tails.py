@@ -13,7 +13,7 @@ from mcjax import stats
 from mcjax._util.errors import InputError
 from mcjax.core import Method, Problem, Process
 from mcjax.engine import DeepTail, Envelope, Rounding
-from mcjax.stats import CONFIDENCE, Claim, Estimate, Finding, Verdict, measured
+from mcjax.stats import Claim, Estimate, Finding, Verdict, measured
 from mcjax.studies.evidence._gaps import Gaps
 from mcjax.studies.framework._study import TailJob
 
@@ -49,7 +49,7 @@ class Quantiles(NamedTuple):
         return ~np.isnan(self.plain_high)
 
     def last_finding(self, what: str, runs: int) -> Finding:
-        """That of the last of a curve of quantiles. `what` opens its detail."""
+        """The finding of the last of a curve of quantiles. `what` opens its detail."""
         finding = measured(self.estimate, f"{what}, {source(self.is_split[-1], runs)}.")
         return with_guarantee(finding, self.plain_high[-1]) if self.is_split[-1] else finding
 
@@ -69,9 +69,9 @@ class TailPlan:
             raise InputError(f'splitting must be "auto", True or False; got {self.choice!r}.')
 
     def is_wanted(self, delta: float, runs: int) -> bool:
-        """Whether splitting is to measure a probability of delta, in place of so many plain runs."""
+        """Whether to measure a probability of delta by splitting, and not by so many runs."""
         if self.choice == "auto":
-            return stats.is_out_of_reach(delta, runs)
+            return stats.needs_splitting(delta, runs)
         return self.choice
 
     def add(self, name: str, envelope: Envelope, delta: float, *, steps: int, after: int) -> None:
@@ -95,7 +95,7 @@ class TailPlan:
         self, gaps: Gaps, levels: np.ndarray, tails: Mapping[str, DeepTail]
     ) -> tuple[Quantiles, np.ndarray]:
         """Quantiles as (levels, recorded steps), and the levels whose last is by splitting."""
-        plain = stats.within_reach(gaps.quantiles(levels), levels, gaps.runs)
+        plain = stats.hide_unresolved(gaps.quantiles(levels), 1 - levels, gaps.runs)
         parts = np.array(Quantiles.of_plain_runs(plain))
         wanted = self._wanted_levels(levels, gaps.runs)
         is_measured = not Rounding.of(gaps.settings).is_reached
@@ -108,7 +108,7 @@ class TailPlan:
         return quantiles, quantiles.is_split[:, -1]
 
     def found_in(self, results: Mapping[str, Any]) -> dict[str, DeepTail]:
-        """The tails at hand: a batch that is unfinished, or from an earlier release, may lack any.
+        """The tails at hand: a stored batch may lack any of them.
 
         They aim deeper than their deltas, but falling short of that margin is no failure.
         """
@@ -130,7 +130,9 @@ class TailPlan:
             for note, names in owners.items()
         ]
         if missing := [name for name in self.jobs if name not in tails]:
-            notes.append(f"Splitting has not been run for {_listed(missing)}, so plain runs speak.")
+            notes.append(
+                f"Splitting has not been run for {_listed(missing)}, so plain runs are used."
+            )
         return notes
 
     def _wanted_levels(self, levels: np.ndarray, runs: int) -> np.ndarray:
@@ -152,8 +154,8 @@ def with_guarantee(finding: Finding, plain_high: float) -> Finding:
     limit = (
         "give no upper limit" if plain_high == math.inf else f"guarantee at most {plain_high:.4g}"
     )
-    detail = f"{finding.detail} Splitting may miss a route, and plain runs alone {limit}."
-    return dataclasses.replace(finding, detail=detail, plain_high=float(plain_high))
+    finding = dataclasses.replace(finding, plain_high=float(plain_high))
+    return stats.with_caveats(finding, f"Splitting may miss a route, and plain runs alone {limit}.")
 
 
 def crossing_by_splitting(
@@ -183,8 +185,8 @@ def crossing_by_splitting(
     finding = split
     has_missed_violation = plain.verdict == Verdict.VIOLATED != split.verdict
     if has_missed_violation or plain.low > split.high:
-        detail = f"{plain.detail} These are plain runs; splitting found fewer crossings."
-        finding = dataclasses.replace(plain, detail=detail)
+        caveat = "These are plain runs; splitting found fewer crossings."
+        finding = stats.with_caveats(plain, caveat)
     # Either kind of run can refute the bound.
     factors = [each.refuting_factor for each in (plain, split) if each.refuting_factor is not None]
     return dataclasses.replace(finding, refuting_factor=min(factors))
@@ -193,17 +195,19 @@ def crossing_by_splitting(
 def quantiles_by_splitting(
     plain: Estimate, tail: DeepTail, deltas: np.ndarray, is_wanted: np.ndarray | bool = True
 ) -> Quantiles:
-    """The plain runs' 1 - delta quantiles, with the tail's where wanted.
-
-    Plain runs keep a level that only they resolve, or at which they saw more than the tail allows.
-    """
-    confidence = 1 - (1 - CONFIDENCE) / len(deltas)
+    """The plain runs' 1 - delta quantiles, with the tail's where wanted."""
+    confidence = stats.confidence_of_each(len(deltas))
     split = tail.constant(deltas, confidence=confidence)
     beside = tail.constant(deltas, confidence=confidence, splitting=False)
-    is_only_plain = np.isnan(split.value) & ~np.isnan(plain.value)
-    is_split = is_wanted & ~is_only_plain & (plain.low <= split.high)
+    is_split = is_wanted & prefers_splitting(plain, split)
     found = Quantiles(*split, np.minimum(plain.high, beside.high))
     return Quantiles(*np.where(is_split, found, Quantiles.of_plain_runs(plain)))
+
+
+def prefers_splitting(plain: Estimate, split: Estimate) -> np.ndarray:
+    """False where only the plain runs resolve a quantile, or see more than splitting allows."""
+    is_only_plain = np.isnan(split.value) & ~np.isnan(plain.value)
+    return ~is_only_plain & (plain.low <= split.high)
 
 
 def _listed(names: list[str]) -> str:

@@ -106,10 +106,10 @@ def without_negligible_rounding(exact: Estimate) -> Estimate:
     return Estimate(value, np.where(is_sharp, value, low)[()], np.where(is_sharp, value, high)[()])
 
 
-def exact_finding(exact: Estimate, sampled: Estimate, detail: str) -> Finding:
+def exact_finding(exact: Estimate, sampled: Estimate, detail: str, *caveats: str) -> Finding:
     """The finding of an exact value, with what the runs measure; of curves, their last points."""
     beside = f"This is exact; the runs measure {measurement_text(sampled)}."
-    return measured(without_negligible_rounding(exact), f"{detail} {beside}")
+    return measured(without_negligible_rounding(exact), detail, *caveats, beside)
 
 
 def measurement_text(sampled: Estimate) -> str:

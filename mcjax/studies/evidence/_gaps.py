@@ -175,19 +175,13 @@ def unless_rounding_decides(
     is_refuted = finding.verdict == Verdict.VIOLATED == fewest.verdict
     if is_confirmed or is_refuted:
         return finding
-    detail = f"The bound comes near the gap's rounding error. {rounding_advice(gaps._rounding)}"
-    return dataclasses.replace(
-        fewest,
-        value=np.nan,
-        high=most.high,
-        verdict=Verdict.INCONCLUSIVE,
-        detail=detail,
-        looseness=None,
-    )
+    unresolved = dataclasses.replace(fewest, value=np.nan, high=most.high, looseness=None)
+    reason = f"The bound comes near the gap's rounding error. {rounding_advice(gaps._rounding)}"
+    return stats.inconclusive(unresolved, "The share of runs that cross it", reason)
 
 
 def note_on_rounding(outcome: Result | Gaps) -> str:
-    """Says so if the runs end at the gap's rounding error; otherwise empty."""
+    """The note for runs that end at the gap's rounding error; empty for others."""
     rounding = Rounding.of(outcome.settings)
     if not rounding.is_reached:
         return ""
@@ -203,7 +197,7 @@ def rounding_advice(rounding: Rounding) -> str:
 
 def with_last_looseness(finding: Finding, gaps: Gaps, last_bound: float, delta: float) -> Finding:
     """Add the bound over the gap's 1 - delta quantile at the last step, if the runs resolve it."""
-    if not stats.pins_down(1 - delta, gaps.runs):
+    if not stats.is_resolved(delta, gaps.runs, "limits"):
         return finding
     factor = stats.looseness(last_bound, gaps.quantiles(1 - delta).value[-1])
     return dataclasses.replace(finding, last_looseness=None if np.isnan(factor) else factor)

@@ -7,9 +7,10 @@ from mcjax._util.errors import InputError
 from mcjax.core import Method, Problem, Process
 from mcjax.engine import Result
 from mcjax.problems import ReadyProblem, plain_sgd
+from mcjax.studies.evidence._draft import Draft
 from mcjax.studies.evidence._exact_mean import ExactMean, recursion_of, without_negligible_rounding
 from mcjax.studies.evidence._sampled_mean import MeanGap
-from mcjax.studies.framework._report import Curve, Draft, known_curve, measured_curve
+from mcjax.studies.framework._report import Curve, known_curve, measured_curve
 from mcjax.studies.framework._subject import exponent_text
 from mcjax.theory import LimitLaw
 
@@ -79,12 +80,12 @@ def _add_limit_law(
     scaled = scale[-1] * result["gap"][:, -1]
     detail = f"The last mean of {name}; its limit is {law.mean:.4g}."
     estimate = mean.scaled(-1, scale[-1]).estimate()
-    is_resolved = [stats.is_within_reach(level, len(scaled)) for level in levels]
+    is_resolved = [stats.is_resolved(1 - level, len(scaled)) for level in levels]
     inner_levels = levels[(levels > 0) & (levels < 1) & is_resolved]
     for level, limit in zip(inner_levels, law.quantiles(inner_levels)):
         curve = known_curve("step", steps, limit / scale[scale > 0], "exact")
         draft.curves["gap"][f"limit quantile {level:g}"] = curve
-        if stats.pins_down(level, len(scaled)) and not np.isnan(estimate.value):
+        if stats.is_resolved(1 - level, len(scaled), "limits") and not np.isnan(estimate.value):
             seen = stats.quantiles(scaled, level).value
             detail += f" At level {level:g}: {seen:.4g}, limit {limit:.4g}."
     draft.findings["limit_law"] = stats.measured(estimate, detail)

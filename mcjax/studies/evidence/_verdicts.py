@@ -1,20 +1,14 @@
 """Measuring the gap for the verdict on a claim about it, in mean or uniformly in time."""
 
 import dataclasses
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-import jax
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mcjax import stats
-from mcjax._util import retracing
-from mcjax._util.errors import InputError
-from mcjax._util.jax_helpers import on_host, tracing
 from mcjax.core import Method, Problem, Process
-from mcjax.engine import DeepTail, Envelope, MeanAtEveryStep, Recorders, Result, Rounding
+from mcjax.engine import DeepTail, MeanAtEveryStep, Recorders, Result, Rounding
 from mcjax.stats import (
     CONFIDENCE,
     FALSE_ALARM,
@@ -25,6 +19,7 @@ from mcjax.stats import (
     Verdict,
     judge,
 )
+from mcjax.studies.evidence._bounds import Ceiling, against_ceiling, bound_at, uniform_claim
 from mcjax.studies.evidence._deep_tails import crossing_by_splitting
 from mcjax.studies.evidence._exact_mean import (
     MOST_STEPS,
@@ -42,6 +37,10 @@ from mcjax.studies.evidence._gaps import (
 from mcjax.studies.evidence._sampled_mean import MeanGap
 
 _NEAR_ROUNDING = "The exact mean cannot be told from the bound in float64."
+_NOT_KEPT = (
+    "It is within the bound there, but the mean was not kept at the other steps. That takes "
+    f"every_step=True, at most {MOST_STEPS:,} steps, and a batch begun with both."
+)
 _EVERY_STEP = "gap"  # the name of a recorder
 
 
@@ -52,16 +51,6 @@ def recorders_for_means(
     if steps > MOST_STEPS or has_exact_mean(problem, method, steps, runs):
         return {}
     return {_EVERY_STEP: MeanAtEveryStep.for_runs(runs)}
-
-
-def bound_at(steps: ArrayLike, name: str, bound: Envelope) -> np.ndarray:
-    """The values of a function of k, in float64."""
-    steps = np.array(steps, float)
-    with on_host(), tracing(f"The bound {name!r}"):
-        values = np.asarray(retracing.call(jax.vmap(bound), steps), np.float64)
-    if values.shape != steps.shape or np.isnan(values).any():
-        raise InputError(f"The bound {name!r} must give one number, never NaN, at each k >= 1.")
-    return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +68,7 @@ class GapEvidence:
     result: Result
     mean: MeanGap
     exact_mean: ExactMean | None
-    ceiling: Callable[[np.ndarray], np.ndarray] | None = None
+    ceiling: Ceiling
 
     def notes(self) -> list[str]:
         """What a reader must know of this evidence, whatever the claim."""
@@ -125,49 +114,41 @@ class GapEvidence:
             claim = dataclasses.replace(claim, hypotheses=hypotheses)
         if (delta := claim.delta) is None:
             return self._in_mean(name, claim)
-        claim = self._evaluated(name, claim, self.result.steps)
-        finding = self._uniformly(name, claim, delta, tail)
-        if claim.bound is None:
-            return finding
-        last_bound = np.asarray(claim.bound)[-1]
+        if not callable(claim.bound):
+            return judge(
+                claim,
+                lambda confidence: self._last_quantile(delta, confidence),
+                what=f"The {1 - delta:.15g} quantile of the gap at step {self.result.horizon:,}",
+                runs=len(self.result.runs),
+            )
+        (last_bound,) = bound_at([self.result.horizon], name, claim.bound)
+        sups = self.result.sup(name)
+        claim = uniform_claim(
+            name, claim, self.ceiling, self._window, self.result.steps, bool(np.any(sups > 1))
+        )
+        span = f" it within {self.result.horizon:,} steps"
+        finding = stats.judge_sups(claim, sups, span=span)
+        if tail is not None:
+            finding = crossing_by_splitting(claim, tail, finding, span=span)
         gaps = Gaps.of(self.result)
         finding = unless_rounding_decides(finding, claim, gaps, name, after=0)
         return with_last_looseness(finding, gaps, last_bound, delta)
 
-    def _uniformly(self, name: str, claim: Claim, delta: float, tail: DeepTail | None) -> Finding:
-        horizon = self.result.horizon
-        if claim.bound is not None:
-            span = f" it within {horizon:,} steps"
-            plain = stats.judge_sups(claim, self.result.sup(name), span=span)
-            return plain if tail is None else crossing_by_splitting(claim, tail, plain, span=span)
-        return judge(
-            claim,
-            lambda confidence: self._last_quantile(delta, confidence),
-            what=f"The {1 - delta:.15g} quantile of the gap at step {horizon:,}",
-            runs=len(self.result.runs),
-        )
+    @property
+    def _window(self) -> range:
+        return range(1, self.result.horizon + 1)
 
     def _last_quantile(self, delta: float, confidence: float) -> Estimate:
         last_gaps = self.result["gap"][:, -1]
-        quantile = self._rounding.widened(
-            stats.quantiles(last_gaps, 1 - delta, confidence=confidence)
-        )
-        if not stats.is_within_reach(1 - delta, len(last_gaps)):
-            return quantile._replace(value=np.nan)
-        return quantile
-
-    def _evaluated(self, name: str, claim: Claim, steps: np.ndarray) -> Claim:
-        """The claim with its bound and its trivial bound at these steps."""
-        bound = bound_at(steps, name, claim.bound) if callable(claim.bound) else claim.bound
-        trivial = claim.trivial if self.ceiling is None else self.ceiling(steps)
-        return dataclasses.replace(claim, bound=bound, trivial=trivial)
+        quantile = stats.quantiles(last_gaps, 1 - delta, confidence=confidence)
+        return stats.hide_unresolved(self._rounding.widened(quantile), delta, len(last_gaps))
 
     def _in_mean(self, name: str, claim: Claim) -> Finding:
-        applies = all(each.status != "failed" for each in claim.hypotheses)
+        applies = not stats.statements(claim.hypotheses, "failed")
         steps = self._mean_steps if applies and callable(claim.bound) else self.result.steps
-        claim = self._evaluated(name, claim, steps)
-        bound = np.broadcast_to(np.asarray(claim.bound, float), steps.shape)  # NaN for None
-        trivial = np.broadcast_to(claim.trivial, steps.shape)
+        levels = bound_at(steps, name, claim.bound) if callable(claim.bound) else claim.bound
+        bound = np.broadcast_to(np.asarray(levels, float), steps.shape)  # NaN for None
+        trivial = self.ceiling(steps)
         means = {each: self._mean(steps, bound, each) for each in (CONFIDENCE, 1 - FALSE_ALARM)}
         places = _deciding_places(bound, trivial, *means.values())
 
@@ -183,23 +164,20 @@ class GapEvidence:
             what=[self._name_of_mean(step, choice) for step in steps[places]],
             runs=len(self.result.runs),
         )
-        if claim.bound is None or finding.verdict not in (Verdict.HOLDS, Verdict.INCONCLUSIVE):
-            return finding
-        if finding.verdict == Verdict.HOLDS and len(steps) == self.result.horizon:
-            return finding
-        if reason := self._why_undecided(finding):
-            source = f"({claim.source}) " if claim.source else ""
-            detail = f"{source}The mean gap, of {span}. {reason}"
-            return dataclasses.replace(finding, verdict=Verdict.INCONCLUSIVE, detail=detail)
+        if reason := self._why_undecided(name, claim, finding, steps):
+            return stats.inconclusive(finding, f"The mean gap, of {span}", reason)
         return finding
 
-    def _why_undecided(self, finding: Finding) -> str:
-        """What keeps a bound on the mean from holding, unless it is only the number of runs."""
-        if finding.verdict == Verdict.HOLDS:
-            return (
-                "It is within the bound there, but the mean was not kept at the other steps. That "
-                f"takes every_step=True, at most {MOST_STEPS:,} steps, and a batch begun with both."
-            )
+    def _why_undecided(self, name: str, claim: Claim, finding: Finding, steps: np.ndarray) -> str:
+        """What keeps a bound on the mean from a verdict, unless it is only the number of runs."""
+        skips_steps = len(steps) < self.result.horizon
+        if finding.verdict == Verdict.HOLDS and skips_steps:
+            return _NOT_KEPT
+        if finding.verdict == Verdict.VACUOUS and skips_steps:
+            at_step = against_ceiling(name, claim, self.ceiling, self._window, self.result.steps)
+            return _NOT_KEPT if stats.is_open(at_step) else ""
+        if finding.verdict != Verdict.INCONCLUSIVE or claim.bound is None:
+            return ""
         if self.is_exact:
             return _NEAR_ROUNDING
         if np.isnan(finding.value):

@@ -1,16 +1,13 @@
 """What is said of findings beside their table, briefly or in full."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable
 
 from mcjax.display.formatting import Remark
-from mcjax.stats import CONFIDENCE, Finding, Verdict
-from mcjax.studies.framework._table import ORDER, Findings, factor, label, main_number
+from mcjax.stats import CONFIDENCE, Finding, Verdict, caveat_on, statements
+from mcjax.studies.framework._table import ORDER, Findings, factor, label
 
-NUMBERING = "the numbers of the PL paper's appendix (= of its main text)"
-_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 _STATUSES = {
     "failed": "Fails",
     "unknown": "Not known",
@@ -30,25 +27,20 @@ def count_verdicts(findings: Iterable[Finding]) -> str:
     return ", ".join(parts)
 
 
-def split_detail(finding: Finding) -> tuple[str, str]:
-    """The sentence that says what was measured, and the rest."""
-    for end in _SENTENCE_END.finditer(finding.detail):
-        first = finding.detail[: end.start()]
-        if first.count("(") <= first.count(")"):  # a claim's source, in brackets, may have several
-            return first, finding.detail[end.end() :]
-    return finding.detail, ""
-
-
 def brief(finding: Finding) -> str:
-    """What was measured. The rest is left out only where the verdict is final and says it all."""
-    if finding.verdict == Verdict.NOT_APPLICABLE and (failed := _statements(finding, "failed")):
-        others = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
-        return f"Needs {failed[0]}{others}."
-    is_unconditional = finding.proved and not _statements(finding, "unknown")
-    is_final = finding.verdict in (Verdict.HOLDS, Verdict.VACUOUS)
-    if is_final and is_unconditional and finding.plain_high is None:
-        return split_detail(finding)[0]
-    return finding.detail
+    """The finding's detail or, for a claim that does not apply, the first thing that it needs."""
+    failed = statements(finding.hypotheses, "failed")
+    if finding.verdict != Verdict.NOT_APPLICABLE or not failed:
+        return finding.detail
+    others = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
+    return f"Needs {failed[0]}{others}."
+
+
+def numbering(findings: Findings) -> str:
+    """Words for the two numbers in the labels of theorems; empty if none has two."""
+    papers = dict.fromkeys(each.main_text.paper for each in findings.values() if each.main_text)
+    appendices = " or ".join(f"{paper}'s appendix" for paper in papers)
+    return f"the numbers of {appendices} (= of its main text)" if papers else ""
 
 
 def brief_remarks(findings: Findings) -> list[Remark]:
@@ -64,8 +56,8 @@ def full_remarks(findings: Findings) -> list[Remark]:
         if can_be_refuted and (refuting := factor(finding.refuting_factor)):
             texts.append(f"These runs would refute the bound divided by more than {refuting}.")
         for status, heading in _STATUSES.items():
-            listed = "; ".join(_statements(finding, status))
-            if listed and listed not in finding.detail:
+            listed = "; ".join(statements(finding.hypotheses, status))
+            if listed and caveat_on(finding.hypotheses, status) not in finding.caveats:
                 texts.append(f"{heading}: {listed}.")
         if text := " ".join(filter(None, texts)):
             remarks.append((label(name, finding), text))
@@ -86,10 +78,11 @@ def legend(findings: Findings) -> str:
         sentences.append("Looseness is how many times too large a bound is, where that is least.")
     if any(map(_is_looseness_of_a_curve, findings.values())):
         sentences.append(
-            "Where a probability of crossing is held against delta, the looseness is that of the curve."
+            "Where a probability of crossing is held against delta, the looseness is that of the "
+            "curve."
         )
-    if any(main_number(*item) for item in findings.items()):
-        sentences.append(f"Theorems have {NUMBERING}.")
+    if numbers := numbering(findings):
+        sentences.append(f"Theorems have {numbers}.")
     return " ".join(sentences)
 
 
@@ -98,7 +91,3 @@ def _is_looseness_of_a_curve(finding: Finding) -> bool:
     if finding.bound is None or finding.looseness is None or not factor(finding.looseness):
         return False
     return not math.isclose(finding.looseness * finding.value, finding.bound)
-
-
-def _statements(finding: Finding, status: str) -> list[str]:
-    return [each.statement for each in finding.hypotheses if each.status == status]

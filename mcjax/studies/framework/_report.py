@@ -1,6 +1,5 @@
 """What a study returns."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,9 +9,7 @@ from numpy.typing import ArrayLike
 
 from mcjax._util import checks
 from mcjax.display import html
-from mcjax.stats import RELATIVE_ERROR, Finding
-from mcjax.studies.evidence._gaps import note_on_rounding
-from mcjax.studies.evidence._summary import Outcome, Summary, tally
+from mcjax.stats import Finding
 from mcjax.studies.framework import _table, _views
 
 if TYPE_CHECKING:
@@ -142,9 +139,9 @@ class Report(Mapping[str, Finding]):
 
         Returns:
             A row for each finding, indexed by its name, in the printed order. The columns are a
-            `Finding`'s verdict, value, low, high, bound, looseness, last_looseness,
-            refuting_factor, proved, detail and plain_high. A number that is absent or unresolved
-            is NaN, and an absent verdict is "". The notes are in `attrs["notes"]`.
+            `Finding`'s verdict, value, low, high, plain_high, bound, looseness, last_looseness,
+            refuting_factor, proved, source, caveats and detail. A number that is absent or
+            unresolved is NaN, and an absent verdict is "". The notes are in `attrs["notes"]`.
 
         Examples:
             >>> from mcjax.stats import Finding
@@ -152,7 +149,7 @@ class Report(Mapping[str, Finding]):
             >>> report.to_dataframe()["high"].to_dict()
             {'mean': 2.5}
         """
-        frame = _table.dataframe(_table.in_order(self.findings))
+        frame = _table.findings_frame(_table.in_order(self.findings).items())
         frame.attrs["notes"] = list(self.notes)
         return frame
 
@@ -185,26 +182,3 @@ class Report(Mapping[str, Finding]):
             <BLANKLINE>
         """
         return _views.latex(self.findings, self.notes, remarks=remarks)
-
-
-@dataclass
-class Draft:
-    """A report in the making."""
-
-    findings: dict[str, Finding] = field(default_factory=dict)
-    curves: dict[str, dict[str, Curve]] = field(default_factory=lambda: defaultdict(dict))
-    notes: list[str] = field(default_factory=list)
-
-    def report(self, *outcomes: Outcome) -> Report:
-        """The finished report, with the notes that the simulations themselves call for."""
-        runs, diverged = np.sum([tally(outcome) for outcome in outcomes], axis=0)
-        notes = list(self.notes)
-        if diverged:
-            notes.append(f"{diverged:,} of {runs:,} runs diverged and count as +inf.")
-        notes += dict.fromkeys(filter(None, map(note_on_rounding, outcomes)))
-        if isinstance(outcomes[0], Summary):
-            notes.append(
-                f"Quantiles come from histograms, right to {RELATIVE_ERROR:.1%}; "
-                "crossings are exact."
-            )
-        return Report(self.findings, dict(self.curves), tuple(notes))

@@ -1,9 +1,7 @@
 """What a study can know of the thing that it runs: a method on a problem, or a Process."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Literal, NamedTuple
 
 from mcjax import methods
 from mcjax._util import checks
@@ -16,8 +14,7 @@ from mcjax.theory.pl import Constants
 
 # What a study that sets its own schedules takes as `method=`.
 MethodChoice = Method | Callable[[Schedule], Method] | None
-
-_SCALES_BY_STEP_SIZE = ContextVar("scales_by_step_size", default=False)
+RateChoice = Literal["expected", "step size"]
 
 
 class Rate(NamedTuple):
@@ -57,24 +54,15 @@ def method_for(choice: Method | Callable[[Schedule], Method], schedule: Schedule
     return choice if isinstance(choice, Method) else methods.check_method(choice(schedule))
 
 
-def rate_of(method: Method | None, after: int) -> Rate:
-    """The rate at which the method expects the gap to fall at all the steps beyond `after`."""
-    rate = _expected_rate(method, after)
-    law = step_size_law(method)
-    if not _SCALES_BY_STEP_SIZE.get() or law is None:
-        return rate
-    stored = _power_rate(law)
-    return rate if rate.formula == stored.formula else stored._replace(is_expected=False)
-
-
-@contextmanager
-def scaling_by_step_size() -> Iterator[None]:
-    """Plan as mcjax 0.1.0 did, whose batches hold the gap over the shape of the step size."""
-    token = _SCALES_BY_STEP_SIZE.set(True)
-    try:
-        yield
-    finally:
-        _SCALES_BY_STEP_SIZE.reset(token)
+def rate_of(method: Method | None, after: int, choice: RateChoice) -> Rate:
+    """The function by which to scale the gap at all the steps beyond `after`."""
+    checks.one_of("rate", choice, ["expected", "step size"])
+    expected = _expected_rate(method, after)
+    step_size = step_size_law(method)
+    if choice == "expected" or step_size is None:
+        return expected
+    shape = _power_rate(step_size)
+    return expected if expected.formula == shape.formula else shape._replace(is_expected=False)
 
 
 def _expected_rate(method: Method | None, after: int) -> Rate:
@@ -82,15 +70,15 @@ def _expected_rate(method: Method | None, after: int) -> Rate:
     begins_too_late = isinstance(method, methods.Averaged) and method.start > after
     if expected is None or begins_too_late:
         return Rate(methods.decay(0, 1), "/k", is_expected=False)
-    law = methods.power_law(expected)
-    if law is None:
+    power = methods.power_law(expected)
+    if power is None:
         return Rate(expected, "*expected_rate(k)", is_expected=True)
-    return _power_rate(law)
+    return _power_rate(power)
 
 
-def _power_rate(law: methods.PowerLaw) -> Rate:
-    formula = f"/(k+{law.k0:g}){exponent_text(law.b)}"
-    return Rate(methods.decay(law.k0, law.b), formula, is_expected=True)
+def _power_rate(power: methods.PowerLaw) -> Rate:
+    formula = f"/(k+{power.k0:g}){exponent_text(power.b)}"
+    return Rate(methods.decay(power.k0, power.b), formula, is_expected=True)
 
 
 def hypotheses_of_rate(
@@ -98,8 +86,13 @@ def hypotheses_of_rate(
 ) -> list[Hypothesis]:
     """SGD with the step size a / (k + k0) falls as 1/k only if a*mu > 1/2."""
     inner = None if method is None else methods.unwrapped(method)
-    law = step_size_law(inner)
-    if not isinstance(inner, methods.SGD) or inner.average == "step" or law is None or law.b != 1:
+    power = step_size_law(inner)
+    if (
+        not isinstance(inner, methods.SGD)
+        or inner.average == "step"
+        or power is None
+        or power.b != 1
+    ):
         return []
     constants = declared or (subject.constants if isinstance(subject, Problem) else None)
     mu = None if constants is None else constants.mu
@@ -107,7 +100,7 @@ def hypotheses_of_rate(
         mu = subject.facts.mu
     if mu is None:
         return [Hypothesis("a*mu > 1/2", "unknown")]
-    return [checked(law.a * mu > 0.5, f"a*mu > 1/2 (it is {law.a * mu:.3g})")]
+    return [checked(power.a * mu > 0.5, f"a*mu > 1/2 (it is {power.a * mu:.3g})")]
 
 
 def step_size_law(method: Method | None) -> methods.PowerLaw | None:

@@ -1,9 +1,8 @@
-"""The table of a report: its columns and the order of its rows, in whatever form it is shown."""
+"""The findings as one DataFrame, and as the table of text that every view of a report shows."""
 
 import math
-import re
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from mcjax.display import formatting
 from mcjax.display.formatting import Column, Table
@@ -24,97 +23,87 @@ ORDER = (
     None,
     Verdict.NOT_APPLICABLE,
 )
-_SOURCE = re.compile(r"\(Theorem (\d+\.\d+)[^:]* of the PL paper")  # as a detail may open
-
-
-class _Shown(NamedTuple):
-    """A column, the fields of a finding that it holds, and its text for a named finding."""
-
-    column: Column
-    fields: tuple[str, ...]
-    text: Callable[[str, Finding], str]
-
-
-def label(name: str, finding: Finding) -> str:
-    """The name, and the main text's number for a theorem that is named after an appendix."""
-    number = main_number(name, finding)
-    return f"{name} (= {number})" if number else name
-
-
-def main_number(name: str, finding: Finding) -> str | None:
-    """The number in the paper's main text, for a theorem that is named after an appendix."""
-    source = _SOURCE.match(finding.detail)
-    return source[1] if source and re.fullmatch(r"Theorem [A-Z]\.\d+", name) else None
-
-
-def _verdict(name: str, finding: Finding) -> str:
-    return str(finding.verdict or "")
-
-
-def _value(name: str, finding: Finding) -> str:
-    return formatting.number(finding.value, digits_of(finding))
-
-
-def _interval(name: str, finding: Finding) -> str:
-    return formatting.interval(finding.low, finding.high, digits_of(finding))
-
-
-def _guarantee(name: str, finding: Finding) -> str:
-    return formatting.upper_limit(finding.plain_high)
-
-
-def _looseness(name: str, finding: Finding) -> str:
-    """A route that splitting missed would make the bound less loose."""
-    text = factor(finding.looseness)
-    return f"<= {text}" if text and finding.plain_high is not None else text
-
-
-def _bound(name: str, finding: Finding) -> str:
-    return "" if finding.bound is None else formatting.number(finding.bound, digits_of(finding))
-
-
-def factor(value: float | None) -> str:
-    """A ratio to a measurement; nothing where that is unresolved or not positive."""
-    if value is None or not math.isfinite(value):
-        return ""
-    looks_like_enough = value < 1 and formatting.number(value, 3) == "1"
-    digits = formatting.digits_to_tell_apart(value, 1) if looks_like_enough else 3
-    return formatting.number(value, digits)
-
-
 _COLUMNS = (
-    _Shown(Column("verdict", "word"), ("verdict",), _verdict),
-    _Shown(Column("finding", "name"), (), label),
-    _Shown(Column("measured"), ("value",), _value),
-    _Shown(Column("interval", "interval"), ("low", "high"), _interval),
-    _Shown(formatting.GUARANTEED, (), _guarantee),
-    _Shown(Column("bound"), ("bound",), _bound),
-    _Shown(Column("looseness"), ("looseness",), _looseness),
-    _Shown(Column("at horizon"), ("last_looseness",), lambda _, each: factor(each.last_looseness)),
+    Column("verdict", "word"),
+    Column("finding", "name"),
+    Column("measured"),
+    Column("interval", "interval"),
+    formatting.GUARANTEED,
+    Column("bound"),
+    Column("looseness"),
+    Column("at horizon"),
 )
-_LAST_FIELDS = ("refuting_factor", "proved", "detail", "plain_high")
-_TYPES = {"verdict": str, "proved": bool, "detail": str}  # the other fields are floats
+_FIELDS = {
+    "verdict": str,
+    "value": float,
+    "low": float,
+    "high": float,
+    "plain_high": float,
+    "bound": float,
+    "looseness": float,
+    "last_looseness": float,
+    "refuting_factor": float,
+    "proved": bool,
+    "source": str,
+    "caveats": str,
+    "detail": str,
+}
+
+
+def findings_frame(named: Iterable[tuple[str, Finding]]) -> "pandas.DataFrame":
+    """A row for each finding, by its name. Every table and file of findings is made from this."""
+    import pandas
+
+    names = []
+    rows = []
+    for name, finding in named:
+        texts = {"verdict": str(finding.verdict or ""), "caveats": " ".join(finding.caveats)}
+        names.append(name)
+        rows.append(vars(finding) | texts)
+    index = pandas.Index(names, name="finding")
+    return pandas.DataFrame(rows, index, pandas.Index(list(_FIELDS))).astype(_FIELDS)
 
 
 def in_order(findings: Findings) -> dict[str, Finding]:
-    """By their verdicts, and within one verdict as the study gave them."""
+    """The findings sorted by verdict, and within one verdict as the study gave them."""
     ranks = {verdict: rank for rank, verdict in enumerate(ORDER)}
     return dict(sorted(findings.items(), key=lambda item: ranks.get(item[1].verdict, 0)))
 
 
 def table(findings: Findings) -> Table:
     """The findings as text, in the columns that any of them fills."""
-    rows = [[shown.text(*item) for shown in _COLUMNS] for item in findings.items()]
-    whole = Table([shown.column for shown in _COLUMNS], rows)
-    return whole.without_empty_columns() if rows else whole
+    frame = findings_frame((label(name, each), each) for name, each in findings.items())
+    whole = Table(_COLUMNS, [_cells(row) for row in frame.itertuples()])
+    return whole.without_empty_columns() if findings else whole
 
 
-def dataframe(findings: Findings) -> "pandas.DataFrame":
-    """The findings as they are, in every column."""
-    import pandas
+def label(name: str, finding: Finding) -> str:
+    """The name, and the main text's number for a theorem that is named after an appendix."""
+    return f"{name} (= {finding.main_text.number})" if finding.main_text else name
 
-    fields = [*(field for shown in _COLUMNS for field in shown.fields), *_LAST_FIELDS]
-    columns = {field: [getattr(each, field) for each in findings.values()] for field in fields}
-    columns["verdict"] = [_verdict(*item) for item in findings.items()]
-    frame = pandas.DataFrame(columns, index=pandas.Index(list(findings), name="finding"))
-    return frame.astype({field: _TYPES.get(field, float) for field in fields})
+
+def factor(value: float | None) -> str:
+    """A ratio to a measurement; nothing where that is unresolved or not positive."""
+    if value is None or not math.isfinite(value):
+        return ""
+    rounds_up_to_one = value < 1 and formatting.number(value, 3) == "1"
+    digits = formatting.digits_to_tell_apart(value, 1) if rounds_up_to_one else 3
+    return formatting.number(value, digits)
+
+
+def _cells(row: Any) -> list[str]:
+    """The text of one row of `findings_frame`, in the order of `_COLUMNS`."""
+    digits = digits_of(row)
+    is_split = not math.isnan(row.plain_high)
+    looseness = factor(row.looseness)
+    return [
+        row.verdict,
+        row.Index,
+        formatting.number(row.value, digits),
+        formatting.interval(row.low, row.high, digits),
+        formatting.upper_limit(row.plain_high) if is_split else "",
+        "" if math.isnan(row.bound) else formatting.number(row.bound, digits),
+        # A route that splitting missed would make the bound less loose.
+        f"<= {looseness}" if looseness and is_split else looseness,
+        factor(row.last_looseness),
+    ]

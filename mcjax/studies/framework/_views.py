@@ -6,7 +6,7 @@ from mcjax.display import formatting, html
 from mcjax.display.formatting import Column, Table
 from mcjax.stats import Verdict
 from mcjax.studies.framework import _remarks
-from mcjax.studies.framework._table import Findings, in_order, label, main_number, table
+from mcjax.studies.framework._table import Findings, in_order, label, table
 
 _NOTHING = "No findings."
 
@@ -72,7 +72,7 @@ def _table_with_legend(findings: Findings) -> str:
 def _not_applicable(findings: Findings) -> str:
     if not findings:
         return ""
-    has_two_numbers = any(main_number(*item) for item in findings.items())
-    heading = f"Not applicable, by {_remarks.NUMBERING}:" if has_two_numbers else "Not applicable:"
+    numbers = _remarks.numbering(findings)
+    heading = f"Not applicable, by {numbers}:" if numbers else "Not applicable:"
     needs = [(label(name, each), _remarks.brief(each)) for name, each in findings.items()]
     return f"{formatting.prose(heading)}\n{formatting.remarks_text(needs, a_line_each=True)}"

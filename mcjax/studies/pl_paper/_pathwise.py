@@ -15,7 +15,8 @@ from mcjax.core import Method, Problem
 from mcjax.engine import Descent, Result, check_method
 from mcjax.problems import ReadyProblem, summed_distance
 from mcjax.stats import Claim, Finding, Hypothesis, Verdict, checked, judge_exact
-from mcjax.studies.framework._report import Draft, Report, measured_curve
+from mcjax.studies.evidence._draft import Draft
+from mcjax.studies.framework._report import Report, measured_curve
 from mcjax.studies.framework._study import Job, Plan, Study
 from mcjax.studies.pl_paper._audit import Audit, Field
 from mcjax.studies.pl_paper._theorems import bounded_noise, problem_hypotheses
@@ -34,11 +35,11 @@ def pathwise(
     steps: int,
     constants: pl.Constants | None = None,
 ) -> Plan:
-    """Hunt along simulated paths for a point that contradicts the constants or the lemmas.
+    """Search along simulated paths for a point that contradicts the constants or the lemmas.
 
     Each finding is the largest ratio of an inequality's two sides over all runs and steps, and
     names the point: "mu", "L", "Lg", "A, B, C" and "t", then "Lemma 4.2", "Lemma C.1" to
-    "Lemma C.9" and "Corollary C.3". `holds` speaks only of the points visited. All is in float64.
+    "Lemma C.9" and "Corollary C.3". `holds` covers only the points visited. All is in float64.
     Any method may lead the way, but Lemmas 4.2 and C.9 are checked only for plain SGD.
 
     `report.results["paths"]` records the decomposition of Section 4: the vectors "martingale",
@@ -167,11 +168,8 @@ def _worst_point(result: Result, name: str, hypotheses: list[Hypothesis]) -> Fin
     skipped = worst["skipped"].sum()
     if finding.verdict != Verdict.HOLDS or not skipped:
         return finding
-    # The ratio at the skipped steps could be anything.
-    unbounded = stats.Estimate(finding.value, finding.value, np.inf)
-    verdict = stats.judge(claim, lambda confidence: unbounded, what=what, runs=1).verdict
-    detail = f"{finding.detail} But a side is NaN at {skipped:,} of the steps."
-    return dataclasses.replace(finding, verdict=verdict, detail=detail)
+    reason = f"But a side is NaN at {skipped:,} of the steps."  # where the ratio could be anything
+    return stats.inconclusive(finding, what, reason)
 
 
 def _add_summed_distance(draft: Draft, chain: FiniteChain, declared: float) -> None:

@@ -9,7 +9,7 @@ from mcjax._util.errors import InputError
 from mcjax.chains import FiniteChain, is_independent
 from mcjax.core import ControlledChain, Method, Problem, Process
 from mcjax.problems import ReadyProblem, first_gap, mixing_facts, summed_distance
-from mcjax.stats import Claim, Hypothesis, checked
+from mcjax.stats import Claim, Hypothesis, MainText, checked
 from mcjax.studies.framework._subject import step_size_law
 from mcjax.theory import pl
 
@@ -49,16 +49,16 @@ def claims_about_the_gap(
         shared.append(checked(a_mu >= 2 - 1e-9, f"a*mu >= 2 (it is {a_mu:.3g})"))
     bounded = bounded_noise(problem)
 
-    setting = _Setting(constants, harmonic, gap0)
+    inputs = _BoundInputs(constants, harmonic, gap0)
     # Any upper bound on t will do, and Theorem A.4 needs a positive one.
     with_chain = dataclasses.replace(constants, t=0.5) if constants.t == 0 else constants
-    uniform = _Setting(with_chain, harmonic, gap0).claim(
+    uniform = _BoundInputs(with_chain, harmonic, gap0).claim(
         pl.uniform_bound, [*shared, bounded], delta
     )
-    martingale = setting.claim(
+    martingale = inputs.claim(
         pl.martingale_bound, [*shared, bounded, _no_markov_noise(problem, constants)], delta
     )
-    mean = setting.claim(pl.mean_bound, shared)
+    mean = inputs.claim(pl.mean_bound, shared)
     uniformly = f"the gap at all steps at once, with probability {1 - delta:.15g}"
     return {
         "Theorem A.4": _cited(uniform, problem, "3.1", uniformly, part=1),
@@ -93,7 +93,7 @@ def bounded_noise(problem: Problem) -> Hypothesis:
 
 
 @dataclass(frozen=True)
-class _Setting:
+class _BoundInputs:
     """What a theorem's bound is computed from; None where the theorem does not apply."""
 
     constants: pl.Constants
@@ -152,6 +152,7 @@ def _cited(
     claim: Claim, problem: Problem, number: str, quantity: str, part: int | None = None
 ) -> Claim:
     """The claim with its number in the main text, and that of its corollary where that applies."""
+    claim = dataclasses.replace(claim, main_text=MainText("the PL paper", number))
     theorem = f"Theorem {number}"
     purpose = f"of the PL paper: a bound on {quantity}"
     corollary = problem.facts.corollary if isinstance(problem, ReadyProblem) else None

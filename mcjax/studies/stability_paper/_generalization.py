@@ -13,7 +13,8 @@ from mcjax.chains import FiniteChain, check_finite, of_any_size
 from mcjax.core import Method, Schedule
 from mcjax.engine import Result
 from mcjax.problems import Learning
-from mcjax.studies.framework._report import Draft, Report
+from mcjax.studies.evidence._draft import Draft
+from mcjax.studies.framework._report import Report
 from mcjax.studies.framework._study import Job, Plan, Study
 from mcjax.studies.framework._subject import MethodChoice
 from mcjax.studies.stability_paper._coupled import Coupled

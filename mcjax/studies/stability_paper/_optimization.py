@@ -12,7 +12,8 @@ from mcjax.core import Schedule
 from mcjax.engine import Descent, Result, Rounding
 from mcjax.methods import sgd
 from mcjax.stats import Estimate, Estimator
-from mcjax.studies.framework._report import Draft, Report
+from mcjax.studies.evidence._draft import Draft
+from mcjax.studies.framework._report import Report
 from mcjax.studies.framework._study import Job, Plan, Study
 from mcjax.studies.framework._subject import MethodChoice
 from mcjax.studies.stability_paper._estimators import mean_of

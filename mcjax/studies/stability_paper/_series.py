@@ -11,7 +11,8 @@ from mcjax import stats
 from mcjax.display import formatting
 from mcjax.engine import Result
 from mcjax.stats import CONFIDENCE, Claim, Estimate, Estimator, Hypothesis, judge, measured
-from mcjax.studies.framework._report import Curve, Draft, known_curve, measured_curve
+from mcjax.studies.evidence._draft import Draft
+from mcjax.studies.framework._report import Curve, known_curve, measured_curve
 from mcjax.studies.stability_paper._estimators import MEANINGS
 from mcjax.studies.stability_paper._largest import LargestValues
 from mcjax.studies.stability_paper._sweep import Point
@@ -100,9 +101,7 @@ class Series:
 
         def estimate(confidence: float) -> Estimate:
             found = stats.quantiles(gaps, 1 - delta, confidence=confidence)
-            if stats.is_out_of_reach(delta, len(gaps)):
-                return found._replace(value=np.full(gaps.shape[1], np.nan))
-            return found
+            return stats.hide_unresolved(found, delta, len(gaps))
 
         quantiles = estimate(CONFIDENCE)
         draft.curves[quantity][self.name] = measured_curve(*self._axis, quantiles)
@@ -159,7 +158,7 @@ class Series:
         return None if None in values else np.array(values, float)
 
     def _largest_values(self, quantities: Iterable[str]) -> Largest:
-        """Those of the quantities on which a theorem's bound can be evaluated."""
+        """The largest values of the quantities on which a theorem's bound can be evaluated."""
         bounded = {
             first.quantity
             for theorem, (first, *_) in self.theorems.items()
@@ -204,7 +203,7 @@ def _jointly(estimators: Sequence[Estimator]) -> Estimator:
     """The estimates along a series, with intervals that hold at once."""
 
     def estimate(confidence: float) -> Estimate:
-        each = 1 - (1 - confidence) / len(estimators)
+        each = stats.confidence_of_each(len(estimators), confidence)
         return Estimate(*np.array([estimator(each) for estimator in estimators], float).T)
 
     return estimate
@@ -214,7 +213,7 @@ def _against_stability(estimator: Estimator, stability: Estimator, factor: float
     """Widen an interval by the error of its bound, which is `factor` times a measured stability."""
 
     def estimate(confidence: float) -> Estimate:
-        each = (1 + confidence) / 2
+        each = stats.confidence_of_each(2, confidence)
         own = estimator(each)
         distance = stability(each)
         # If no twin moved, nothing says how far a rarely replaced example would move it.
