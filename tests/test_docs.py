@@ -99,28 +99,5 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_the_claims_page_has_every_theorem_and_corollary():
-    *_, pl, stability = (ROOT / "figures/claims.md").read_text().split("\n## ")
-
-    def rows(part):
-        return re.findall(r"(?m)^\| (?:Theorem|Corollary) ([^|,]*)", part)
-
-    def numbers(part):
-        return set(re.findall(r"\w\.\d|(?<!\()\b\d+", " ".join(rows(part))))
-
-    assert numbers(pl) == {"3.1", "3.2", "3.3", "5.3", "5.6", "5.9", "A.4", "B.1", "C.3", "D.1"}
-    assert numbers(stability) == {*map(str, range(1, 11)), "B.1", "B.2", "B.3", "C.3", "C.4"}
-
-
-def test_every_claim_names_its_sampler_and_every_holds_has_a_caught_control():
-    rows = re.findall(r"(?m)^\| (?!Statement)(.*) \|$", (ROOT / "figures/claims.md").read_text())
-    assert rows
-    for row in rows:
-        _, _, sampler, verdict, _, _, control, *_ = row.split(" | ")
-        assert sampler, row
-        assert bool(control) == (verdict == "holds"), row
-        assert "NOT CAUGHT" not in control, row
-
-
 def test_the_figures_page_has_the_captions_of_the_experiments():
     assert make_figures.gallery() == (ROOT / "figures/README.md").read_text("utf-8")

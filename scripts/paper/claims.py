@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from mcjax.stats import Finding
+from mcjax.stats import Finding, statements
 from paper import pl_claims, stability_claims
 from paper.choosing import Reports, figure_number
 from paper.rows import Row, rounded
@@ -11,6 +11,7 @@ from paper.rows import Row, rounded
 PAPERS = {"The PL paper": pl_claims.PAPER, "The stability paper": stability_claims.PAPER}
 NOT_CAUGHT = "NOT CAUGHT"
 
+_PASSED = ("holds", "not refuted")
 _COLUMNS = (
     "Statement",
     "Instance",
@@ -24,15 +25,15 @@ _COLUMNS = (
 )
 _HOW_TO_READ = """## How to read the tables
 
-`make figures` writes this page from the figures' runs. The [verdicts](../docs/statistics.md) speak
-only of these instances and horizons, and the bounds are those of the [errata](../docs/errata.md).
+`make figures` writes this page from the figures' runs. The [verdicts](../docs/statistics.md) hold
+only for these instances and horizons, and the bounds are those of the [errata](../docs/errata.md).
 
 - **Looseness** is the bound over the measurement where the two are closest. **At the horizon** is
-  the same at the last step or the largest size, where the bound is meant to bite.
+  the same at the last step or the largest size, where the bound matters most.
 - **Control** shows that the test could have failed. It names a wrong method, or says how far the
   bound must be lowered, for the same test to give `violated` at a false-alarm rate of 1e-6.
 - **The trivial bound** is the largest value that the quantity can take on the instance. A theorem
-  **bites** where its bound is below that, and is **vacuous** if it bites nowhere.
+  is **informative** where its bound is below that, and **vacuous** if it is so nowhere.
 """
 
 
@@ -48,12 +49,30 @@ def page(reports: Mapping[str, Reports]) -> str:
         parts.append("|---" * len(_COLUMNS) + "|")
         for row in paper.rows:
             if name := names.get(row.figure):
-                parts.append(_line(row, name, reports[name]))
+                parts.append(line(row, name, reports[name]))
         parts.append("")
     return "\n".join(parts)
 
 
-def _line(row: Row, figure_name: str, reports: Reports) -> str:
+def fault(row: Row, reports: Reports) -> str:
+    """How the row contradicts the page's text, given its figure's reports; empty if it does not."""
+    finding = reports[row.point][row.finding]
+    if finding.verdict == "violated":
+        return f"{row.statement} is violated."
+    if finding.verdict in _PASSED and not _could_have_failed(row, finding, reports):
+        return f"{row.statement} holds, but its control was not caught."
+    return ""
+
+
+def faults(reports: Mapping[str, Reports]) -> list[str]:
+    """Those of all the rows whose figures' reports are given, by name."""
+    by_figure = {figure_number(name): each for name, each in reports.items()}
+    rows = [row for paper in PAPERS.values() for row in paper.rows if row.figure in by_figure]
+    return [text for row in rows if (text := fault(row, by_figure[row.figure]))]
+
+
+def line(row: Row, figure_name: str, reports: Reports) -> str:
+    """One row of a table, from the reports of its figure."""
     finding = reports[row.point][row.finding]
     if row.is_drawn:
         link = f"[{row.figure}]({figure_name}.png)"
@@ -85,15 +104,19 @@ def _looseness(finding: Finding) -> str:
 
 def _control(row: Row, finding: Finding, reports: Reports) -> str:
     """What the test of a claim that passed would have caught."""
-    if finding.verdict not in ("holds", "not refuted"):
+    if finding.verdict not in _PASSED:
         return ""
+    if not _could_have_failed(row, finding, reports):
+        return f"{NOT_CAUGHT}: {row.control.name if row.control else 'any smaller bound'}"
     if row.control is not None:
-        name, point, control_finding = row.control
-        is_caught = reports[point][control_finding].verdict == "violated"
-        return name if is_caught else f"{NOT_CAUGHT}: {name}"
-    if finding.refuting_factor is None or not math.isfinite(finding.refuting_factor):
-        return f"{NOT_CAUGHT}: any smaller bound"
+        return row.control.name
     return f"the bound ÷ {rounded(_rounded_up(finding.refuting_factor))}"
+
+
+def _could_have_failed(row: Row, finding: Finding, reports: Reports) -> bool:
+    if row.control is not None:
+        return reports[row.control.point][row.control.finding].verdict == "violated"
+    return finding.refuting_factor is not None and math.isfinite(finding.refuting_factor)
 
 
 def _rounded_up(number: float) -> float:
@@ -103,8 +126,7 @@ def _rounded_up(number: float) -> float:
 
 
 def _remarks(row: Row, finding: Finding, reports: Reports) -> list[str]:
-    failed = [hypothesis for hypothesis in finding.hypotheses if hypothesis.status == "failed"]
-    remarks = [f"needs {hypothesis.statement}" for hypothesis in failed]
+    remarks = [f"needs {statement}" for statement in statements(finding.hypotheses, "failed")]
     if row.remark is not None:
         remarks.append(row.remark(reports))
     if finding.plain_high is not None:

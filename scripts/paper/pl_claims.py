@@ -12,8 +12,9 @@ theorems admit; under Corollary 5.6 the model interpolates, and it fell as k^(�
 on the mean is 24 times the truth on two states (with A = 50 declared, else 76 times), and about \
 1e4 times on the karate graph. The high-probability bounds are of no practical use: Theorem 3.1 \
 needs k0 above a million, and is then a million times the truth. Their tests catch only gross \
-errors, such as a wrong stationary law, and no control tests their dependence on the mixing time \
-t. On two one-dimensional instances with a rare sticky state (figure 4), the uniform quantile \
+errors, such as a wrong stationary distribution, and no control tests their dependence on the \
+mixing time t. \
+On two one-dimensional instances with a rare sticky state (figure 4), the uniform quantile \
 outgrew t log(1/δ) only with multiplicative noise and k0 below t log(1/δ), and grew as t^2.9 \
 with k0 fixed. Nothing there needs t² once k0 is that large, but every k0 tried is far below the \
 theorem's threshold, and two instances do not settle it."""
@@ -84,7 +85,7 @@ _THEOREMS = [
         5,
         "3.1",
         sampler="two states, flip 0.25",
-        control="a chain with the law 90:10",
+        control="a chain with the distribution 90:10",
     ),
     _trial(
         "Theorem 3.2 (D.1)",
@@ -92,7 +93,7 @@ _THEOREMS = [
         5,
         "3.2",
         sampler="i.i.d., as it requires",
-        control="draws with the law 65:35",
+        control="draws with the distribution 65:35",
     ),
     _trial(
         "Theorem 3.3 (B.1)",
@@ -120,7 +121,7 @@ _TOKEN = [
         5,
         "3.1",
         sampler="two states, flip 0.25",
-        control="a chain with the law 90:10",
+        control="a chain with the distribution 90:10",
     ),
     _practical("Corollary 5.3(1)", "diabetes table", 1, "token", sampler=_KARATE),
     _trial(

@@ -5,7 +5,16 @@ from typing import NamedTuple
 from paper.choosing import Reports
 from paper.rows import Control, Paper, Row
 from paper.stability_figures import CYCLE, PAIRS, REVERSED, STICKIER, STICKY, TOO_LONG, TOO_SHORT
-from paper.stability_remarks import Rate, Remark, evidence_of, exponent, reach, resolution, saying
+from paper.stability_remarks import (
+    Rate,
+    Remark,
+    evidence_of,
+    exponent,
+    reach,
+    resolution,
+    saying,
+    with_chain,
+)
 
 
 class _Case(NamedTuple):
@@ -15,12 +24,12 @@ class _Case(NamedTuple):
     sampler: str
     figure: int
     point: str
-    suffix: str = ""  # of its findings, if it has several chains
+    chain: str = ""  # its name, if the case has several
     wrong: str | None = None
 
     def row(self, statement: str, finding: str, *remarks: Remark, is_drawn: bool = True) -> Row:
         def remark(reports: Reports) -> str:
-            evidence = evidence_of(reports[self.point], finding + self.suffix)
+            evidence = evidence_of(reports[self.point], finding, self.chain)
             return "; ".join(filter(None, (say(evidence) for say in (reach, resolution, *remarks))))
 
         control = Control(self.wrong, f"{self.point}, wrong", finding) if self.wrong else None
@@ -29,7 +38,7 @@ class _Case(NamedTuple):
             self.instance,
             self.figure,
             self.point,
-            finding + self.suffix,
+            with_chain(finding, self.chain),
             sampler=self.sampler,
             control=control,
             remark=remark,
@@ -37,14 +46,14 @@ class _Case(NamedTuple):
         )
 
 
-_LOGISTIC = _Case("logistic, radius 16", CYCLE, 8, "logistic", " [cycle]")
+_LOGISTIC = _Case("logistic, radius 16", CYCLE, 8, "logistic", "cycle")
 _HINGE = _Case("hinge, radius 16", CYCLE, 8, "hinge")
 _LINEAR = _Case("linear, nearly tight", CYCLE, 8, "linear", wrong=TOO_LONG)
 _STAIRCASE = _Case("staircase", STICKY, 8, "staircase")
 _WIDE_LOGISTIC = _Case("logistic, radius 16", STICKY, 9, "wide logistic")
 _WIDE_HINGE = _Case("hinge, radius 16", STICKY, 9, "wide hinge")
-_LOGISTIC_RISK = _Case("logistic", STICKY, 9, "logistic", " [sticky]", REVERSED)
-_SLOW_RISK = _Case("logistic", CYCLE, 9, "logistic", " [cycle]")
+_LOGISTIC_RISK = _Case("logistic", STICKY, 9, "logistic", "sticky", REVERSED)
+_SLOW_RISK = _Case("logistic", CYCLE, 9, "logistic", "cycle")
 _HINGE_RISK = _Case("hinge", STICKY, 9, "hinge", wrong=REVERSED)
 _FIXED_LOGISTIC = _Case("logistic", STICKY, 10, "logistic", wrong=REVERSED)
 _ABSOLUTE = _Case("absolute loss, nearly tight", STICKY, 10, "tight")

@@ -1,11 +1,11 @@
-"""What the claims page says beside a verdict on the stability paper: where it bites, its rate."""
+"""What the claims page says beside a verdict on the stability paper."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from mcjax.stats import Estimate
+from mcjax.stats import Estimate, exponent_within
 from mcjax.studies import Curve, Report
 from paper.rows import rounded
 
@@ -33,12 +33,17 @@ class Evidence(NamedTuple):
 Remark = Callable[[Evidence], str]
 
 
-def evidence_of(report: Report, finding: str) -> Evidence:
-    """The curves of a finding such as "Theorem 3 [cycle]"."""
+def evidence_of(report: Report, theorem: str, chain: str) -> Evidence:
+    """The curves of a theorem on the named chain. The name is empty if there is only one."""
+    finding = with_chain(theorem, chain)
     curves = next(curves for curves in report.curves.values() if finding in curves)
-    _, bracket, rest = finding.partition(" [")
-    chain = rest.removesuffix("]") if bracket else next(iter(curves))
-    return Evidence(curves[chain], curves[finding], curves[f"trivial bound{bracket}{rest}"])
+    measured = curves[chain or next(iter(curves))]
+    return Evidence(measured, curves[finding], curves[with_chain("trivial bound", chain)])
+
+
+def with_chain(name: str, chain: str) -> str:
+    """The name of a finding or a curve in a study of several chains."""
+    return f"{name} [{chain}]" if chain else name
 
 
 def reach(evidence: Evidence) -> str:
@@ -49,8 +54,8 @@ def reach(evidence: Evidence) -> str:
     if np.all(shares[:-1] >= 1) or shares[-1] >= 1:
         return last
     if np.all(shares < 1):
-        return f"bites at every size, and is {last}"
-    return f"bites from {_size(bound, np.flatnonzero(shares >= 1)[-1] + 1)}, and is {last}"
+        return f"informative at every size, and is {last}"
+    return f"informative from {_size(bound, np.flatnonzero(shares >= 1)[-1] + 1)}, and is {last}"
 
 
 def resolution(evidence: Evidence) -> str:
@@ -75,7 +80,7 @@ def exponent(rate: Rate, if_faster: str = "as a worst-case rate allows") -> Rema
             return f"{rate.formula} is claimed"
         log_x = np.log(curve.x)
         claimed = np.polyfit(log_x, rate.logarithm(log_x), 1)[0]
-        value, low, high = _fitted(curve)
+        value, low, high = exponent_within(curve.x, Estimate(curve.value, curve.low, curve.high))
         fit = f"exponent {value:.2f} [{low:.2f}, {high:.2f}]"
         both = f"{fit} against {claimed:.2f} for {rate.formula}".replace("-", "−")
         if high < claimed - _SAME_EXPONENT:
@@ -91,19 +96,6 @@ def exponent(rate: Rate, if_faster: str = "as a worst-case rate allows") -> Rema
 
 def saying(words: str) -> Remark:
     return lambda evidence: words
-
-
-def _fitted(curve: Curve) -> Estimate:
-    """The log-log slope, and its extremes over all curves within the simultaneous band.
-
-    The points share their random numbers, which an interval from the residuals would ignore.
-    """
-    centred = np.log(curve.x) - np.log(curve.x).mean()
-    weights = centred / (centred @ centred)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        value, low, high = np.log(np.maximum([curve.value, curve.low, curve.high], 0))
-        ends = weights * np.array([low, high])
-    return Estimate(weights @ value, ends.min(axis=0).sum(), ends.max(axis=0).sum())
 
 
 def _size(curve: Curve, place: int) -> str:
