@@ -70,7 +70,7 @@ def interval(low: float, high: float, digits: int = DIGITS) -> str:
 
 
 def upper_limit(high: float | None, digits: int = DIGITS) -> str:
-    """What an upper limit guarantees; nothing at all where none was sought."""
+    """An upper limit as text; empty for None."""
     if high is None:
         return ""
     return "no limit" if high == math.inf else f"<= {high:.{digits}g}"
@@ -158,7 +158,7 @@ def _widths(table: Table) -> list[int]:
 
 
 def _least_width(table: Table) -> int:
-    """That at which no number is cut short. It is better to overrun the terminal."""
+    """The least width at which no number is cut short. It is better to overrun the terminal."""
     return sum(
         1 + (min(width, _NARROWEST_FOLD) if column.kind in _FOLDED else width)
         for column, width in zip(table.columns, _widths(table))

@@ -54,7 +54,7 @@ def confidence_of_each(intervals: int, confidence: float = CONFIDENCE) -> float:
 
 
 def error_per_side(confidence: float, intervals: int = 1) -> float:
-    """The same rule, as the probability of a miss on each side of each interval."""
+    """The probability of a miss on each side of each interval, by `confidence_of_each`'s rule."""
     return (1 - checks.share("confidence", confidence)) / (2 * intervals)
 
 

@@ -39,7 +39,7 @@ class Passages:
 
     @staticmethod
     def pooled(parts: Sequence["Passages"]) -> "Passages":
-        """Those of all, at the levels that they share. Another machine may have chosen others."""
+        """Pool them at the levels that they share. Another machine may have chosen others."""
         levels = functools.reduce(np.intersect1d, (part.levels for part in parts))
         shared = [part._at(levels) for part in parts]
         return Passages(

@@ -91,7 +91,7 @@ class TailIndex:
 
     @staticmethod
     def of(samples: ArrayLike) -> "TailIndex":
-        """Of the distances above the median, so that an offset changes nothing."""
+        """Estimate it from the distances above the median, so that an offset changes nothing."""
         samples = as_samples(samples)
         runs = len(samples)
         samples = samples.reshape(runs, -1)
@@ -143,5 +143,5 @@ class TailIndex:
 
 
 def _threshold(size: Numbers, index: float, probability: float) -> Numbers:
-    """What Hill's estimate exceeds with this probability, if the tail has this index."""
+    """The level that Hill's estimate exceeds with this probability, at this tail index."""
     return special.gammainccinv(size, probability) / size / index

@@ -70,7 +70,7 @@ class Claim:
 
 
 class Splitting(NamedTuple):
-    """What stands beside a measurement by splitting, which can refute a bound but not prove it.
+    """The further evidence for a verdict by splitting, which can refute a bound but not prove it.
 
     Attributes:
         plain_high: The upper limit of plain runs, which alone can make the bound hold.
@@ -257,7 +257,7 @@ def _is_vacuous(claim: Claim) -> bool:
 def _deciding_point(
     value: np.ndarray, limit: np.ndarray, is_beyond: np.ndarray, is_within: np.ndarray
 ) -> int:
-    """Of the points that fare worst, the highest against its limit; the last of ties."""
+    """The point to show: of those with the worst verdict, the last with the largest ratio."""
     if is_beyond.any():
         candidates = is_beyond
     elif is_within.all():

@@ -18,11 +18,11 @@ from mcjax.studies.evidence._summary import Summary as Summary
 from mcjax.studies.evidence._summary import tally as tally
 from mcjax.studies.evidence._verdicts import GapEvidence as GapEvidence
 from mcjax.studies.evidence._verdicts import recorders_for_means as recorders_for_means
-from mcjax.studies.framework._remarks import count_verdicts as count_verdicts
 from mcjax.studies.framework._report import Curve, Report
 from mcjax.studies.framework._study import Job, Plan, Study
 from mcjax.studies.framework._study import TailJob as TailJob
 from mcjax.studies.framework._table import findings_frame as findings_frame
+from mcjax.studies.framework._views import count_verdicts as count_verdicts
 from mcjax.studies.framework._views import report_html as report_html
 from mcjax.studies.pl_paper import pathwise
 from mcjax.studies.stability_paper import generalization, optimization, stability

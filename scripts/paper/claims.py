@@ -65,7 +65,7 @@ def fault(row: Row, reports: Reports) -> str:
 
 
 def faults(reports: Mapping[str, Reports]) -> list[str]:
-    """Those of all the rows whose figures' reports are given, by name."""
+    """The faults of all the rows whose figures' reports are given, by name."""
     by_figure = {figure_number(name): each for name, each in reports.items()}
     rows = [row for paper in PAPERS.values() for row in paper.rows if row.figure in by_figure]
     return [text for row in rows if (text := fault(row, by_figure[row.figure]))]

@@ -166,7 +166,7 @@ def test_grids_nest_and_keep_their_axes_apart():
         ({}, {}, "Name what to compare"),
         ({"a": 0.1}, {}, "The entry 'a': method must be"),
         ({"a": []}, {}, "must hold from 1"),
-        ({"a": chains.iid([0.9, 0.1])}, {}, "stationary law differs"),
+        ({"a": chains.iid([0.9, 0.1])}, {}, "stationary distribution differs"),
         ({"a": chains.iid(3)}, {}, "3 states"),
         ({"a": sgd(0.1)}, {"method": sgd(0.1)}, "Leave it out"),
         ({"a": sgd(0.1)}, {"criterion": "medain"}, "Did you mean 'median'"),

@@ -1,5 +1,6 @@
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from scipy import stats
 from support import FALSE_ALARM, KEY, demo_problem, harmonic, sign_problem
 
@@ -40,3 +41,18 @@ def test_no_rate_is_held_against_steps_that_are_too_small_for_it():
     assert "a*mu > 1/2 (it is 0.1)" in report["envelope"].detail
     report = studies.convergence(sign_problem(), harmonic(0.1), **options)
     assert "Conditional on: a*mu > 1/2" in report["envelope"].detail
+
+
+@pytest.mark.parametrize(("rate", "exponent"), [("expected", 1), ("step size", 0.6)])
+def test_the_gap_of_an_average_is_scaled_by_the_chosen_rate(rate, exponent):
+    method = mcjax.sgd(mcjax.schedules.power(1, 10, 0.6), average="uniform")
+    options = {"runs": 200, "steps": 100, "rate": rate}
+    k = np.array([1.0, 90.0])
+    for study, factor in ((studies.tail_growth, 1), (studies.convergence, np.log(k / 0.05))):
+        (envelope,) = study.plan(sign_problem(), method, **options).jobs["gap"].envelopes.values()
+        np.testing.assert_allclose(envelope(jnp.asarray(k)), factor / (k + 10) ** exponent)
+
+
+def test_an_unknown_rate_is_refused():
+    with pytest.raises(mcjax.InputError, match="step size"):
+        studies.convergence.plan(sign_problem(), harmonic(), runs=2, steps=10, rate="steps")

@@ -42,13 +42,14 @@ def test_a_few_runs_refute_no_bound():
     ],
 )
 def test_a_study_gives_both_factors(study, argument, truth):
-    def finding(factor):
-        return study(GAUSSIAN, MEAN, key=KEY, **SIZES, **{argument: bound(factor)})["own"]
+    def report(bounds):
+        return study(GAUSSIAN, MEAN, key=KEY, **SIZES, **{argument: bounds})
 
-    own = finding(1.0)
+    own = report(bound())["own"]
     assert own.last_looseness == pytest.approx(20 / truth, rel=0.16)  # five standard errors
+    nudged = report({str(nudge): bound(nudge * own.refuting_factor)["own"] for nudge, _ in NUDGES})
     for nudge, is_violated in NUDGES:
-        assert (finding(nudge * own.refuting_factor).verdict == "violated") == is_violated
+        assert (nudged[str(nudge)].verdict == "violated") == is_violated
 
 
 def test_a_summary_rounds_the_refuting_factor_up():

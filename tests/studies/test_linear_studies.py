@@ -44,11 +44,8 @@ def test_an_average_is_held_against_its_limit_law():
     assert not any("miss" in note for note in report.notes)
 
 
-def test_the_gap_is_evaluated_at_every_step_only_if_that_is_read():
+def test_the_gap_is_evaluated_at_every_step_unless_that_is_switched_off():
     problem = problems.linear(chains.sticky(2, 0.5), [1, 3], [0, 2])
-    few = studies.convergence(problem, key=KEY, runs=10, steps=100)
-    assert not few.results["gap"].peaks
-    # Batches stored with this envelope must still be recognised.
     assert SHAPE in studies.convergence.plan(problem, runs=10, steps=100).jobs["gap"].envelopes
 
     switched_off = studies.convergence(signs(), key=KEY, runs=200, steps=100, every_step=False)

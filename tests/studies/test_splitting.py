@@ -140,26 +140,12 @@ def test_a_false_bound_that_splitting_cannot_refute_does_not_hold(law, grad):
     assert DELTA < 1 - (1 - 1e-8) ** 20 < finding.plain_high  # any jump takes x to 50
 
 
-def test_a_hunt_that_meets_no_crossing_refutes_nothing_and_proves_nothing():
+def test_splitting_that_meets_no_crossing_refutes_nothing_and_proves_nothing():
     # x is the mean of five signs, so the ensembles reach the end of the tail at 1/16.
     options = {"runs": 100, "steps": 5, "bounds": {"far": lambda k: 0.6}, "delta": DELTA}
     signs = noisy(np.ones(1), lambda key, shape: jax.random.rademacher(key, shape, float))
     finding = studies.tails(signs, MEAN, key=KEY, **options)["far"]
     assert (finding.verdict, finding.high) == ("not refuted", finding.plain_high)
-
-
-def test_tails_calls_a_bound_vacuous_only_if_it_bites_at_no_step():
-    # From 0, x stays between the two optima -1 and 1, so the gap stays below 1/2.
-    problem = mcjax.problems.quadratic(mcjax.chains.iid(2), [1, 1], [1, -1], x0=0)
-    bounds = {
-        "above all": lambda k: 0.5,
-        "infinite": lambda k: jnp.inf,
-        "at one unrecorded step": lambda k: jnp.where(k == 77, 0.3, jnp.inf),
-        "before the window": lambda k: jnp.where(k <= 5, 0.0, 1.0),
-    }
-    options = {"runs": 200, "steps": 100, "after": 5, "bounds": bounds}
-    report = studies.tails(problem, harmonic(2, 10), key=KEY, **options)
-    assert [report[name].verdict for name in bounds] == ["vacuous", "vacuous", "holds", "vacuous"]
 
 
 def test_tail_growth_finds_the_logarithm_of_a_gaussian_tail():

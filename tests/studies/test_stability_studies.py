@@ -220,15 +220,14 @@ def test_the_tail_test_counts_paths_and_can_fail():
     )
 
 
-@pytest.mark.parametrize(
-    ("delta", "level"), [(0.25, "0.75"), (0.01, "0.99"), (1e-9, "0.999999999")]
-)
-def test_a_quantile_beyond_the_runs_is_unresolved(delta, level):
-    report = studies.optimization(cancer(), key=KEY, runs=40, n=8, steps=[50, 100], delta=delta)
-    curves = report.curves[f"{level} quantile"].values()
-    (curve,) = (curve for curve in curves if curve.kind == "measured")
-    assert np.isnan(curve.value).tolist() == [40 * delta < 1] * 2
-    assert np.isfinite(curve.low).all()
+def test_a_quantile_beyond_the_runs_is_unresolved():
+    options = {"runs": 40, "n": 8, "steps": [50, 100]}
+    results = studies.optimization(cancer(), key=KEY, **options).results
+    for delta, level in {0.25: "0.75", 0.01: "0.99", 1e-9: "0.999999999"}.items():
+        report = studies.optimization.plan(cancer(), delta=delta, **options).conclude(results)
+        curve = report.curves[f"{level} quantile"]["iid"]
+        assert np.isnan(curve.value).tolist() == [40 * delta < 1] * 2
+        assert np.isfinite(curve.low).all()
 
 
 def test_a_pairwise_loss_doubles_the_bound_and_stays_within_it():

@@ -72,7 +72,7 @@ def _images(pictures: Mapping[str, bytes]) -> Iterator[str]:
 
 
 def _settings(manifest: Manifest) -> str:
-    """What it takes to run the batch again."""
+    """The page's section on the seed, the versions and the experiment file."""
     seed = manifest.experiment.seed
     backends = " and ".join(sorted({cut.backend for cut in manifest.cuts}))
     versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())

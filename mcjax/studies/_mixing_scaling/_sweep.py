@@ -85,7 +85,7 @@ class Sweep:
 
     @cached_property
     def exact_means(self) -> Estimate | None:
-        """Those that `means` estimates, if they are known at every stage."""
+        """The exact values of `means`, if they are known at every stage."""
         means = []
         for stage in self.stages:
             try:
@@ -177,7 +177,7 @@ class Sweep:
         return notes
 
     def _last_gaps(self, results: Mapping[str, Any]) -> np.ndarray:
-        """As (runs, times), like `_sups`."""
+        """Each run's last gap times k + k0, as (runs, times)."""
         pairs = zip(self.plain(results), self.stages)
         return np.stack([r["gap"][:, -1] * (r.horizon + stage.k0) for r, stage in pairs], 1)
 

@@ -39,7 +39,7 @@ class ExactMean:
         runs: int,
         in_part: bool = False,
     ) -> "ExactMean | None":
-        """Up to the last of `steps`; None if this problem and method have no exact mean.
+        """The exact mean up to the last of `steps`; None if the problem and method have none.
 
         With `in_part` it stops at an earlier one of them, if more would take too long.
 
@@ -92,7 +92,7 @@ def _is_affordable(
 
 
 def recursion_of(problem: Problem | Process) -> FindRecursion | None:
-    """What finds the problem's linear recursion, if it has one."""
+    """The function that finds the problem's linear recursion, if it has one."""
     if not isinstance(problem, ReadyProblem) or problem.facts.find_recursion is None:
         return None
     return lambda: problem.recursion

@@ -42,7 +42,7 @@ class MeanGap:
         return MeanGap(gaps, stats.check_tail(gaps, known), rounding)
 
     def scaled(self, columns: np.ndarray | int, scale: ArrayLike) -> "MeanGap":
-        """The same for scale * gap at some of the steps."""
+        """The mean of scale * gap at some of the steps."""
         return MeanGap(self.gaps[:, columns] * scale, self.tail, np.multiply(self.rounding, scale))
 
     def estimate(self, confidence: float = CONFIDENCE) -> Estimate:

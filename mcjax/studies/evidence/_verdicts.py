@@ -47,7 +47,7 @@ _EVERY_STEP = "gap"  # the name of a recorder
 def recorders_for_means(
     problem: Problem | Process, method: Method | None, *, runs: int, steps: int
 ) -> Recorders:
-    """What a job must record for a verdict on its mean at every step, if that is affordable."""
+    """The recorders for a verdict on the mean at every step, if that is affordable."""
     if steps > MOST_STEPS or has_exact_mean(problem, method, steps, runs):
         return {}
     return {_EVERY_STEP: MeanAtEveryStep.for_runs(runs)}
@@ -55,7 +55,7 @@ def recorders_for_means(
 
 @dataclass(frozen=True, eq=False)
 class GapEvidence:
-    """What is known of the gap.
+    """The runs and the exact mean, from which it gives verdicts on claims about the gap.
 
     Attributes:
         result: The runs.
@@ -71,7 +71,7 @@ class GapEvidence:
     ceiling: Ceiling
 
     def notes(self) -> list[str]:
-        """What a reader must know of this evidence, whatever the claim."""
+        """The notes on this evidence that apply to every claim."""
         notes = []
         if self._is_ever_negative:
             notes.append(f"The gap falls to {self.result['gap'].min():.4g}, so f* is too high.")
@@ -169,7 +169,7 @@ class GapEvidence:
         return finding
 
     def _why_undecided(self, name: str, claim: Claim, finding: Finding, steps: np.ndarray) -> str:
-        """What keeps a bound on the mean from a verdict, unless it is only the number of runs."""
+        """Why a bound on the mean is inconclusive; empty if it is not, or only lacks runs."""
         skips_steps = len(steps) < self.result.horizon
         if finding.verdict == Verdict.HOLDS and skips_steps:
             return _NOT_KEPT
@@ -190,13 +190,13 @@ class GapEvidence:
 
     @property
     def _sampled_steps(self) -> np.ndarray:
-        """Those at which the runs give the mean."""
+        """The steps at which the runs give the mean."""
         has_every_step = _EVERY_STEP in self.result.moments
         return np.arange(1, self.result.horizon + 1) if has_every_step else self.result.steps
 
     @cached_property
     def _mean_steps(self) -> np.ndarray:
-        """Those at which the mean is known: exactly at first, and from the runs after that."""
+        """The steps at which the mean is known: exactly at first, and then from the runs."""
         later = self._sampled_steps[self._sampled_steps > self._last_exact_step]
         return np.r_[np.arange(1, self._last_exact_step + 1), later]
 

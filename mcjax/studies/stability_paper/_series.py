@@ -14,8 +14,8 @@ from mcjax.stats import CONFIDENCE, Claim, Estimate, Estimator, Hypothesis, judg
 from mcjax.studies.evidence._draft import Draft
 from mcjax.studies.framework._report import Curve, known_curve, measured_curve
 from mcjax.studies.stability_paper._estimators import MEANINGS
-from mcjax.studies.stability_paper._largest import LargestValues
 from mcjax.studies.stability_paper._sweep import Point
+from mcjax.studies.stability_paper._trivial_bounds import LargestValues
 from mcjax.theory import stability as theory
 
 Largest = Mapping[str, Sequence[float]]  # by quantity, its largest value at each point

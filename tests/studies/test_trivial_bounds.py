@@ -9,9 +9,8 @@ from scipy.special import expit
 from support import KEY
 
 from mcjax import chains, problems, studies
-from mcjax.studies.stability_paper._largest import LargestValues
 from mcjax.studies.stability_paper._sweep import plan_series
-from mcjax.studies.stability_paper._visits import visited_states
+from mcjax.studies.stability_paper._trivial_bounds import LargestValues, visited_states
 
 RNG = np.random.default_rng(0)
 FEATURES = RNG.normal(size=(12, 2))

@@ -16,14 +16,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from mcjax._util.jax_helpers import PyTree, as_float, inner, on_host
+from mcjax.chains import FiniteChain
 from mcjax.problems import Learning, Section
 from mcjax.studies.stability_paper._ascent import Region, highest
 from mcjax.studies.stability_paper._sweep import Point
-from mcjax.studies.stability_paper._visits import visited_states
 
 _MOST_ROWS = 2**14  # a larger population is thinned at random
 _MOST_PAIRED_ROWS = 64
 _WORK = 2**18  # the data sets times the numbers that one risk reads
+_PATHS = 64  # on which the visited examples are counted
+_BLOCK = 1024  # of steps that are walked at once
 
 # Each of these can get as large as another quantity, and needs no search of its own.
 _AS_LARGE_AS = {
@@ -41,10 +43,10 @@ class _DataSets(NamedTuple):
 
 
 class LargestValues:
-    """Finds them for the points of one study, whose chains share each search and its compilation.
+    """Finds the trivial bounds at a study's points, which share searches and compilations.
 
     Args:
-        seed: That of the data set, if all runs share one.
+        seed: The seed of the data set, if all runs share one.
     """
 
     def __init__(self, seed: int | None = None) -> None:
@@ -83,6 +85,28 @@ class LargestValues:
         return values
 
 
+def visited_states(chain: FiniteChain, steps: int) -> float:
+    """The mean number of distinct states in a path of this length, estimated from a few."""
+
+    def step(states: jax.Array, keys: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return jax.vmap(chain.step)(keys, states), states
+
+    @jax.jit
+    def walk(key: jax.Array, states: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return jax.lax.scan(step, states, jax.random.split(key, (_BLOCK, _PATHS)))
+
+    is_visited = np.zeros((_PATHS, chain.n), bool)
+    with on_host():
+        first_key, key = jax.random.split(jax.random.key(0, impl="threefry2x32"))
+        states = jax.jit(jax.vmap(chain.init))(jax.random.split(first_key, _PATHS))
+        for done in range(0, steps, _BLOCK):
+            states, block = walk(jax.random.fold_in(key, done), states)
+            is_visited[np.arange(_PATHS), np.asarray(block)[: steps - done]] = True
+            if is_visited.all():
+                break
+    return float(is_visited.sum() / _PATHS)
+
+
 def _reach(point: Point, quantity: str) -> float:
     """How far from its start each player can be, where the quantity is taken."""
     constants = point.task.constants
@@ -103,7 +127,7 @@ def _diameter(task: Learning) -> float:
 
 
 def _largest_stability(point: Point, seen: float) -> float:
-    """That of a rule which crosses the region whenever an example that it sees changes sides.
+    """The stability of a rule that crosses the region when an example that it sees changes sides.
 
     The two sides are halves of the population, as equal as its distinct rows allow.
     """
@@ -130,7 +154,7 @@ def _is_differentiable(task: Learning) -> bool:
 
 
 def _lipschitz_bound(point: Point) -> float:
-    """What no difference of risks exceeds."""
+    """An upper bound on any difference of risks."""
     assert point.task.constants is not None
     return point.task.constants.G * _diameter(point.task)
 
@@ -206,7 +230,7 @@ def _quantities(task: Learning, data: _DataSets, outputs: PyTree) -> dict[str, j
 
 
 def _saddle_quantities(task: Learning, data: _DataSets, outputs: PyTree) -> dict[str, jax.Array]:
-    """The same for a saddle problem. A weak quantity is one number for all data sets."""
+    """Each quantity of a saddle problem. A weak quantity is one number for all data sets."""
     assert task.sections is not None
     sections = task.sections
 
