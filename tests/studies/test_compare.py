@@ -9,6 +9,7 @@ from support import FALSE_ALARM, KEY, means_agree, sign_problem
 
 import mcjax
 from mcjax import InputError, chains, experiments, sgd
+from mcjax.experiments._run._planning import prepare
 from mcjax.studies import compare, grid
 from mcjax.studies._compare._entries import bare
 
@@ -165,7 +166,7 @@ def test_grids_nest_and_keep_their_axes_apart():
         ({}, {}, "Name what to compare"),
         ({"a": 0.1}, {}, "The entry 'a': method must be"),
         ({"a": []}, {}, "must hold from 1"),
-        ({"a": chains.iid([0.9, 0.1])}, {}, "stationary law differs"),
+        ({"a": chains.iid([0.9, 0.1])}, {}, "stationary distribution differs"),
         ({"a": chains.iid(3)}, {}, "3 states"),
         ({"a": sgd(0.1)}, {"method": sgd(0.1)}, "Leave it out"),
         ({"a": sgd(0.1)}, {"criterion": "medain"}, "Did you mean 'median'"),
@@ -220,7 +221,7 @@ def test_an_experiment_may_name_problems_and_tune_their_chains(tmp_path):
         hessians = [1, { grid = [3] }]
         offsets = [1, -1]
     """)
-    cuts = experiments._planning.prepare(tmp_path / "e.toml", None).manifest.cuts
+    cuts = prepare(tmp_path / "e.toml", None).manifest.cuts
     assert [cut.job for cut in cuts] == [
         f"sticky: stay=0.5, hessians[1]=3, schedule={size}" for size in (0.1, 0.2)
     ]

@@ -121,12 +121,3 @@ def _report(
         results = {name: computed(job) for name, job in plan.jobs.items()}
         with own_settings():
             return dataclasses.replace(plan.conclude(results), results=results)
-
-
-# SHIM
-from mcjax.studies.jobs._plain import Job  # noqa
-from mcjax.studies.jobs._tail import TailJob  # noqa
-
-
-def PaddedJob(*a, unread, **k):  # noqa
-    return Job(*a, **k)
