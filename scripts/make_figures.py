@@ -124,8 +124,8 @@ def main() -> None:
         (out / "README.md").write_text(gallery(), "utf-8")
     else:
         print(*re.findall(r"(?m)^\| (?!Statement).*", page), sep="\n")
-    if claims.NOT_CAUGHT in page and not options.quick:
-        sys.exit("A claim holds although its control was not caught: see the claims' rows.")
+    if not options.quick and (faults := claims.faults(reports)):
+        sys.exit("\n".join(faults))
 
 
 if __name__ == "__main__":

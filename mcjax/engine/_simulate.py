@@ -101,6 +101,7 @@ def run(
     backend: BackendName = "auto",
     threads: int | None = None,
     progress: bool | None = None,
+    warns_of_divergence: bool = True,
 ) -> Result:
     """`simulate`, for a process that has been traced already. Use it inside `engine_settings`."""
     steps = checks.count("steps", steps, most=prng.MOST_STEPS)
@@ -118,7 +119,7 @@ def run(
     for caution in simulation.cautions(steps):
         warn(caution)
     result = _run(simulation, request) if resume is None else _resume(simulation, request, resume)
-    if not simulation.staged.is_traced:
+    if warns_of_divergence and not simulation.staged.is_traced:
         _warn_of_divergence(result, simulation)
     return result
 

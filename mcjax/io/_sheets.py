@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mcjax.io._cells import COMMENT, numeric_columns, unquoted
-from mcjax.io._numbers import settle_decimal
 from mcjax.io._source import Source
 
 
@@ -33,7 +31,6 @@ class Sheet:
 
     def frame(self, start: int, head: list[list[str]], convert: bool) -> pd.DataFrame:
         numeric = numeric_columns(head) if convert else {}
-        settle_decimal(self._source, chain.from_iterable(numeric.values()))
         cells = self._cells.loc[start:]
         return pd.DataFrame({i: _column(cells[i], may_be_numeric=i in numeric) for i in cells})
 
@@ -69,5 +66,8 @@ def _column(cells: Any, *, may_be_numeric: bool) -> pd.Series:
 
 
 def _text(cell: object) -> str:
-    # The exponent shows that the point in 1.234 is no thousands mark.
-    return f"{cell:.17e}" if isinstance(cell, float) else unquoted(str(cell))
+    if not isinstance(cell, float):
+        return unquoted(str(cell))
+    # A number has no decimal mark, and must not decide how one is read in a cell of text.
+    mantissa, _, exponent = f"{cell:.17e}".replace(".", "").partition("e")
+    return f"{mantissa}e{int(exponent) - 17}" if exponent else mantissa

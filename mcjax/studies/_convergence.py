@@ -24,7 +24,6 @@ from mcjax.studies.evidence._limit_law import add_exact_mean, add_limit_law
 from mcjax.studies.evidence._sampled_mean import MeanGap
 from mcjax.studies.evidence._verdicts import GapEvidence, recorders_for_means
 from mcjax.studies.framework._report import Report, known_curve, measured_curve
-from mcjax.studies.jobs._plain import Job
 from mcjax.studies.framework._study import Plan, Study
 from mcjax.studies.framework._subject import (
     RateChoice,
@@ -33,6 +32,7 @@ from mcjax.studies.framework._subject import (
     rate_of,
     step_size_law,
 )
+from mcjax.studies.jobs._plain import Job
 from mcjax.studies.pl_paper import claims_about_the_gap
 from mcjax.theory.pl import Constants
 

@@ -23,9 +23,9 @@ from mcjax.studies.evidence._deep_tails import (
 from mcjax.studies.evidence._draft import Draft
 from mcjax.studies.evidence._gaps import Gaps
 from mcjax.studies.framework._report import Report, measured_curve
-from mcjax.studies.jobs._plain import Job
 from mcjax.studies.framework._study import Plan, Study
 from mcjax.studies.framework._subject import RateChoice, method_of, rate_of
+from mcjax.studies.jobs._plain import Job
 
 _RATE = "rate"
 _TAIL = "tail"

@@ -27,9 +27,9 @@ from mcjax.studies.evidence._gaps import (
     with_last_looseness,
 )
 from mcjax.studies.framework._report import Report, measured_curve
-from mcjax.studies.jobs._plain import Job
 from mcjax.studies.framework._study import Plan, Study
 from mcjax.studies.framework._subject import method_of
+from mcjax.studies.jobs._plain import Job
 
 
 @Study

@@ -95,3 +95,19 @@ def test_without_every_step_a_bound_on_the_mean_never_holds():
     report = restarted(every_step=False, spike=lambda k: 5 / k, low=lambda k: 0.1 / k)
     assert [report["spike"].verdict, report["low"].verdict] == ["inconclusive", "violated"]
     assert "every_step=True" in report["spike"].detail
+
+
+def test_a_gap_that_is_negative_between_the_recorded_steps_is_noticed():
+    class Dipping(mcjax.Process):
+        def init(self, key):
+            return 1.0
+
+        def step(self, key, k, gap):
+            return jnp.where(k == 76, -1.0, 1.0)
+
+        def observe(self, gap):
+            return {"gap": gap}
+
+    bounds = {"mine": lambda k: 2.0}
+    report = studies.convergence(Dipping(), key=KEY, runs=10, steps=100, mean_bounds=bounds)
+    assert report["mine"].verdict == "not applicable"

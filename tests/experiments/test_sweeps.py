@@ -98,22 +98,22 @@ def test_a_loaded_batch_is_a_dict_of_reports_by_label(loaded):
     assert copy.copy(loaded).to_xarray().identical(loaded.to_xarray())
 
 
-def test_the_parameters_follow_the_released_columns(batch):
+def test_the_parameters_follow_the_other_columns(batch):
     header, *findings = rows(batch / "report/findings.csv")
     assert ",".join(header) == (
-        "point,name,verdict,value,low,high,bound,looseness,proved,detail,case,a,study.name,"
-        "last_looseness,refuting_factor,plain_high"
+        "point,name,verdict,value,low,high,plain_high,bound,looseness,last_looseness,"
+        "refuting_factor,proved,source,caveats,detail,case,a,study.name"
     )
-    assert [(row[3], *row[10:13]) for row in findings[1:4]] == [
-        ("10", "'=plain", "1", ""),
-        ("420", "$own_{$", "2", "'@<b>"),
-        ("520", "$own_{$", "2", "$y_{$"),
+    assert [(row[3], *row[-3:]) for row in findings[1:4]] == [
+        ("10.0", "'=plain", "1", ""),
+        ("420.0", "$own_{$", "2", "'@<b>"),
+        ("520.0", "$own_{$", "2", "$y_{$"),
     ]
     header, curve = rows(batch / "report/curves.csv")
     assert ",".join(header) == (
-        "point,quantity,label,kind,axis,x,value,low,high,case,a,study.name,plain_high"
+        "point,quantity,label,kind,axis,x,value,low,high,plain_high,case,a,study.name"
     )
-    assert curve[9:] == ["'=plain", "1", "", ""]
+    assert curve[9:] == ["", "'=plain", "1", ""]
     numbers = xarray.load_dataset(batch / "report/numbers.nc", engine="h5netcdf")
     assert numbers["finding_a"].values.tolist() == [2, 1, 2, 2, 4, 4]
     assert numbers["curve_case"].values.tolist() == ["=plain"]
@@ -144,7 +144,7 @@ def test_a_parameter_keeps_its_name_beside_a_field_of_that_name(tmp_path):
 
     _tables.write(tmp_path, reports, parameters, {})
     header, first, _ = rows(tmp_path / "findings.csv")
-    assert dict(zip(header[-4:], map(float, first[-4:]))) == expected
+    assert {name: float(first[header.index(name)]) for name in expected} == expected
     numbers = xarray.load_dataset(tmp_path / "numbers.nc", engine="h5netcdf")
     assert {name: numbers[f"finding_{name}"].values[0] for name in expected} == expected
     grid = _xarray.of_all(reports, parameters)
@@ -259,13 +259,11 @@ def test_a_parameter_has_a_name_of_its_own(text, names):
 
 
 def test_no_parameter_can_take_a_name_of_the_reports():
-    data = _xarray.of_all(*made_up("cases.x = {}"))
-    names = {*_tables._FindingRow._fields, *_tables._CurveRow._fields, *data.variables}
-    for name in names - {
-        "last_looseness",
-        "refuting_factor",
-        "plain_high",
-    }:  # these give way instead
+    reports, parameters = made_up("cases.x = {}")
+    data = _xarray.of_all(reports, parameters)
+    names = {*_tables.findings(reports), *_tables._curves(reports), *data.variables}
+    get_an_underscore = {"last_looseness", "refuting_factor", "plain_high", "source", "caveats"}
+    for name in names - get_an_underscore:
         assert list(made_up(f"sweep.{name} = [1]")[1]) == [f"study.{name}"]
 
 

@@ -3,6 +3,7 @@ import pickle
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 import mcjax
@@ -167,3 +168,13 @@ def test_a_complex_matrix_is_refused_by_every_reader(read, tmp_path):
     for name in ("m.npy", "m.mtx"):
         with pytest.raises(mcjax.InputError, match="array of reals; got complex"):
             read(tmp_path / name)
+
+
+def test_a_sheets_numbers_do_not_decide_how_a_comma_in_its_text_is_read(tmp_path):
+    pd.DataFrame({"x": [1.5, 2.5, "4,209"], "y": [0.5, 1, 2]}).to_excel(
+        tmp_path / "t.xlsx", index=False
+    )
+    with pytest.raises(mcjax.InputError, match="decimal or a thousands mark"):
+        read_table(tmp_path / "t.xlsx", "y")
+    features = read_table(tmp_path / "t.xlsx", "y", decimal=",").features
+    assert features.ravel().tolist() == [1.5, 2.5, 4.209]

@@ -221,7 +221,7 @@ def test_an_experiment_may_name_problems_and_tune_their_chains(tmp_path):
         hessians = [1, { grid = [3] }]
         offsets = [1, -1]
     """)
-    cuts = prepare(tmp_path / "e.toml", None).manifest.cuts
+    cuts = prepare(tmp_path / "e.toml", None).manifest.jobs
     assert [cut.job for cut in cuts] == [
         f"sticky: stay=0.5, hessians[1]=3, schedule={size}" for size in (0.1, 0.2)
     ]

@@ -33,8 +33,8 @@ BOUNDS = {"false": lambda k: 0.3**k, "true": lambda k: 0.82**k, "loose": lambda 
 
 
 def tails(problem, steps, method=mcjax.sgd(0.1), **options):  # noqa: B008
-    window = {"steps": steps, "after": steps // 2, "bounds": BOUNDS}
-    return studies.tails(problem, method, key=KEY, runs=200, **window | options)
+    defaults = {"runs": 200, "steps": steps, "after": steps // 2, "bounds": BOUNDS}
+    return studies.tails(problem, method, key=KEY, **defaults | options)
 
 
 def verdicts(report):
@@ -101,6 +101,46 @@ def test_functions_that_only_trace_in_float32_still_run():
     report = tails(problem, 1000)
     assert verdicts(report) == ["inconclusive", "inconclusive", "holds"]
     assert "computed in float32" in report.notes[-1]
+
+
+def test_a_rare_event_that_float32_draws_inflate_refutes_nothing():
+    rare = jnp.array(1e-13)
+
+    def verdict(probability):
+        def grad(x, z, key):
+            return x - 100.0 * jax.random.bernoulli(key, probability(), (64,)).any()
+
+        problem = mcjax.Problem(chains.iid(1), x0=0.0, grad=grad, gap=jnp.square)
+        options = {"runs": 5000, "steps": 400, "delta": 1e-8, "splitting": False}
+        report = tails(problem, after=0, bounds={"mine": lambda k: 1.0}, **options)
+        return report["mine"]
+
+    in_float32 = verdict(lambda: rare)
+    assert in_float32.value > 0
+    assert in_float32.verdict == "inconclusive"
+    assert "p.astype(float)" in in_float32.detail
+    assert verdict(lambda: rare.astype(float)).value == 0
+
+
+def test_a_summary_gives_the_verdicts_of_its_runs():
+    result = tails(contracting(lambda x: (x**2 + 1e4) - 1e4), 400, after=0).results["gap"]
+    summary = studies.Summary.of(result)
+    found = [summary.crossing(name, 0.05).verdict for name in BOUNDS]
+    assert found == ["violated", "inconclusive", "holds"]
+
+
+def test_the_rounding_of_a_float32_optimum_is_no_bias():
+    shifts = 1 / 3 + np.array([1e-6, -1e-6])
+    problem = mcjax.problems.ReadyProblem(
+        chains.iid(2),
+        x0=1 / 3,
+        grad=lambda x, z, key: x - jnp.asarray(shifts)[z],
+        gap=lambda x: (x - X_STAR) ** 2,
+        x_star=X_STAR,
+        constants=mcjax.theory.pl.Constants(mu=1, L=1),
+    )
+    report = studies.bias(problem, [0.1, 0.2], runs=2000, steps=2000, key=KEY)
+    assert np.all(report.curves["|bias|"]["SGD"].low == 0)
 
 
 def test_a_violation_before_the_gap_is_lost_still_counts():

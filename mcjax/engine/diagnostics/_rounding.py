@@ -8,7 +8,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import jax
@@ -34,6 +34,7 @@ _SAMPLES = 8  # runs, each with errors of its own
 _SAFETY = 4  # the level, in root mean squares of the error
 _NEAR = 1e3  # gaps of more than so many levels are measured well enough
 _STEPS_AT_ONCE = 2**20
+_SCALINGS = ("add", "sub", "mul", "max", "reshape", "squeeze", "broadcast_in_dim")
 
 _Known = dict[Var, Inexact]
 
@@ -47,11 +48,14 @@ class Rounding:
         ratios: By envelope, the largest level / envelope in each interval between recorded steps.
             It is empty if the gaps stay far above the level.
         is_reached: Whether the gaps of most runs end near the level.
+        draws: By how much the probability of any event may be off, since the steps compare
+            float32 uniform numbers, which take any probability for a multiple of 2^-23.
     """
 
     gap: float
     ratios: Mapping[str, Sequence[float]] = field(default_factory=dict)
     is_reached: bool = False
+    draws: float = 0.0
 
     @staticmethod
     def of(settings: Mapping[str, Any]) -> "Rounding":
@@ -83,15 +87,29 @@ def with_rounding(result: Result, simulation: Simulation) -> Result:
     """The result with its `Rounding` among its settings, if it has a gap."""
     if "gap" not in result:
         return result
-    rounding = Rounding(_level(result, simulation))
+    draws = result.horizon * _float32_coins(simulation.program.step) * 2.0**-23
+    rounding = Rounding(_level(result, simulation), draws=draws)
     is_near = rounding.is_near(result["gap"])
     if is_near.any():
         ratios = {
             name: _ratios(rounding.gap, envelope, result.edges)
             for name, envelope in simulation.envelopes.items()
         }
-        rounding = Rounding(rounding.gap, ratios, bool(is_near[-1]))
+        rounding = replace(rounding, ratios=ratios, is_reached=bool(is_near[-1]))
     return result.with_settings(rounding=asdict(rounding))
+
+
+def _float32_coins(step: Block) -> int:
+    """How many float32 uniform numbers a step compares with a probability."""
+    uniform: set[Var] = set()
+    coins = 0
+    for equation in step.walk():
+        reads_one = not uniform.isdisjoint(equation.inputs)
+        if equation.name == "bitcast_convert_type" or (reads_one and equation.name in _SCALINGS):
+            uniform.update(var for var in equation.outputs if var.dtype == np.float32)
+        elif reads_one and equation.name in ("lt", "le", "gt", "ge"):
+            coins += equation.outputs[0].size
+    return coins
 
 
 def _ratios(level: float, envelope: Envelope, edges: Sequence[int]) -> list[float]:

@@ -20,8 +20,6 @@ _TAKEN = frozenset(
     {CASE, "finding", "point", "name", "verdict", "value", "low", "high", "bound", "looseness"}
     | {"proved", "detail", "quantity", "label", "kind", "axis", "x"}
 )
-# A parameter may have one of these names. Its column then keeps it, and the field's gives way.
-_YIELDING_FIELDS = ("last_looseness", "refuting_factor", "plain_high")
 _LARGEST_EXACT_INTEGER = 2**53  # as a float
 
 
@@ -73,12 +71,6 @@ def parameters_of(points: Sequence[Point]) -> Parameters:
         else:
             parameters[name] = Parameter(cast(dict[str, float], by_point), is_numeric=True)
     return parameters
-
-
-def trailing_columns(parameters: Parameters) -> dict[str, str]:
-    """The fields of a finding that come after the parameters, by the names of their columns."""
-    names = netcdf.Names(parameters)
-    return {names.add(field): field for field in _YIELDING_FIELDS}
 
 
 def _names(cases: Sequence[Case]) -> dict[KeyPath, str]:

@@ -7,15 +7,28 @@ import json
 import tomllib
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 if TYPE_CHECKING:
     import xarray
 
 
 def upgrade_dataset(dataset: "xarray.Dataset") -> None:
-    """The peaks of envelopes were a result's only accumulators, and it had no moments."""
-    attributes = dataset.attrs
-    if attributes["mcjax_kind"] != "result":
-        return
+    if dataset.attrs["mcjax_kind"] == "result":
+        _upgrade_result(dataset.attrs)
+    elif dataset.attrs["mcjax_kind"] == "summary":
+        _upgrade_summary(dataset)
+
+
+def _upgrade_summary(dataset: "xarray.Dataset") -> None:
+    """It had one count of crossings, where there is now a range beside it."""
+    counts = dataset["crossings"].values[1:].reshape(-1, 1, dataset.sizes["edge"])
+    del dataset["crossings"]
+    dataset["crossings"] = "crossing", np.r_[0, counts.repeat(3, axis=1).ravel()]
+
+
+def _upgrade_result(attributes: dict[Any, Any]) -> None:
+    """The peaks of envelopes were its only accumulators, and it had no moments."""
     peaks = json.loads(attributes.pop("envelopes"))
     attributes["accumulators"] = json.dumps({f"peak_{name}": peaks[name] for name in peaks})
     state = json.loads(attributes["state"])

@@ -12,7 +12,7 @@ from mcjax._util import checks
 from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree
 from mcjax.core import Method, Problem
-from mcjax.engine import Result
+from mcjax.engine import Result, widened
 from mcjax.problems import ReadyProblem
 from mcjax.stats import FALSE_ALARM, Estimate, Known, measured
 from mcjax.studies._bias._transient import Errors, Transient
@@ -20,8 +20,8 @@ from mcjax.studies.evidence._draft import Draft
 from mcjax.studies.evidence._exact_mean import exact_finding
 from mcjax.studies.evidence._sampled_mean import known_of_gap
 from mcjax.studies.framework._report import Report, known_curve, measured_curve
-from mcjax.studies.jobs._plain import Job
 from mcjax.studies.framework._study import Plan, Study
+from mcjax.studies.jobs._plain import Job
 
 _AXIS = "step size"
 _QUANTITY = "|bias|"
@@ -154,7 +154,7 @@ def _add_measurement(
     for size, each in zip(sizes, runs):
         known = known_of_gap(problem, methods.sgd(max(contender.weights) * size), 1)
         lengths.append(_length(each.errors, confidence, finite=known == Known.BOUNDED))
-    length = Estimate(*np.transpose(lengths))
+    length = widened(Estimate(*np.transpose(lengths)), _rounding_of_optimum(problem))
 
     remains = transient.remains(contender.weights)
     drifts = np.array([_length(each.drifts, _DRIFT_CONFIDENCE, finite=True).low for each in runs])
@@ -185,6 +185,15 @@ def _add_measurement(
             f"{contender.label} may not have forgotten x_0 at {_listed(sizes[remembers])}. {advice}"
         )
     return shown
+
+
+def _rounding_of_optimum(problem: ReadyProblem) -> float:
+    """How far x* may be from the true one: more, if it has just the digits of a float32."""
+    x_star = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(problem.x_star)])
+    with np.errstate(over="ignore"):
+        is_single = (x_star == x_star.astype(np.float32)) & (x_star != x_star.astype(np.float16))
+    units = np.where(is_single, np.finfo(np.float32).eps, np.finfo(float).eps)
+    return float(np.linalg.norm(4 * units * x_star))
 
 
 def _add_exponent(

@@ -3,18 +3,16 @@
 import functools
 import itertools
 import math
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import ClassVar, NamedTuple, cast
 
-import jax
 import numpy as np
 
 from mcjax import stats
 from mcjax._util import checks
-from mcjax._util.errors import InputError, SimulationWarning
+from mcjax._util.errors import InputError
 from mcjax.core import Chain, Method, Problem, Process
 from mcjax.engine import Result, Rounding, check_record
 from mcjax.problems import ReadyProblem
@@ -32,8 +30,8 @@ from mcjax.studies.evidence._exact_mean import (
 from mcjax.studies.evidence._gaps import rounding_advice
 from mcjax.studies.evidence._sampled_mean import known_of_gap
 from mcjax.studies.framework._report import Curve, Report, measured_curve
-from mcjax.studies.jobs._plain import Job
 from mcjax.studies.framework._study import Plan, Study
+from mcjax.studies.jobs._plain import Job
 
 SAMPLES_USED = "samples used"  # the axis of a comparison's curves
 
@@ -119,10 +117,7 @@ def compare(
 class _Trial(Job):
     """A job that does not warn of diverged runs, since the report has a note on them."""
 
-    def run(self, key: jax.Array, **options: Any) -> Result:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"\d+ of \d+ runs diverged", SimulationWarning)
-            return super().run(key, **options)
+    warns_of_divergence: ClassVar[bool] = False
 
 
 class _Entry(NamedTuple):

@@ -14,6 +14,11 @@ from mcjax.engine import Result, Rounding, widened, window
 from mcjax.stats import CONFIDENCE, Claim, Estimate, Finding, Hypothesis, Verdict
 
 _NEGLIGIBLE_RATIO = 1e-3
+_TINY_PROBABILITY = 1e-4
+_FLOAT32_DRAWS = (
+    "Your step draws in float32, where no event is rarer than 1e-7. That may explain the excess: "
+    "hand jax.random its probabilities as p.astype(float), in a study in float64."
+)
 
 
 class Gaps(abc.ABC):
@@ -126,9 +131,9 @@ class Gaps(abc.ABC):
     @abc.abstractmethod
     def _count_crossings(self, envelope: str, after: int) -> int: ...
 
-    def _crossings_within(self, envelope: str, after: int, errors: np.ndarray) -> tuple[int, int]:
-        """The fewest and the most runs that cross, if the ratios of each interval have an error."""
-        return 0, self.runs
+    @abc.abstractmethod
+    def _crossings_within(self, envelope: str, after: int) -> tuple[int, int]:
+        """The fewest and the most runs that may cross, given the gap's rounding error."""
 
 
 def judge_crossings(claim: Claim, gaps: Gaps, envelope: str, after: int) -> Finding:
@@ -163,13 +168,17 @@ def unless_rounding_decides(
     finding: Finding, claim: Claim, gaps: Gaps, envelope: str, after: int
 ) -> Finding:
     """The finding on a uniform bound, or `inconclusive` if it rests on the gap's rounding error."""
+    delta = claim.delta or 0
+    is_tiny = delta < _TINY_PROBABILITY and finding.low <= delta + gaps._rounding.draws
+    if finding.verdict == Verdict.VIOLATED and is_tiny and gaps._rounding.draws:
+        return stats.inconclusive(finding, "The probability of crossing it", _FLOAT32_DRAWS)
     errors = ratio_errors(gaps, envelope, after)
     rests_on_runs = finding.verdict not in (Verdict.NOT_APPLICABLE, Verdict.VACUOUS)
     if errors.max() < _NEGLIGIBLE_RATIO or not rests_on_runs:
         return finding
     fewest, most = (
         stats.judge_counts(claim, count, runs=gaps.runs, what="", looseness=np.nan)
-        for count in gaps._crossings_within(envelope, after, errors)
+        for count in gaps._crossings_within(envelope, after)
     )
     is_confirmed = finding.verdict == Verdict.HOLDS == most.verdict
     is_refuted = finding.verdict == Verdict.VIOLATED == fewest.verdict
@@ -190,8 +199,8 @@ def note_on_rounding(outcome: Result | Gaps) -> str:
 
 def rounding_advice(rounding: Rounding) -> str:
     return (
-        f"A gap below about {rounding.gap:.1g} is not measured. Take fewer steps, or compute the "
-        "gap from x - x* and from arrays that were made in float64."
+        f"A gap below about {rounding.gap:.1g} is not measured. Take fewer steps, or compute in "
+        "float64, with the gap from x - x* and with arrays that were made in float64."
     )
 
 
@@ -227,7 +236,19 @@ class _EveryRun(Gaps):
     def _count_crossings(self, envelope: str, after: int) -> int:
         return int(np.sum(self.result.sup(envelope, after=after) > 1))
 
-    def _crossings_within(self, envelope: str, after: int, errors: np.ndarray) -> tuple[int, int]:
-        peaks = self.result.peaks[envelope][:, window(self.edges, after, None)]
-        surely = (peaks > 1 + errors).any(axis=1) | self.result.diverged
-        return int(surely.sum()), int((peaks > 1 - errors).any(axis=1).sum())
+    def _crossings_within(self, envelope: str, after: int) -> tuple[int, int]:
+        fewest, most = crossing_range(self.result, envelope, ratio_errors(self, envelope, 0))
+        first = window(self.edges, after, None).start
+        return int(fewest[first]), int(most[first])
+
+
+def crossing_range(result: Result, envelope: str, errors: np.ndarray) -> np.ndarray:
+    """The fewest and the most runs that cross in each interval or later, as (2, intervals).
+
+    Args:
+        errors: The rounding error of gap / envelope in each interval.
+    """
+    peaks = np.asarray(result.peaks[envelope])
+    surely = (peaks > 1 + errors) | np.asarray(result.diverged)[:, None]
+    crosses = np.array([surely, peaks > 1 - errors])
+    return np.logical_or.accumulate(crosses[..., ::-1], axis=-1)[..., ::-1].sum(axis=1)

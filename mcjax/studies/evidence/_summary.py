@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 
 from mcjax._util import checks
 from mcjax._util.errors import InputError
-from mcjax.engine import Result, window
+from mcjax.engine import Result, Rounding, window
 from mcjax.stats import Estimate, Histogram, check_levels, error_per_side
 from mcjax.storage import netcdf
 from mcjax.studies.evidence._counting import count_on_devices, count_on_host
-from mcjax.studies.evidence._gaps import Gaps
+from mcjax.studies.evidence._gaps import Gaps, crossing_range
 
 if TYPE_CHECKING:
     import xarray
@@ -35,7 +35,8 @@ class Summary(Gaps):
         edges: The steps at which the intervals of the envelopes' peaks end.
         gaps: The gap at each recorded step.
         sups: For each envelope, its supremum from the start of each interval to the horizon.
-        crossings: How many of those suprema exceed 1.
+        crossings: How many of those suprema exceed 1, and then the fewest and the most that may,
+            given the gap's rounding error. Each envelope has the shape (3, intervals).
     """
 
     first: int
@@ -63,7 +64,9 @@ class Summary(Gaps):
             edges=outcome.edges,
             gaps=counts.gaps,
             sups=counts.sups,
-            crossings=counts.crossings,
+            crossings={
+                name: _with_range(outcome, name, own) for name, own in counts.crossings.items()
+            },
         )
 
     def __add__(self, other: "Summary") -> "Summary":
@@ -107,7 +110,10 @@ class Summary(Gaps):
             "edge": np.array(self.edges),
             "totals": ("total", [self.first, self.count, self.failures]),
             # The leading 0 keeps this variable from being empty.
-            "crossings": ("crossing", np.concatenate([[0], *self.crossings.values()])),
+            "crossings": (
+                "crossing",
+                np.concatenate([[0], *map(np.ravel, self.crossings.values())]),
+            ),
             "lengths": ("histogram", [len(each.counts) for each in histograms]),
             "buckets": ("entry", buckets.astype(np.int32)),
             "counts": ("entry", counts.astype(np.uint32)),
@@ -122,7 +128,13 @@ class Summary(Gaps):
 
     def _count_crossings(self, envelope: str, after: int) -> int:
         interval = self._first_interval(envelope, after)
-        return int(self.crossings[envelope][interval])
+        return int(self.crossings[envelope][0, interval])
+
+    def _crossings_within(self, envelope: str, after: int) -> tuple[int, int]:
+        if "rounding" not in self.settings:
+            return 0, self.runs
+        fewest, most = self.crossings[envelope][1:, self._first_interval(envelope, after)]
+        return int(fewest), int(most)
 
     def _first_interval(self, envelope: str, after: int) -> int:
         checks.one_of("envelope", envelope, self.sups)
@@ -137,6 +149,13 @@ def tally(outcome: Outcome) -> tuple[int, int]:
     if isinstance(outcome, Summary):
         return outcome.count, outcome.failures
     return len(outcome.runs), int(outcome.diverged.sum())
+
+
+def _with_range(result: Result, envelope: str, counts: np.ndarray) -> np.ndarray:
+    errors = Rounding.of(result.settings).ratios.get(envelope)
+    if errors is None:
+        return np.array([counts] * 3)
+    return np.array([counts, *crossing_range(result, envelope, np.array(errors))])
 
 
 def _merged(these: list[Histogram], those: list[Histogram]) -> list[Histogram]:
@@ -161,5 +180,5 @@ def _from_dataset(data: "xarray.Dataset") -> Summary:
         edges=edges,
         gaps=[next(histograms) for _ in steps],
         sups={name: [next(histograms) for _ in edges] for name in envelopes},
-        crossings=dict(zip(envelopes, data["crossings"].values[1:].reshape(-1, len(edges)))),
+        crossings=dict(zip(envelopes, data["crossings"].values[1:].reshape(-1, 3, len(edges)))),
     )

@@ -74,7 +74,7 @@ class GapEvidence:
         """The notes on this evidence that apply to every claim."""
         notes = []
         if self._is_ever_negative:
-            notes.append(f"The gap falls to {self.result['gap'].min():.4g}, so f* is too high.")
+            notes.append(f"The gap falls to {self._least_gap:.4g}, so f* is too high.")
         if self.mean.tail.caution and not self.is_exact:
             notes.append(self.mean.tail.caution)
         if self.missed_steps.size:
@@ -109,7 +109,7 @@ class GapEvidence:
         A claim with a delta must also have been the envelope of this name, and of the `tail`.
         """
         if self._is_ever_negative:
-            statement = f"a gap that is never negative (it falls to {self.result['gap'].min():.4g})"
+            statement = f"a gap that is never negative (it falls to {self._least_gap:.4g})"
             hypotheses = (*claim.hypotheses, Hypothesis(statement, "failed"))
             claim = dataclasses.replace(claim, hypotheses=hypotheses)
         if (delta := claim.delta) is None:
@@ -262,7 +262,12 @@ class GapEvidence:
     def _is_ever_negative(self) -> bool:
         gaps = np.asarray(self.result["gap"])
         largest = gaps.max(where=np.isfinite(gaps), initial=0)
-        return bool(gaps.min() < -self._relative_rounding * largest - self._rounding.gap)
+        return bool(self._least_gap < -self._relative_rounding * largest - self._rounding.gap)
+
+    @property
+    def _least_gap(self) -> float:
+        between = [moments.least.min() for moments in self.result.moments.values()]
+        return float(min([self.result["gap"].min(), *between]))
 
     @cached_property
     def _rounding(self) -> Rounding:

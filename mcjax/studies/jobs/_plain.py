@@ -56,6 +56,7 @@ class Job:
     recorders: Recorders = field(default_factory=dict)
 
     is_optional: ClassVar[bool] = False
+    warns_of_divergence: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "runs", checks.count("runs", self.runs, most=prng.MOST_RUNS))
@@ -97,6 +98,7 @@ class PlainRuns(TracedJob[Result]):
 
     def __init__(self, job: Job, key: jax.Array, options: Options) -> None:
         steps = checks.count("steps", job.steps, most=prng.MOST_STEPS)
+        self._warns_of_divergence = job.warns_of_divergence
         self.record = engine.check_record(job.record, steps)
         with computing_in(None if job.float64 else precision_in_force()), engine.engine_settings():
             simulation = Simulation(job.problem, job.method, key, job.envelopes, job.recorders)
@@ -107,6 +109,7 @@ class PlainRuns(TracedJob[Result]):
         backend, threads, progress, _ = self.options
         own = {"backend": backend, "threads": threads, "progress": progress}
         own |= {"steps": self.extent.steps, "record": self.record}
+        own |= {"warns_of_divergence": self._warns_of_divergence}
         with self.computing():
             return engine.run(self.simulation, runs=runs, **own | arguments)
 

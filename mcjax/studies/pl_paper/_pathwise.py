@@ -17,8 +17,8 @@ from mcjax.problems import ReadyProblem, summed_distance
 from mcjax.stats import Claim, Finding, Hypothesis, Verdict, checked, judge_exact
 from mcjax.studies.evidence._draft import Draft
 from mcjax.studies.framework._report import Report, measured_curve
-from mcjax.studies.jobs._plain import Job
 from mcjax.studies.framework._study import Plan, Study
+from mcjax.studies.jobs._plain import Job
 from mcjax.studies.pl_paper._audit import Audit, Field
 from mcjax.studies.pl_paper._theorems import bounded_noise, problem_hypotheses
 from mcjax.theory import pl

@@ -15,9 +15,9 @@ from mcjax.engine import Result
 from mcjax.problems import Learning
 from mcjax.studies.evidence._draft import Draft
 from mcjax.studies.framework._report import Report
-from mcjax.studies.jobs._plain import Job
 from mcjax.studies.framework._study import Plan, Study
 from mcjax.studies.framework._subject import MethodChoice
+from mcjax.studies.jobs._plain import Job
 from mcjax.studies.stability_paper._coupled import Coupled
 from mcjax.studies.stability_paper._estimators import RISKS, estimators
 from mcjax.studies.stability_paper._series import Series, by_quantity

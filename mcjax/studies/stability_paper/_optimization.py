@@ -14,9 +14,9 @@ from mcjax.methods import sgd
 from mcjax.stats import Estimate, Estimator
 from mcjax.studies.evidence._draft import Draft
 from mcjax.studies.framework._report import Report
-from mcjax.studies.jobs._plain import Job
 from mcjax.studies.framework._study import Plan, Study
 from mcjax.studies.framework._subject import MethodChoice
+from mcjax.studies.jobs._plain import Job
 from mcjax.studies.stability_paper._estimators import mean_of
 from mcjax.studies.stability_paper._series import Series, by_quantity
 from mcjax.studies.stability_paper._strata import Stratified, strata
