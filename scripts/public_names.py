@@ -31,7 +31,9 @@ NOT_CONSTRUCTED = {
 # Members that mcjax's packages offer each other, and that are not public.
 INTERNAL = {
     "Analysis": {"advance", "labels"},
+    "Chain": {"index_count", "stationary_probabilities"},
     "CompensatedSum": {"lost"},
+    "FiniteChain": {"index_count", "stationary_probabilities"},
     "Job": {"precision"},
     "Learning": {
         *("is_certified", "is_pairwise", "has_fixed_rows", "sections", "has_gap", "gap"),
@@ -39,7 +41,8 @@ INTERNAL = {
         *("projection", "weighted_risk", "whole"),
     },
     "LinearRecursion": {"seconds_per_step", "x_size"},
-    "Problem": {"is_saddle"},
+    "Method": {"split_state", "join_state"},
+    "Problem": {"is_saddle", "sampled_field", "next_sample", "measurements", "cautions"},
     "Process": {"divergence_lasts"},
     "ReadyProblem": {"cautions", "facts"},
     "SaddleProblem": {"is_saddle"},

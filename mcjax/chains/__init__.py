@@ -1,7 +1,7 @@
 """The Markov chains that feed a method."""
 
 from mcjax.chains._alias import AliasTable as AliasTable
-from mcjax.chains._alias import Law as Law
+from mcjax.chains._alias import Distribution as Distribution
 from mcjax.chains._finite import FiniteChain, finite, iid, lazy_cycle, sticky
 from mcjax.chains._finite import check_finite as check_finite
 from mcjax.chains._finite import from_analysis as from_analysis
@@ -20,8 +20,8 @@ from mcjax.chains._subsampling import (
     min_sep,
     reshuffling,
 )
+from mcjax.chains._transitions import Moves as Moves
 from mcjax.chains._transitions import Transitions as Transitions
-from mcjax.chains._transitions import moves as moves
 from mcjax.chains._transitions import transitions
 from mcjax.chains._walks import Graph as Graph
 from mcjax.chains._walks import adjacency as adjacency

@@ -5,6 +5,9 @@ with the slot's cut to pick one of its two states. Tables are built in integers,
 are right to 2^-63 and a state of probability zero is in no slot.
 """
 
+import functools
+from typing import cast
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -17,6 +20,7 @@ from mcjax._util.jax_helpers import as_data, look_up
 
 _ROW_WEIGHT = np.uint64(2**63)  # what the integer weights of a row sum to
 _CACHED_SLOTS = 2**12  # padding every row to one width saves a look-up while this stays in cache
+_FEW_SLOTS = 2**8  # up to this size, a table's shape does not depend on the zeros of its matrix
 
 
 class AliasTable(eqx.Module):
@@ -50,6 +54,13 @@ class AliasTable(eqx.Module):
         self.rows = None if has_one_width else np.c_[first_slots[:-1], log_widths].astype(np.uint32)
         self.log_width = int(log_widths[0]) if has_one_width else 0
 
+        # Cuts are compared with all 64 bits, so splitting a slot into copies changes no draw.
+        height, columns = cast(tuple[int, int], matrix.shape)
+        full_log_width = (columns - 1).bit_length()
+        if height << full_log_width <= _FEW_SLOTS:
+            self.slots = np.repeat(self.slots, 1 << (full_log_width - self.log_width), axis=0)
+            self.log_width = full_log_width
+
     def draw(self, row: ArrayLike, high: jax.Array, low: jax.Array) -> jax.Array:
         """The state that the random bits (high, low) pick in a row."""
         row = jnp.asarray(row, jnp.uint32)
@@ -64,16 +75,30 @@ class AliasTable(eqx.Module):
         return jnp.where(is_below(high, low, cut_high, cut_low), below, above).astype(jnp.int32)
 
 
-class Law(eqx.Module):
-    """A law on 0..n-1, drawn in O(1)."""
+class Distribution(eqx.Module):
+    """A distribution on 0..n-1, drawn in O(1).
+
+    A uniform one is drawn by a multiplication. If it is small, it also has a table that gives the
+    same draws, and that serves once it is stacked with others.
+    """
 
     probabilities: np.ndarray
-    table: AliasTable | None  # None for the uniform law
+    _is_uniform: bool
+    _table: AliasTable | None
 
     def __init__(self, probabilities: np.ndarray) -> None:
         self.probabilities = probabilities
-        is_uniform = np.ptp(probabilities) <= 1e-14 * probabilities.max()
-        self.table = None if is_uniform else AliasTable(sparse.csr_array(probabilities[None]))
+        self._is_uniform = bool(np.ptp(probabilities) <= 1e-14 * probabilities.max())
+        if not self._is_uniform:
+            self._table = AliasTable(sparse.csr_array(probabilities[None]))
+        else:
+            n = len(probabilities)
+            self._table = _uniform_table(n) if n <= _FEW_SLOTS else None
+
+    @property
+    def table(self) -> AliasTable | None:
+        """The table that the draws read; None if they are known to be uniform."""
+        return None if self._is_uniform is True else self._table
 
     @property
     def size(self) -> int | jax.Array:
@@ -86,15 +111,24 @@ class Law(eqx.Module):
         return self.table.draw(0, high, low)
 
 
-class LawOfAnySize(Law):
-    """A law whose number of states is no part of the traced program."""
-
-    def __init__(self, law: Law) -> None:
-        super().__init__(law.probabilities)
+class DistributionOfAnySize(Distribution):
+    """A distribution whose number of states is no part of the traced program."""
 
     @property
     def size(self) -> jax.Array:
         return as_data(len(self.probabilities)).astype(jnp.int32)
+
+
+@functools.cache
+def _uniform_table(n: int) -> AliasTable:
+    """The table that draws floor(n * bits / 2^64), as `scale_bits` does."""
+    table = AliasTable(sparse.csr_array(np.full((1, n), 1 / n)))
+    width = len(table.slots)
+    for slot in range(width):
+        below = slot * n // width
+        cut = -(-(below + 1) * 2**64 // n)  # the least bits that give the next state
+        table.slots[slot] = *divmod(min(cut, 2**64 - 1), 2**32), below, min(below + 1, n - 1)
+    return table
 
 
 def _integer_weights(matrix: sparse.csr_array, width: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,5 @@
 """Chains on the states 0..n-1."""
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,22 +8,21 @@ from numpy.typing import ArrayLike
 from mcjax._util import checks, labelled_arrays
 from mcjax._util.bits import bits64, is_below, scale_bits, threshold
 from mcjax._util.errors import InputError
-from mcjax.chains._alias import AliasTable, Law, LawOfAnySize
-from mcjax.core import Chain, ControlledChain
+from mcjax.chains._alias import AliasTable, Distribution, DistributionOfAnySize
+from mcjax.core import Chain, ControlledChain, OnHost
 from mcjax.theory import CycleAnalysis, Matrix, StickyAnalysis
 from mcjax.theory.markov import DENSE_STATES, Analysis, analyze
 
 Start = int | ArrayLike | str  # a state, a law, or "stationary"
 
 _MOST_STATES = 10**8
+_FEW_STATES = 256  # whose stationary distribution takes milliseconds
 
 
 class FiniteChain(Chain):
     """A chain on the int32 states 0..n-1, as `finite`, `iid`, `sticky` and the walks return.
 
-    Attributes:
-        analysis: Its `theory.markov.Analysis`: the transition matrix, the stationary law, the
-            mixing time and more, each computed when first asked for.
+    Its sampler is a pytree of arrays, so chains of one shape stack leaf by leaf for `jax.vmap`.
 
     Examples:
         >>> import jax, mcjax
@@ -33,13 +31,31 @@ class FiniteChain(Chain):
         (2, 2, 1)
     """
 
-    analysis: Analysis = eqx.field(static=True)
-    _start: Law
+    _analysis: OnHost[Analysis]
+    _start: Distribution
+    _stationary: np.ndarray | None  # None unless it is unique and was cheap to find
+
+    def __init__(self, analysis: Analysis, start: Start | Distribution) -> None:
+        self._analysis = OnHost(analysis)
+        self._start = _start_distribution(start, analysis)
+        is_known = isinstance(start, str) or (
+            analysis.n <= _FEW_STATES and len(analysis.closed_classes) == 1
+        )
+        self._stationary = analysis.stationary if is_known else None
+
+    @property
+    def analysis(self) -> Analysis:
+        """The transition matrix, the stationary distribution, the mixing time and more.
+
+        Each is computed on the host when first asked for. A chain that is stacked, or that is an
+        argument of `jax.jit` or `jax.vmap`, has only its arrays and raises `InputError`.
+        """
+        return self._analysis.get("A chain's analysis")
 
     @property
     def n(self) -> int:
         """The number of states."""
-        return self.analysis.n
+        return self._start.probabilities.shape[-1]
 
     @property
     def start(self) -> np.ndarray:
@@ -57,11 +73,21 @@ class FiniteChain(Chain):
         """
         return self._start.draw(*bits64(key))
 
+    def index_count(self) -> int:
+        return self.n
+
+    def stationary_probabilities(self) -> np.ndarray:
+        return self.analysis.stationary if self._stationary is None else self._stationary
+
 
 class MatrixChain(FiniteChain):
     """The chain that `finite` and the walks make."""
 
     table: AliasTable
+
+    def __init__(self, analysis: Analysis, start: Start) -> None:
+        super().__init__(analysis, start)
+        self.table = AliasTable(analysis.matrix)
 
     def step(self, key: jax.Array, z: jax.Array) -> jax.Array:
         return self.table.draw(z, *bits64(key))
@@ -70,21 +96,30 @@ class MatrixChain(FiniteChain):
 class Independent(FiniteChain):
     """The chain that `iid` makes."""
 
-    law: Law
+    distribution: Distribution
+
+    def __init__(self, analysis: StickyAnalysis, start: Start) -> None:
+        super().__init__(analysis, start)
+        self.distribution = Distribution(analysis.stationary)
 
     def step(self, key: jax.Array, z: jax.Array) -> jax.Array:
-        return self.law.draw(*bits64(key))
+        return self.distribution.draw(*bits64(key))
 
 
 class Sticky(FiniteChain):
     """The chain that `sticky` makes."""
 
-    law: Law
+    distribution: Distribution
     redraw_below: np.ndarray  # the cut that 64 random bits are below with probability 1 - stay
+
+    def __init__(self, analysis: StickyAnalysis, start: Start) -> None:
+        super().__init__(analysis, start)
+        self.distribution = Distribution(analysis.stationary)
+        self.redraw_below = threshold(1 - analysis.stay)
 
     def step(self, key: jax.Array, z: jax.Array) -> jax.Array:
         redraws = is_below(*bits64(key), *self.redraw_below)
-        fresh = self.law.draw(*bits64(key, 1))
+        fresh = self.distribution.draw(*bits64(key, 1))
         return jnp.where(redraws, fresh, z)
 
 
@@ -117,6 +152,12 @@ def finite(matrix: Matrix, *, start: Start = "stationary") -> FiniteChain:
         >>> mcjax.chains.finite([[0.9, 0.1], [0.3, 0.7]]).analysis.stationary
         array([0.75, 0.25])
     """
+    if any(map(checks.is_traced, jax.tree.leaves(matrix))):
+        raise InputError(
+            "The transition matrix is traced, but a chain's tables are built on the host. Make "
+            "each chain outside jit, vmap and grad. To run several under vmap, stack them first: "
+            "jax.tree.map(lambda *leaves: jnp.stack(leaves), *chains)."
+        )
     return from_analysis(analyze(matrix), start)
 
 
@@ -135,8 +176,7 @@ def iid(law: int | ArrayLike, *, start: Start = "stationary") -> FiniteChain:
         >>> mcjax.chains.iid(4).start
         array([0.25, 0.25, 0.25, 0.25])
     """
-    analysis = _sticky_analysis(law, stay=0.0)
-    return Independent(analysis, _start_law(start, analysis), Law(analysis.law))
+    return Independent(_sticky_analysis(law, stay=0.0), start)
 
 
 def sticky(law: int | ArrayLike, stay: float, *, start: Start = "stationary") -> FiniteChain:
@@ -160,9 +200,7 @@ def sticky(law: int | ArrayLike, stay: float, *, start: Start = "stationary") ->
         0.25
     """
     checks.finite_array("stay", stay)  # refuses a traced value, which `real` lets pass
-    analysis = _sticky_analysis(law, checks.real("stay", stay, least=0, below=1))
-    redraw_below = threshold(1 - analysis.stay)
-    return Sticky(analysis, _start_law(start, analysis), Law(analysis.law), redraw_below)
+    return Sticky(_sticky_analysis(law, checks.real("stay", stay, least=0, below=1)), start)
 
 
 def lazy_cycle(n: int, *, start: Start = "stationary") -> FiniteChain:
@@ -180,13 +218,12 @@ def lazy_cycle(n: int, *, start: Start = "stationary") -> FiniteChain:
         >>> [mcjax.chains.lazy_cycle(n).analysis.mixing_time for n in (3, 10, 100)]
         [1, 7, 712]
     """
-    analysis = CycleAnalysis(checks.count("n", n, least=3, most=_MOST_STATES))
-    return LazyCycle(analysis, _start_law(start, analysis))
+    return LazyCycle(CycleAnalysis(checks.count("n", n, least=3, most=_MOST_STATES)), start)
 
 
 def from_analysis(analysis: Analysis, start: Start) -> FiniteChain:
     """The chain that follows an analysis's matrix."""
-    return MatrixChain(analysis, _start_law(start, analysis), AliasTable(analysis.matrix))
+    return MatrixChain(analysis, start)
 
 
 def check_finite(chain: object) -> FiniteChain:
@@ -202,15 +239,15 @@ def check_finite(chain: object) -> FiniteChain:
 def of_any_size(chain: FiniteChain) -> FiniteChain:
     """The same draws, a little slower, from a program that all sizes of a uniform chain share."""
 
-    def is_law(part: object) -> bool:
-        return isinstance(part, Law)
+    def is_distribution(part: object) -> bool:
+        return isinstance(part, Distribution)
 
     def resizable(part: object) -> object:
-        if isinstance(part, Law) and part.table is None:
-            return LawOfAnySize(part)
+        if isinstance(part, Distribution) and part.table is None:
+            return DistributionOfAnySize(part.probabilities)
         return part
 
-    return jax.tree.map(resizable, chain, is_leaf=is_law)
+    return jax.tree.map(resizable, chain, is_leaf=is_distribution)
 
 
 def is_independent(chain: Chain | ControlledChain) -> bool:
@@ -218,12 +255,12 @@ def is_independent(chain: Chain | ControlledChain) -> bool:
     if not isinstance(chain, FiniteChain):
         return False
 
-    def equals_start(laws: np.ndarray) -> bool:
-        return np.allclose(laws, chain.start, rtol=0, atol=1e-14)
+    def equals_start(rows: np.ndarray) -> bool:
+        return np.allclose(rows, chain.start, rtol=0, atol=1e-14)
 
     analysis = chain.analysis
     if isinstance(analysis, StickyAnalysis):
-        return analysis.stay == 0 and equals_start(analysis.law)
+        return analysis.stay == 0 and equals_start(analysis.stationary)
     return chain.n <= DENSE_STATES and equals_start(analysis.matrix.toarray())
 
 
@@ -237,16 +274,18 @@ def _sticky_analysis(law: int | ArrayLike, stay: float) -> StickyAnalysis:
     return StickyAnalysis(probabilities, stay, labelled_arrays.row_labels(law))
 
 
-def _start_law(start: Start, analysis: Analysis) -> Law:
+def _start_distribution(start: Start | Distribution, analysis: Analysis) -> Distribution:
+    if isinstance(start, Distribution):
+        return start
     if isinstance(start, str):
         checks.one_of("start", start, ["stationary"])
-        return Law(_stationary_start(analysis))
+        return Distribution(_stationary_start(analysis))
     start = labelled_arrays.by_state("start", start, analysis.labels)
     if np.ndim(start) == 0:
         point_mass = np.zeros(analysis.n)
         point_mass[checks.count("start", start, least=0, most=analysis.n - 1)] = 1
-        return Law(point_mass)
-    return Law(checks.law("start", start, analysis.n))
+        return Distribution(point_mass)
+    return Distribution(checks.law("start", start, analysis.n))
 
 
 def _stationary_start(analysis: Analysis) -> np.ndarray:

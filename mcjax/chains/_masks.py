@@ -9,6 +9,7 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from mcjax._util.jax_helpers import PyTree, look_up
+from mcjax.chains._forward_mode import forward_mode_only
 
 _FEW_WORDS = 16  # to rewrite so many is quicker than to index one
 
@@ -100,7 +101,7 @@ def sum_over_members(mask: jax.Array, term: Callable[[jax.Array], PyTree], zero:
         )
 
     start = _PartialSum(_from_booleans(mask != 0), jnp.int32(0), jnp.uint32(0), zero)
-    return lax.while_loop(is_unfinished, add_last_member, start).total
+    return forward_mode_only(lax.while_loop(is_unfinished, add_last_member, start).total)
 
 
 def _from_booleans(is_member: jax.Array) -> jax.Array:

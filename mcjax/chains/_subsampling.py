@@ -17,7 +17,7 @@ from jax.typing import ArrayLike
 from mcjax._util import checks
 from mcjax._util.bits import bits64, scale_bits
 from mcjax.chains import _masks
-from mcjax.chains._alias import Law
+from mcjax.chains._alias import Distribution
 from mcjax.core import Chain
 
 _MOST_EXAMPLES = 2**24
@@ -71,12 +71,12 @@ class _Tosses(NamedTuple):
 class Coins(eqx.Module):
     """Independent coins for many examples, at the cost of the heads: it draws the gaps between."""
 
-    gaps: Law  # geometric; the last outcome stands for a gap at least that long
+    gaps: Distribution  # geometric; the last outcome stands for a gap at least that long
 
     def __init__(self, rho: float, n: int) -> None:
         longest = 2 ** math.ceil(math.log2(min(n + 1, 8 / rho))) - 1
         all_tails = (1 - rho) ** np.arange(longest + 1)
-        self.gaps = Law(all_tails * np.r_[np.full(longest, rho), 1])
+        self.gaps = Distribution(all_tails * np.r_[np.full(longest, rho), 1])
 
     def toss(self, key: jax.Array, n: int, first: ArrayLike = 0, stride: int = 1) -> jax.Array:
         """The mask of the heads among the examples first, first + stride, ... below n."""
@@ -105,7 +105,8 @@ class MinSep(Subsampler):
     b: int = eqx.field(static=True)
     rho: float
     coins: Coins
-    ages: Law | None  # of a warm start: steps since an example's last use, or b - 1 if it is free
+    # Of a warm start: the steps since an example's last use, or b - 1 if it is free.
+    ages: Distribution | None
 
     def init(self, key: jax.Array) -> Batch:
         if self.ages is None:
@@ -227,7 +228,7 @@ def min_sep(n: int, b: int, rho: float, *, warm: bool = True) -> Subsampler:
     b = checks.count("b", b, most=_MOST_SEPARATION)
     rho = checks.share("rho", rho)
     rate = rho / (1 + (b - 1) * rho)
-    ages = Law(np.r_[np.full(b - 1, rate), rate / rho]) if warm and b > 1 else None
+    ages = Distribution(np.r_[np.full(b - 1, rate), rate / rho]) if warm and b > 1 else None
     return MinSep(n=n, inclusion_rate=rate, b=b, rho=rho, coins=Coins(rho, n), ages=ages)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from mcjax._util.bits import bits64
 from mcjax._util.jax_helpers import PyTree, look_up
-from mcjax.chains._alias import AliasTable, Law
+from mcjax.chains._alias import AliasTable, Distribution
 from mcjax.chains._finite import FiniteChain, check_finite
 from mcjax.core import Chain, check_chain
 from mcjax.theory import MoveAnalysis
@@ -30,12 +30,20 @@ class Transitions(Chain):
         _, current = z
         return current, self.chain.step(key, current)
 
+    def index_count(self) -> int | None:
+        return self.chain.index_count()
+
 
 class Moves(FiniteChain):
-    """The chain that `moves` makes."""
+    """The chain of the moves' numbers. Its first move leaves a state drawn from `first_state`."""
 
     target: np.ndarray
     choices: AliasTable
+
+    def __init__(self, analysis: MoveAnalysis, first_state: np.ndarray) -> None:
+        super().__init__(analysis, Distribution(analysis.leaving(first_state)))
+        self.target = analysis.target.astype(np.int32)
+        self.choices = AliasTable(analysis.choices)
 
     def step(self, key: jax.Array, z: jax.Array) -> jax.Array:
         return self.choices.draw(look_up(self.target, z), *bits64(key))
@@ -61,9 +69,3 @@ def transitions(chain: Chain) -> Transitions:
         array([0.5, 0.5])
     """
     return Transitions(check_chain(chain))
-
-
-def moves(analysis: MoveAnalysis, first_state: np.ndarray) -> FiniteChain:
-    """The chain of the moves' numbers, whose first move leaves a state of the given law."""
-    start = Law(analysis.leaving(first_state))
-    return Moves(analysis, start, analysis.target.astype(np.int32), AliasTable(analysis.choices))

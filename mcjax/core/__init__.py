@@ -1,9 +1,10 @@
 """The contracts: what a chain, a problem, a method and a process must offer."""
 
 from mcjax.core._chain import Chain, ControlledChain, check_chain
+from mcjax.core._host import OnHost
 from mcjax.core._method import Method, Schedule
 from mcjax.core._oracle import Oracle
-from mcjax.core._problem import Problem, descent_field, measurements, next_sample, sampled_field
+from mcjax.core._problem import Problem, descent_field, with_metrics
 from mcjax.core._process import Process
 from mcjax.core._saddle import SaddleProblem
 from mcjax.core._starts import checked_start, is_sampler
@@ -13,6 +14,7 @@ __all__ = [
     "Chain",
     "ControlledChain",
     "Method",
+    "OnHost",
     "Oracle",
     "Problem",
     "Process",
@@ -24,7 +26,5 @@ __all__ = [
     "checked_start",
     "descent_field",
     "is_sampler",
-    "measurements",
-    "next_sample",
-    "sampled_field",
+    "with_metrics",
 ]

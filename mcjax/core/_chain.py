@@ -4,6 +4,7 @@ import abc
 
 import equinox as eqx
 import jax
+from jax.typing import ArrayLike
 
 from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree
@@ -51,6 +52,14 @@ class Chain(eqx.Module):
         Returns:
             Z_{k+1}, with the structure, shapes and types of z.
         """
+
+    def index_count(self) -> int | None:
+        """n, if each leaf of a state is known to be an index from 0 to n - 1."""
+        return None
+
+    def stationary_probabilities(self) -> ArrayLike | None:
+        """The stationary distribution, if the states are 0..n-1 and it is known."""
+        return None
 
 
 class ControlledChain(eqx.Module):

@@ -122,3 +122,14 @@ class Method(eqx.Module):
             None.
         """
         return None
+
+    def split_state(self, state: PyTree) -> tuple[PyTree, PyTree, PyTree]:
+        """The state as the x, average and memory of `Result.final`.
+
+        By default all of it is memory, and the engine finds the others by `iterate` and `output`.
+        """
+        return None, None, state
+
+    def join_state(self, x: PyTree, average: PyTree, memory: PyTree) -> PyTree:
+        """The inverse of `split_state`."""
+        return memory

@@ -78,11 +78,11 @@ class Oracle:
     @property
     def law(self) -> jax.Array:
         """The stationary law of a finite chain."""
-        has_numbered_states = hasattr(self._chain, "n")  # pairs have an analysis, but no numbers
-        analysis = getattr(self._chain, "analysis", None) if has_numbered_states else None
-        if not hasattr(type(analysis), "stationary"):
+        chain = self._chain
+        stationary = chain.stationary_probabilities() if isinstance(chain, Chain) else None
+        if stationary is None:
             raise InputError(
-                "This method asks for the chain's stationary law, which is known only for the "
-                f"finite chains of mcjax.chains; got {type(self._chain).__name__}."
+                "This method asks for the chain's stationary distribution, which is known only "
+                f"for the finite chains of mcjax.chains; got {type(chain).__name__}."
             )
-        return jnp.asarray(analysis.stationary, float)  # pyright: ignore[reportOptionalMemberAccess]
+        return jnp.asarray(stationary, float)

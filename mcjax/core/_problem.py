@@ -1,7 +1,7 @@
 """What is minimised, and where its samples come from."""
 
 from collections.abc import Callable, Mapping
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import equinox as eqx
 import jax
@@ -14,10 +14,11 @@ from mcjax.core._chain import Chain, ControlledChain, check_chain
 from mcjax.core._method import Method
 from mcjax.core._oracle import Oracle
 from mcjax.core._starts import checked_start, draw_start, is_sampler
-from mcjax.core._validation import call_checked, check_scalar
+from mcjax.core._validation import call_checked, check_scalar, takes_state
 from mcjax.theory.pl import Constants
 
 Function = Callable[..., PyTree]
+AnyProblem = TypeVar("AnyProblem", bound="Problem")
 
 
 class Problem(eqx.Module):
@@ -26,7 +27,7 @@ class Problem(eqx.Module):
     $$\min_x \; f(x) = \mathbb{E}\,[\,\mathrm{loss}(x, Z)\,]$$
 
     Here Z has the chain's stationary law. Each function is for one run and one sample, in pure JAX.
-    They are traced at once, so a slip shows where the problem is made.
+    They are traced at once, so a mistake shows where the problem is made.
 
     Args:
         chain: The samples: a `Chain` or a `ControlledChain`. Step k uses Z_k.
@@ -36,7 +37,9 @@ class Problem(eqx.Module):
             and for fields that are no gradient.
         gap: `gap(x)`, the error that is recorded and bounded: usually f(x) - f*, where f* is the
             least value of f. It may be left out if there are `metrics`.
-        metrics: Further named functions of x to record, scalar or not.
+        metrics: Further named functions of x to record, scalar or not. One that has a further
+            parameter `state`, as in `lambda x, *, state: ...`, also gets the run's state as
+            `Result.final` shows it, with the method's own in `state.memory`.
         data: `data(key)`, drawn once by each run. `loss`, `grad`, `gap` and `metrics` then get
             it as their last argument.
         constants: The `theory.pl.Constants` that you declare to hold.
@@ -94,8 +97,6 @@ class Problem(eqx.Module):
                 "Give gap=lambda x: f(x) - f_star. mcjax never guesses f* from the best value "
                 "seen. If f* is unknown, record metrics={'loss': f} instead."
             )
-        if "gap" in (metrics or {}):
-            raise InputError("A metric cannot be called 'gap': pass that function as gap=.")
         if not isinstance(constants, Constants | None):
             raise InputError(f"constants must be a theory.pl.Constants; got {constants!r}.")
         self.chain = chain if isinstance(chain, ControlledChain) else check_chain(chain)
@@ -104,10 +105,7 @@ class Problem(eqx.Module):
         self.grad = _optional("grad", grad, "lambda x, z, key: ...")
         self.gap = _optional("gap", gap, "lambda x: f(x) - f_star")
         self.data = _optional("data", data, "lambda key: ...")
-        self.metrics = {
-            name: as_pytree(checks.function(f"The metric {name!r}", metric, "lambda x: ..."))
-            for name, metric in (metrics or {}).items()
-        }
+        self.metrics = self._checked_metrics(metrics or {})
         self._declared = constants
 
     def __check_init__(self) -> None:
@@ -156,7 +154,7 @@ class Problem(eqx.Module):
         noise_key = prng.sibling(key)
 
         def field(x: PyTree, z: PyTree) -> PyTree:
-            return sampled_field(self, x, z, noise_key, *data)
+            return self.sampled_field(x, z, noise_key, *data)
 
         def loss(x: PyTree, z: PyTree) -> jax.Array:
             assert self.loss is not None
@@ -170,11 +168,50 @@ class Problem(eqx.Module):
             is_saddle=self.is_saddle,
         )
 
+    def sampled_field(self, x: PyTree, z: PyTree, key: jax.Array, *data: PyTree) -> PyTree:
+        """What a method moves against, with the noise of the given key."""
+        if self.loss is not None:
+            gradient = jax.grad(self.loss)(x, z, *data)
+        else:
+            assert self.grad is not None
+            gradient = as_float(self.grad(x, z, key, *data))
+        return descent_field(gradient) if self.is_saddle else gradient
+
+    def next_sample(self, key: jax.Array, z: PyTree, x: PyTree) -> PyTree:
+        """Z_{k+1}, given Z_k = z and the iterate x that will use it."""
+        if isinstance(self.chain, ControlledChain):
+            return self.chain.step(key, z, x)
+        return self.chain.step(key, z)
+
+    def measurements(self, x: PyTree, *data: PyTree, state: PyTree = None) -> dict[str, jax.Array]:
+        """The gap and the metrics at x, by name. `state` goes to the metrics that ask for it."""
+        values = {} if self.gap is None else {"gap": self.gap(x, *data)}
+        for name, metric in self.metrics.items():
+            keywords = {"state": state} if takes_state(metric, 1 + len(data)) else {}
+            values[name] = metric(x, *data, **keywords)
+        return values
+
+    def cautions(self, method: Method, steps: int) -> list[str]:
+        """What to warn of before the method takes so many steps on this problem."""
+        return []
+
+    def _checked_metrics(self, metrics: Mapping[str, Function]) -> dict[str, Function]:
+        if not isinstance(metrics, Mapping):
+            raise InputError(
+                f"metrics must map names to functions, as in {{'size': abs}}; got {metrics!r}."
+            )
+        if "gap" in metrics:
+            raise InputError("A metric cannot be called 'gap': pass that function as gap=.")
+        return {name: self._checked_metric(name, metric) for name, metric in metrics.items()}
+
+    def _checked_metric(self, name: str, metric: Function) -> Function:
+        return as_pytree(checks.function(f"The metric {name!r}", metric, "lambda x: ..."))
+
     def _call_each_function(self, key: jax.Array) -> None:
-        """Trace every function once, so that a slip shows where the problem is made."""
+        """Trace every function once, so that a mistake shows where the problem is made."""
         with tracing("x0, data or the chain"):
             x = draw_start(self.x0, key)
-            z = next_sample(self, key, self.chain.init(key), x)
+            z = self.next_sample(key, self.chain.init(key), x)
             data = () if self.data is None else (self.data(key),)
         if self.loss is not None:
             check_scalar("loss", call_checked("loss", self.loss, "x, z", (x, z), data))
@@ -187,39 +224,42 @@ class Problem(eqx.Module):
         if self.gap is not None:
             check_scalar("gap", call_checked("gap", self.gap, "x", (x,), data))
         for name, metric in self.metrics.items():
-            call_checked(f"The metric {name!r}", metric, "x", (x,), data)
+            if not takes_state(metric, 1 + len(data)):  # there is no state without a method
+                call_checked(f"The metric {name!r}", metric, "x", (x,), data)
 
 
-# These are no methods, so that they cannot clash with the names in a user's subclass.
+def with_metrics(problem: AnyProblem, metrics: Mapping[str, Function]) -> AnyProblem:
+    """The same problem with further quantities to record. A ready problem keeps all that it knows.
 
+    Args:
+        problem: Any `Problem`.
+        metrics: Named functions, as `Problem` takes them. One that has a further parameter `state`
+            also gets the run's state. Each replaces a metric of the same name.
 
-def sampled_field(problem: Problem, x: PyTree, z: PyTree, key: jax.Array, *data: PyTree) -> PyTree:
-    """What a method moves against, with the noise of the given key."""
-    if problem.loss is not None:
-        gradient = jax.grad(problem.loss)(x, z, *data)
-    else:
-        assert problem.grad is not None
-        gradient = as_float(problem.grad(x, z, key, *data))
-    return descent_field(gradient) if problem.is_saddle else gradient
+    Returns:
+        A problem of the same kind, on which a key gives the same runs.
+
+    Examples:
+        >>> import jax, mcjax
+        >>> problem = mcjax.problems.quadratic(mcjax.chains.iid(2), [1, 1], [1, -1])
+        >>> metrics = {"table": lambda x, *, state: state.memory.table}
+        >>> watched = mcjax.problems.with_metrics(problem, metrics)
+        >>> method = mcjax.methods.sag(0.1)
+        >>> mcjax.simulate(watched, method, key=jax.random.key(0), runs=5, steps=3)["table"].shape
+        (5, 3, 2, 1)
+    """
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem must be a mcjax.Problem; got {type(problem).__name__}.")
+    combined = problem.metrics | problem._checked_metrics(metrics)
+    extended = eqx.tree_at(lambda problem: problem.metrics, problem, combined)
+    extended.__check_init__()
+    return extended
 
 
 def descent_field(gradients: tuple[PyTree, PyTree]) -> tuple[PyTree, PyTree]:
     """The field along which both players of a saddle problem descend."""
     in_x, in_y = gradients
     return in_x, jax.tree.map(jnp.negative, in_y)
-
-
-def next_sample(problem: Problem, key: jax.Array, z: PyTree, x: PyTree) -> PyTree:
-    """Z_{k+1}, given Z_k = z and the iterate x that will use it."""
-    if isinstance(problem.chain, ControlledChain):
-        return problem.chain.step(key, z, x)
-    return problem.chain.step(key, z)
-
-
-def measurements(problem: Problem, x: PyTree, *data: PyTree) -> dict[str, jax.Array]:
-    """The gap and the metrics at x, by name."""
-    functions = problem.metrics if problem.gap is None else {"gap": problem.gap, **problem.metrics}
-    return {name: function(x, *data) for name, function in functions.items()}
 
 
 def _optional(name: str, function: Function | None, example: str) -> Function | None:

@@ -7,10 +7,11 @@ import jax
 
 from mcjax._util import checks
 from mcjax._util.errors import InputError
-from mcjax._util.jax_helpers import PyTree
+from mcjax._util.jax_helpers import PyTree, as_pytree
 from mcjax.core._chain import Chain, ControlledChain
 from mcjax.core._problem import Function, Problem
 from mcjax.core._starts import checked_start, is_sampler
+from mcjax.core._validation import accepts, takes_state
 
 
 class SaddleProblem(Problem):
@@ -30,7 +31,7 @@ class SaddleProblem(Problem):
             neither of them negated.
         gap: `gap(x, y)`, usually the duality gap max F(x, .) - min F(., y). It may be left out if
             there are `metrics`.
-        metrics: Further named functions of (x, y) to record.
+        metrics: Further named functions of (x, y) to record, which may also ask for `state`.
         data: `data(key)`, drawn once by each run. The other functions then get it as their last
             argument.
 
@@ -73,9 +74,15 @@ class SaddleProblem(Problem):
             loss=loss and _of_pair("loss", loss),
             grad=grad and _of_pair("grad", grad),
             gap=gap and _of_pair("gap", gap),
-            metrics={name: _of_pair(name, metric) for name, metric in (metrics or {}).items()},
+            metrics=metrics,
             data=data,
         )
+
+    def _checked_metric(self, name: str, metric: Function) -> Function:
+        of_pair = _of_pair(name, metric)
+        if not takes_state(metric, 2 if self.data is None else 3):
+            return as_pytree(of_pair)
+        return as_pytree(lambda pair, *data, state: metric(*pair, *data, state=state))
 
 
 def _of_pair(name: str, function: Function) -> Function:
@@ -85,7 +92,7 @@ def _of_pair(name: str, function: Function) -> Function:
         try:
             return function(*pair, *rest)
         except TypeError as error:
-            if "positional argument" not in str(error):
+            if accepts(function, 2 + len(rest)):
                 raise
             raise InputError(f"In a SaddleProblem, {name} starts with (x, y): {error}") from error
 

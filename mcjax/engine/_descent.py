@@ -1,5 +1,6 @@
 """A problem with a method, as a Process."""
 
+import functools
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -9,7 +10,7 @@ from mcjax import methods
 from mcjax._util import prng
 from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree, any_non_finite
-from mcjax.core import Method, Problem, Process, measurements, next_sample
+from mcjax.core import Method, Problem, Process
 
 
 class State(NamedTuple):
@@ -29,9 +30,9 @@ class State(NamedTuple):
 
 
 class Descent(Process):
-    """While it runs, a state's x and average are None if they follow from its memory.
+    """A method that runs on a problem.
 
-    The problem's functions are called through their class, as a subclass may reuse their names.
+    While it runs, a state's x and average are None if they follow from its memory.
     """
 
     problem: Problem
@@ -44,20 +45,21 @@ class Descent(Process):
 
     def init(self, key: jax.Array, *data: PyTree) -> State:
         z = self.problem.chain.init(key)
-        x0 = Problem.first_iterate(self.problem, key)
-        oracle = Problem.oracle(self.problem, prng.for_first_oracle(key), z, *data)
+        x0 = self.problem.first_iterate(key)
+        oracle = self.problem.oracle(prng.for_first_oracle(key), z, *data)
         return self._state(methods.first_state(self.method, x0, oracle, prng.for_method(key)), z)
 
     def step(self, key: jax.Array, k: jax.Array, state: State, *data: PyTree) -> State:
-        oracle = Problem.oracle(self.problem, key, state.z, *data)
+        oracle = self.problem.oracle(key, state.z, *data)
         moved = self.method.step(prng.for_method(key), k, self._method_state(state), oracle)
-        z = next_sample(self.problem, key, state.z, self.method.iterate(moved))
+        z = self.problem.next_sample(key, state.z, self.method.iterate(moved))
         return self._state(moved, z)
 
     def observe(self, state: State, *data: PyTree) -> dict[str, jax.Array]:
-        observed = measurements(self.problem, self.output(state), *data)
+        measure = functools.partial(self.problem.measurements, state=self._completed(state))
+        observed = measure(self.output(state), *data)
         for prefix, point in self.method.also_recorded(self._method_state(state)).items():
-            for metric, value in measurements(self.problem, point, *data).items():
+            for metric, value in measure(point, *data).items():
                 name = f"{prefix}_{metric}"
                 if name in observed:
                     raise InputError(
@@ -78,33 +80,31 @@ class Descent(Process):
 
     def completed(self, states: State, *, in_numpy: bool) -> State:
         """The states of many runs, with their iterates and outputs filled in."""
-        if self._is_sgd:
+        if states.x is not None:
             return states
-
-        def of_each_run(function: PyTree) -> PyTree:
-            points = jax.vmap(function)(states.memory)
-            return jax.tree.map(np.asarray, points) if in_numpy else points
-
-        has_own_iterate = type(self.method).iterate is not Method.iterate
-        average = of_each_run(self.method.output) if has_own_iterate else None
-        return states._replace(x=of_each_run(self.method.iterate), average=average)
+        points = jax.vmap(self._points)(states.memory)
+        x, average = jax.tree.map(np.asarray, points) if in_numpy else points
+        return states._replace(x=x, average=average)
 
     def running(self, final: PyTree) -> PyTree:
         """The inverse of `completed`, also for a state that was stored."""
-        if self._is_sgd or getattr(final, "_fields", None) != State._fields:
+        if getattr(final, "_fields", None) != State._fields:
             return final
-        return final._replace(x=None, average=None)
+        return self._state(self._method_state(final), final.z)
 
-    @property
-    def _is_sgd(self) -> bool:
-        return isinstance(self.method, methods.SGD)
+    def _completed(self, state: State) -> State:
+        """One run's state as `Result.final` shows it."""
+        if state.x is not None:
+            return state
+        return State(*self._points(state.memory), state.memory, state.z)
+
+    def _points(self, own: PyTree) -> tuple[PyTree, PyTree]:
+        """The iterate, and the output if the method tells the two apart."""
+        has_own_iterate = type(self.method).iterate is not Method.iterate
+        return self.method.iterate(own), self.method.output(own) if has_own_iterate else None
 
     def _state(self, own: PyTree, z: PyTree) -> State:
-        if self._is_sgd:
-            return State(own.x, own.average, own.memory, z)
-        return State(None, None, own, z)
+        return State(*self.method.split_state(own), z)
 
     def _method_state(self, state: State) -> PyTree:
-        if self._is_sgd:
-            return methods.SGDState(state.x, state.average, state.memory)
-        return state.memory
+        return self.method.join_state(state.x, state.average, state.memory)

@@ -14,7 +14,7 @@ from mcjax._util import checks, prng, retracing
 from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree, outline, tracing
 from mcjax.backends import Array
-from mcjax.chains import Law
+from mcjax.chains import Distribution
 from mcjax.compiler import Program, Var, cut, flatten
 from mcjax.core import Process
 from mcjax.engine import _overflow
@@ -90,10 +90,10 @@ def stage(process: Process, key: jax.Array, recorders: Recorders) -> Staged:
     )
 
 
-def laws(process: Process) -> list[Law]:
+def laws(process: Process) -> list[Distribution]:
     """The distributions that a process draws from by alias tables."""
-    nodes = jax.tree.leaves(process, is_leaf=lambda node: isinstance(node, Law))
-    return [node for node in nodes if isinstance(node, Law)]
+    nodes = jax.tree.leaves(process, is_leaf=lambda node: isinstance(node, Distribution))
+    return [node for node in nodes if isinstance(node, Distribution)]
 
 
 def _trace(process: Process, recorders: Recorders) -> tuple[ClosedJaxpr, tuple[PyTree, Layout]]:

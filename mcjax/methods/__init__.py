@@ -24,11 +24,10 @@ from mcjax.methods._schedules import power as power
 from mcjax.methods._schedules import power_law as power_law
 from mcjax.methods._schedules import size_at as size_at
 from mcjax.methods._sgd import SGD as SGD
-from mcjax.methods._sgd import SGDState as SGDState
+from mcjax.methods._sgd import SGDA as SGDA
 from mcjax.methods._sgd import plain_schedule as plain_schedule
 from mcjax.methods._sgd import sgd as sgd
-from mcjax.methods._sgda import SGDA as SGDA
-from mcjax.methods._sgda import sgda as sgda
+from mcjax.methods._sgd import sgda as sgda
 from mcjax.methods._skipping import skipping
 from mcjax.methods._two_timescales import two_timescales
 

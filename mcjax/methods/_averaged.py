@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from mcjax._util import checks, prng
 from mcjax._util.jax_helpers import PyTree, as_float
 from mcjax.core import Method, Oracle, Schedule
-from mcjax.methods import _rates, _schedules
+from mcjax.methods import _means, _schedules
 from mcjax.methods._compensated import CompensatedSum
 from mcjax.methods._running import check_method
 from mcjax.methods._sgd import SGD
@@ -37,7 +37,7 @@ class Averaged(Method):
         inner = self.method.step(key, k, state.inner, oracle)
         output = as_float(self.method.output(inner))
         count = k + 1 - self.start
-        continued = state.mean.towards(output, 1 / as_float(jnp.maximum(count, 1)))
+        continued, _ = _means.Mean(state.mean).including(output, as_float(jnp.maximum(count, 1)))
 
         def choose(begun: jax.Array, continued: jax.Array) -> jax.Array:
             return jnp.where(count <= 1, begun, continued)
@@ -61,8 +61,8 @@ class Averaged(Method):
         """It is known only around SGD's last iterate, whose own rate is that of its step sizes."""
         if not isinstance(self.method, SGD) or self.method.average is not None:
             return None
-        law = _schedules.power_law(self.method.expected_rate())
-        return None if law is None else _rates.of_uniform_average(law, self.start)
+        sizes = _schedules.power_law(self.method.expected_rate())
+        return None if sizes is None else _means.uniform_rate(sizes, self.start)
 
 
 def unwrapped(method: Method) -> Method:

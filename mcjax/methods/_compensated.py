@@ -1,4 +1,4 @@
-"""Sums that do not stall in float32."""
+"""Sums that do not stall in float32, and the descent step that the methods take with them."""
 
 from typing import NamedTuple
 
@@ -93,3 +93,18 @@ class CompensatedSum(NamedTuple):
         total = jax.tree.map(jnp.add, self.total, wanted)
         achieved = jax.tree.map(jnp.subtract, total, self.total)
         return CompensatedSum(total, jax.tree.map(jnp.subtract, wanted, achieved))
+
+
+def scaled(factor: ArrayLike, tree: PyTree) -> PyTree:
+    return jax.tree.map(lambda leaf: factor * leaf, tree)
+
+
+def against(
+    x: CompensatedSum, field: PyTree, size: jax.Array, project: Projection | None = None
+) -> CompensatedSum:
+    """project(x - size * field)."""
+    return x.plus(scaled(-size, field), project)
+
+
+def empty_sum(like: PyTree) -> CompensatedSum:
+    return CompensatedSum.of(jax.tree.map(jnp.zeros_like, like))

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 from mcjax._util import checks
 from mcjax._util.jax_helpers import PyTree, as_float, inner
 from mcjax.core import Method, Oracle
-from mcjax.methods._compensated import CompensatedSum
-from mcjax.methods._moves import against, empty_sum, scaled
+from mcjax.methods._compensated import CompensatedSum, against, empty_sum, scaled
 from mcjax.methods._projections import Projections, checked_projections, projection_for
 
 _LONGEST = 2**30  # a block's length is an int32

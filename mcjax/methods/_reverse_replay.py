@@ -8,8 +8,7 @@ import jax.numpy as jnp
 from mcjax._util import checks, prng
 from mcjax._util.jax_helpers import PyTree
 from mcjax.core import Method, Oracle, Schedule
-from mcjax.methods._compensated import CompensatedSum
-from mcjax.methods._moves import against
+from mcjax.methods._compensated import CompensatedSum, against
 from mcjax.methods._schedules import as_schedule, size_at
 
 

@@ -9,8 +9,7 @@ import numpy as np
 from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree, look_up, outline
 from mcjax.core import Method, Oracle, Schedule
-from mcjax.methods._compensated import CompensatedSum
-from mcjax.methods._moves import against
+from mcjax.methods._compensated import CompensatedSum, against
 from mcjax.methods._schedules import as_schedule, size_at
 
 _STEPS_PER_ROW = 64  # between two sums of the whole table, which then cost a step little

@@ -1,22 +1,24 @@
-"""Stochastic gradient descent."""
+"""Stochastic gradient descent, and descent-ascent."""
 
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
-from jax.typing import ArrayLike
 
 from mcjax._util import checks
 from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree, as_float, as_pytree
 from mcjax.core import Method, Oracle, Schedule
-from mcjax.methods import _optax, _optax_points, _optax_signs, _rates, _schedules
+from mcjax.methods import _means, _optax, _optax_points, _optax_signs, _schedules
 from mcjax.methods._compensated import CompensatedSum
-from mcjax.methods._projections import Projection
+from mcjax.methods._means import Mean
+from mcjax.methods._projections import Projection, checked_projections, for_each_player
 
 Average = Literal["step", "uniform"] | None
+Part = TypeVar("Part")
+ForEach = Part | tuple[Part | None, Part | None] | None  # one for both players, or a pair
 
 
 class Memory(NamedTuple):
@@ -34,6 +36,20 @@ class SGDState(NamedTuple):
     average: PyTree  # the output: None if that is x, else a mean or an Optax rule's own point
     memory: Memory
 
+    @property
+    def mean(self) -> Mean:
+        value = CompensatedSum(self.average, self.memory.average_lost)
+        if self.memory.weight is None:
+            return Mean(value)
+        return Mean(value, CompensatedSum(self.memory.weight, self.memory.weight_lost))
+
+    def with_mean(self, mean: Mean) -> "SGDState":
+        weight, weight_lost = mean.weight or (None, None)
+        memory = self.memory._replace(
+            average_lost=mean.value.lost, weight=weight, weight_lost=weight_lost
+        )
+        return SGDState(self.x, mean.value.total, memory)
+
 
 class SGD(Method):
     """The method that `sgd` makes."""
@@ -50,8 +66,8 @@ class SGD(Method):
             raise InputError(
                 "A Problem needs a method from mcjax.sgd, and a SaddleProblem one from sgda."
             )
-        nothing_lost = CompensatedSum.of(x0).lost
-        memory = Memory(x_lost=nothing_lost)
+        start = CompensatedSum.of(x0)
+        memory = Memory(x_lost=start.lost)
         if self.transform is not None:
             memory = memory._replace(optax=_optax.init(self.transform, x0))
             _optax_points.check_use(
@@ -62,11 +78,8 @@ class SGD(Method):
             )
         if self.average is None:
             return SGDState(x0, _optax_points.evaluated(memory.optax, x0), memory)
-        memory = memory._replace(average_lost=nothing_lost)
-        if self.average == "step":
-            weight = CompensatedSum.of(jnp.zeros(()))
-            memory = memory._replace(weight=weight.total, weight_lost=weight.lost)
-        return SGDState(x0, x0, memory)
+        weight = CompensatedSum.of(jnp.zeros(())) if self.average == "step" else None
+        return SGDState(x0, None, memory).with_mean(Mean(start, weight))
 
     def step(self, key: jax.Array, k: jax.Array, state: SGDState, oracle: Oracle) -> SGDState:
         memory = state.memory
@@ -85,7 +98,9 @@ class SGD(Method):
         x = CompensatedSum(state.x, memory.x_lost).plus(as_float(move), self.project)
         evaluated = _optax_points.evaluated(memory.optax, x.total)
         moved = SGDState(x.total, evaluated, memory._replace(x_lost=x.lost))
-        return moved if self.average is None else self._averaged(moved, state.average, k, size)
+        if self.average is None:
+            return moved
+        return moved.with_mean(state.mean.including(self.output(moved), as_float(k) + 1, size))
 
     def output(self, state: SGDState) -> PyTree:
         return state.x if state.average is None else state.average
@@ -98,27 +113,28 @@ class SGD(Method):
 
     def expected_rate(self) -> Schedule | None:
         """That of a strongly convex problem. Nothing is known once Optax reshapes the steps."""
-        law = _schedules.power_law(self.schedule)
+        sizes = _schedules.power_law(self.schedule)
         is_plain_update = self.transform is None and type(self).step is SGD.step
-        if law is None or not is_plain_update or law.b > 1:  # such steps stop short of the optimum
+        # With b > 1, the steps stop short of the optimum.
+        if sizes is None or not is_plain_update or sizes.b > 1:
             return None
         if self.average == "uniform":
-            return _rates.of_uniform_average(law)
+            return _means.uniform_rate(sizes)
         if self.average == "step":
-            return _rates.of_weighted_average(law)
-        return _schedules.decay(law.k0, law.b)
+            return _means.weighted_rate(sizes)
+        return _schedules.decay(sizes.k0, sizes.b)
 
-    def _averaged(self, state: SGDState, mean: PyTree, k: jax.Array, size: ArrayLike) -> SGDState:
-        """The state whose output is the mean of the earlier outputs and this state's own."""
-        memory = state.memory
-        if self.average == "uniform":
-            share = 1 / (as_float(k) + 1)
-        else:
-            weight = CompensatedSum(memory.weight, memory.weight_lost).plus(size)
-            memory = memory._replace(weight=weight.total, weight_lost=weight.lost)
-            share = size / jnp.where(weight.total > 0, weight.total, 1)
-        average = CompensatedSum(mean, memory.average_lost).towards(self.output(state), share)
-        return SGDState(state.x, average.total, memory._replace(average_lost=average.lost))
+    def split_state(self, state: SGDState) -> SGDState:
+        return state
+
+    def join_state(self, x: PyTree, average: PyTree, memory: Memory) -> SGDState:
+        return SGDState(x, average, memory)
+
+
+class SGDA(SGD):
+    """The method that `sgda` makes: SGD along a saddle problem's field."""
+
+    is_saddle: ClassVar[bool] = True
 
 
 def plain_schedule(method: Method | None) -> Schedule | None:
@@ -181,3 +197,68 @@ def sgd(
     if transformation is not None:
         _optax_signs.check_transform(transformation)
     return SGD(_schedules.as_schedule(schedule), transformation, as_pytree(project), average)
+
+
+def sgda(
+    schedule: Schedule | float | _optax.Rule,
+    *,
+    transform: ForEach[_optax.Rule] = None,
+    project: ForEach[Projection] = None,
+    average: Average = None,
+) -> SGDA:
+    r"""Stochastic gradient descent-ascent, with both gradients taken at the old pair.
+
+    $$x_{k+1} = x_k - \alpha_k \nabla_x \mathrm{loss}(x_k, y_k, Z_k)$$
+
+    $$y_{k+1} = y_k + \alpha_k \nabla_y \mathrm{loss}(x_k, y_k, Z_k)$$
+
+    Here $\alpha_k$ is `schedule(k)`. For a step size of each player's own, see
+    `methods.two_timescales`.
+
+    Args:
+        schedule: As for `sgd`. Of a complete Optax optimiser, each player gets a copy.
+        transform: As for `sgd`, on each player alone: one for both, or a pair in which None leaves
+            a player as it is.
+        project: Likewise one for both players, or a pair.
+        average: As for `sgd`. The stability paper's output is "step".
+
+    Returns:
+        A `Method` for a `SaddleProblem`. In its result, `final.x` is the pair of players.
+
+    Examples:
+        >>> import jax, jax.numpy as jnp, mcjax
+        >>> loss = lambda x, y, z: x * y
+        >>> game = mcjax.SaddleProblem(mcjax.chains.iid(1), x0=1, y0=1, loss=loss, gap=jnp.hypot)
+        >>> method = mcjax.sgda(0.5, project=(None, mcjax.projections.box(0, 1.25)))
+        >>> x, y = mcjax.simulate(game, method, key=jax.random.key(0), runs=1, steps=1).final.x
+        >>> x.item(), y.item()
+        (0.5, 1.25)
+    """
+    transforms = [_optax.as_transformation(each) for each in _pair("transform", transform)]
+    project = checked_projections(project)
+    for each in transforms:
+        if each is not None:
+            _optax_signs.check_transform(each)
+    one_player = sgd(schedule, transform=transforms[0] or transforms[1], average=average)
+    if one_player.schedule is None:  # a complete optimiser, of which each player gets a copy
+        transforms = one_player.transform, one_player.transform
+    return SGDA(
+        one_player.schedule,
+        _side_by_side(*transforms) if any(transforms) else None,
+        for_each_player(project),
+        average,
+    )
+
+
+def _pair(name: str, value: PyTree) -> tuple[PyTree, PyTree]:
+    if isinstance(value, optax.GradientTransformation) or not isinstance(value, tuple | list):
+        return value, value
+    if len(value) != 2:
+        raise InputError(f"{name} must be one for both players or a pair; got {len(value)} items.")
+    return value[0], value[1]
+
+
+def _side_by_side(*transforms: optax.GradientTransformation | None) -> optax.GradientTransformation:
+    rules = (_optax.adapted(each or optax.identity()) for each in transforms)
+    by_player: PyTree = {str(i): rule for i, rule in enumerate(rules)}
+    return optax.partition(by_player, ("0", "1"))

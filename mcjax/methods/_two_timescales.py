@@ -5,8 +5,7 @@ import jax
 from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree, outline
 from mcjax.core import Method, Oracle, Schedule
-from mcjax.methods._compensated import CompensatedSum
-from mcjax.methods._moves import scaled
+from mcjax.methods._compensated import CompensatedSum, scaled
 from mcjax.methods._projections import Projections, checked_projections, projection_for
 from mcjax.methods._schedules import as_schedule, size_at
 

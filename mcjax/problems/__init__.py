@@ -1,5 +1,6 @@
 """The catalogue: ready problems, which know their optimum and their constants."""
 
+from mcjax.core import with_metrics
 from mcjax.problems._facts import mixing_facts as mixing_facts
 from mcjax.problems._facts import summed_distance as summed_distance
 from mcjax.problems._noise import NO_VARIANCE as NO_VARIANCE
@@ -49,6 +50,7 @@ __all__ = [
     "token_learning",
     "token_regression",
     "wide_network",
+    "with_metrics",
     "with_noise",
     "with_repellence",
 ]

@@ -1,9 +1,9 @@
 """Symmetric laws whose tails fall like t^-index, drawn without a loop of rejections."""
 
 import math
-from dataclasses import dataclass
 from typing import Literal
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 
@@ -11,11 +11,10 @@ from mcjax._util.bits import bits64
 from mcjax._util.jax_helpers import as_float
 
 
-@dataclass(frozen=True)
-class HeavyTail:
+class HeavyTail(eqx.Module):
     """Student's law, or the symmetric Pareto law with P(|X| > t) = t^-index for t >= 1."""
 
-    family: Literal["pareto", "student"]
+    family: Literal["pareto", "student"] = eqx.field(static=True)
     index: float
 
     @property
@@ -28,7 +27,7 @@ class HeavyTail:
         (length,) = shape
         counters = jnp.arange(length, dtype=jnp.uint32)
         high, low = bits64(key, counters)
-        # A uniform draw of 23 bits, as JAX's is in float32, would end the tail at a probability of 1e-7.
+        # JAX's uniform draw has 23 bits in float32, which would end the tail at 1e-7.
         uniform = as_float(high) * 2.0**-32 + as_float(low | 1) * 2.0**-64
         log_pareto = -jnp.log(uniform) / self.index
         if self.family == "pareto":

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
 from mcjax._util import checks, labelled_arrays
@@ -110,11 +111,11 @@ def affine_noise(squared_gains: np.ndarray, squared_residuals: np.ndarray) -> No
 
 def quadratic_gap(root: np.ndarray, x_star: np.ndarray) -> Callable[[jax.Array], jax.Array]:
     """The gap |root (x - x*)|^2 / 2. Unlike f(x) - f*, it keeps its digits as x nears x*."""
+    return Partial(_squared_error, root / 2**0.5, x_star)
 
-    def gap(x: jax.Array) -> jax.Array:
-        return jnp.sum((jnp.asarray(root / 2**0.5) @ (x - x_star)) ** 2)
 
-    return gap
+def _squared_error(root: np.ndarray, x_star: np.ndarray, x: jax.Array) -> jax.Array:
+    return jnp.sum((jnp.asarray(root) @ (x - x_star)) ** 2)
 
 
 def start_or_zero(name: str, given: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray:
@@ -134,10 +135,10 @@ def _feature_rank(features: np.ndarray) -> int:
     rounding = (4 + max(features.shape) ** 0.5) * _rank.EPSILON  # what exact dependence leaves
     may_be_nonzero = spectrum > min(rounding, tolerance)
     is_unresolved = spectrum < max(tolerance, _rank.FEW_DIGITS)
-    doubtful = spectrum[may_be_nonzero & is_unresolved]
-    if doubtful.size:
+    unresolved = spectrum[may_be_nonzero & is_unresolved]
+    if unresolved.size:
         warn(
-            f"The features are dependent to within {doubtful[-1]:.1g} of their size, "
+            f"The features are dependent to within {unresolved[-1]:.1g} of their size, "
             "so rounding affects their rank, the optimum and mu. Centre columns that have a large "
             "offset, and drop those that others determine."
         )

@@ -3,18 +3,19 @@
 import dataclasses
 import math
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
+from jax.tree_util import Partial
 
 from mcjax._util import checks
 from mcjax._util.errors import InputError
-from mcjax._util.jax_helpers import PyTree, inner
-from mcjax.core import sampled_field
+from mcjax._util.jax_helpers import PyTree, as_float, inner
 from mcjax.problems._facts import Linearization
 from mcjax.problems._heavy_tails import HeavyTail
-from mcjax.problems._ready import CatalogueProblem, ReadyProblem, dimension
+from mcjax.problems._ready import CatalogueProblem, Function, ReadyProblem, dimension
 from mcjax.stats import Hypothesis
 from mcjax.theory import LinearRecursion
 from mcjax.theory.pl import Constants
@@ -72,28 +73,19 @@ def with_noise(
     gap = problem.gap
     assert gap is not None
     d = dimension(problem)
-    draw = jax.random.normal if gaussian else _random_signs
+    draw = Partial(jax.random.normal if gaussian else _random_signs)
     variance = 1.0
     cautions = ()
     tail = _heavy_tail(gaussian, pareto, student, is_silent=A == B == C == 0)
     if tail is not None:
-        draw = tail.draw
+        draw = Partial(HeavyTail.draw, tail)
         variance = tail.variance
         cautions = tail.cautions()
     has_variance = math.isfinite(variance)
     hypotheses = () if has_variance else (NO_VARIANCE,)
 
-    def squared_norm(x: PyTree) -> jax.Array | float:
-        if A == 0 and B == 0:
-            return C
-        value, slope = jax.value_and_grad(gap)(x)
-        return A * inner(slope, slope) + B * value + C
-
-    def grad(x: PyTree, z: PyTree, key: jax.Array) -> PyTree:
-        own_key, noise_key = jax.random.split(key)
-        power = squared_norm(x)
-        flat, unflatten = ravel_pytree(sampled_field(problem, x, z, own_key))
-        return unflatten(flat + jnp.sqrt(power / d) * draw(noise_key, (d,)))
+    own_grad = problem.grad or Partial(_gradient_of_loss, problem.loss)
+    grad = _NoisyGradient(own_grad, gap, A, B, C, draw, grows=not A == B == 0)
 
     def find_constants() -> Constants:
         own = facts.constants
@@ -139,6 +131,31 @@ def with_noise(
     return CatalogueProblem(
         problem.chain, noisy, x0=problem.x0, grad=grad, gap=gap, metrics=problem.metrics
     )
+
+
+class _NoisyGradient(eqx.Module):
+    """A problem's `grad` with the noise that `with_noise` adds."""
+
+    grad: Function
+    gap: Function
+    A: float
+    B: float
+    C: float
+    draw: Function
+    grows: bool = eqx.field(static=True)  # whether A or B is positive
+
+    def __call__(self, x: PyTree, z: PyTree, key: jax.Array) -> PyTree:
+        own_key, noise_key = jax.random.split(key)
+        power = self.C
+        if self.grows:
+            value, slope = jax.value_and_grad(self.gap)(x)
+            power = self.A * inner(slope, slope) + self.B * value + self.C
+        flat, unflatten = ravel_pytree(as_float(self.grad(x, z, own_key)))
+        return unflatten(flat + jnp.sqrt(power / len(flat)) * self.draw(noise_key, flat.shape))
+
+
+def _gradient_of_loss(loss: Function, x: PyTree, z: PyTree, key: jax.Array) -> PyTree:
+    return jax.grad(loss)(x, z)
 
 
 def _heavy_tail(

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 
-import equinox as eqx
 import jax
 import jax.core
 import numpy as np
@@ -15,7 +14,7 @@ from mcjax._util import checks, prng, retracing
 from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree, on_host, outline, own_settings, tracing
 from mcjax.chains import FiniteChain
-from mcjax.core import Chain, ControlledChain, Method, Problem, Schedule
+from mcjax.core import Chain, ControlledChain, Method, OnHost, Problem, Schedule
 from mcjax.problems._cautions import step_size_cautions
 from mcjax.problems._facts import Facts, Linearization, mixing_facts, summed_distance
 from mcjax.problems._plain import plain_sgd
@@ -52,6 +51,8 @@ class ReadyProblem(Problem):
         x0: The start.
         gap: The error as a function of the iterate: `problem.gap(problem.x0)` is the first gap,
             which the bounds of `theory.pl` take as `gap0`.
+        x_star: The minimiser; in the catalogue, the one of least norm. None if it is not known.
+        f_star: The least value of the objective. The catalogue's problems all know it.
 
     Examples:
         >>> import jax.numpy as jnp, mcjax
@@ -67,7 +68,10 @@ class ReadyProblem(Problem):
         (1, 2.5)
     """
 
-    facts: Facts = eqx.field(static=True)
+    x_star: PyTree
+    f_star: float | None
+    _default_step_size: tuple[float, float]  # a and k0
+    _facts: OnHost[Facts]
 
     def __init__(
         self,
@@ -107,7 +111,7 @@ class ReadyProblem(Problem):
                 t = summed_distance(chain)
             return dataclasses.replace(constants, d=constants.d or _size(x_shapes), t=t)
 
-        self.facts = Facts(
+        facts = Facts(
             x_star=None if x_star is None else _check_minimiser(x_star, x_shapes),
             f_star=None if f_star is None else checks.real("f_star", f_star),
             mu=mu,
@@ -119,21 +123,24 @@ class ReadyProblem(Problem):
             has_bounded_noise=_check_boolean("bounded_noise", bounded_noise),
             field=None if loss is None else jax.grad(loss),
         )
+        self._set_facts(facts)
+
+    def _set_facts(self, facts: Facts) -> None:
+        """Keep the facts on the host, and as leaves those that a traced problem needs."""
+        self._facts = OnHost(facts)
+        self.x_star = facts.x_star
+        self.f_star = facts.f_star
+        a = 2 / facts.mu
+        self._default_step_size = float(a), float(a * facts.largest_curvature)
+
+    @property
+    def facts(self) -> Facts:
+        return self._facts.get("What a ready problem knows, such as its constants,")
 
     @property
     def constants(self) -> Constants:
         """The constants of the PL theorems."""
         return self.facts.constants
-
-    @property
-    def x_star(self) -> PyTree:
-        """The minimiser; in the catalogue, the one of least norm. None if it is not known."""
-        return self.facts.x_star
-
-    @property
-    def f_star(self) -> float | None:
-        """The least value of the objective. The catalogue's problems all know it."""
-        return self.facts.f_star
 
     @property
     def recursion(self) -> LinearRecursion:
@@ -147,8 +154,7 @@ class ReadyProblem(Problem):
             SGD with the step size a / (k + k0), where a = 2 / mu, and k0 is a times the largest
             curvature, so that no step overshoots.
         """
-        a = 2 / self.facts.mu
-        return methods.sgd(methods.harmonic(a, k0=a * self.facts.largest_curvature))
+        return methods.sgd(methods.harmonic(*self._default_step_size))
 
     def exact_mean(self, method: Method | None = None, *, steps: ArrayLike) -> np.ndarray:
         """The mean gap without simulation, for an affine field on a finite chain.
@@ -245,6 +251,8 @@ class ReadyProblem(Problem):
         return theory.stationary_bias(self.recursion, checks.real("size", size, above=0))
 
     def cautions(self, method: Method, steps: int) -> list[str]:
+        if not self._facts.is_available:
+            return []
         return [*self.facts.cautions, *step_size_cautions(self.facts, method, steps)]
 
 
@@ -262,7 +270,7 @@ class CatalogueProblem(ReadyProblem):
         metrics: Mapping[str, Function] | None = None,
     ) -> None:
         Problem.__init__(self, chain, x0=x0, grad=grad, gap=gap, metrics=metrics)
-        self.facts = facts
+        self._set_facts(facts)
 
 
 def dimension(problem: Problem) -> int:

@@ -8,7 +8,7 @@ import jax
 from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree
 from mcjax.chains import Walker, check_finite, self_repellent
-from mcjax.core import Problem, sampled_field
+from mcjax.core import Problem
 from mcjax.problems._facts import Facts, mixing_facts
 from mcjax.problems._ready import CatalogueProblem, ReadyProblem
 from mcjax.stats import Hypothesis
@@ -52,7 +52,7 @@ def with_repellence(problem: Problem, strength: float) -> Problem:
         )
 
     def grad(x: PyTree, z: Walker, key: jax.Array) -> PyTree:
-        return sampled_field(problem, x, z.node, key)
+        return problem.sampled_field(x, z.node, key)
 
     assert problem.gap is not None
     facts = _without_the_chain(problem)

@@ -30,7 +30,7 @@ def banded(matrix: sparse.csr_array, width: int) -> np.ndarray:
 
 
 def eliminate(matrix: np.ndarray, width: int) -> np.ndarray:
-    """Factor in place. Returns each state's probability to reach a lower one before it comes back."""
+    """Factor in place. Returns each state's probability of reaching a lower one before itself."""
     n = len(matrix)
     exits = np.ones(n)
     for stop in range(n, 1, -_PANEL):

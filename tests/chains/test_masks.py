@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from mcjax import InputError, chains
 from mcjax.chains import _masks
 
 
@@ -27,3 +28,13 @@ def test_members_are_added_and_then_summed_over_once_each(n):
 
     np.testing.assert_array_equal(visits(offered), np.bincount(members, minlength=n))
     assert not visits(np.full_like(offered, n)).any()
+
+
+def test_a_sum_over_a_batch_has_a_forward_derivative_and_explains_the_reverse_one():
+    def total(x):
+        mask = jnp.array([0b1010], jnp.uint32)
+        return chains.sum_over_members(mask, lambda i: x**2 * i.astype(float), jnp.zeros(()))
+
+    assert jax.jacfwd(total)(3.0) == 2 * 3 * (1 + 3)
+    with pytest.raises(InputError, match="Use jax.jacfwd"):
+        jax.grad(total)(3.0)

@@ -13,14 +13,12 @@ import numpy as np
 from mcjax._util import checks
 from mcjax._util.errors import InputError
 from mcjax._util.host_arrays import is_key, to_host
-from mcjax.chains import FiniteChain, Transitions
 from mcjax.compiler import Block, Equation, Program, Var
-from mcjax.core import Process
+from mcjax.core import Chain, Process
 from mcjax.engine import _overflow
 from mcjax.engine._descent import Descent
 from mcjax.engine._staging import Staged
 from mcjax.engine.diagnostics import _indexing
-from mcjax.problems import ReadyProblem
 
 _EXACT_IN_FLOAT32 = 2**24
 _NEED_EVERY_DIGIT = {"rem", "eq", "ne", "floor", "ceil", "round"}
@@ -47,7 +45,7 @@ def cautions(
     program = staged.program
     checked = _checked(program, _digest(staged))
     found = []
-    if isinstance(process, Descent) and isinstance(process.problem, ReadyProblem):
+    if isinstance(process, Descent):
         found += process.problem.cautions(process.method, steps)
     if checked.purity_checks < _PURITY_CHECKS:
         impurity = _impurity(staged, restage)
@@ -130,12 +128,11 @@ def _chain_states(process: Process, staged: Staged) -> _indexing.States:
     if not isinstance(process, Descent):
         return _indexing.States()
     chain = process.problem.chain
-    while isinstance(chain, Transitions):
-        chain = chain.chain
-    if not isinstance(chain, FiniteChain):
+    count = chain.index_count() if isinstance(chain, Chain) else None
+    if count is None:
         return _indexing.States()
     state = jax.tree.structure(staged.state).unflatten(staged.carry.state)
-    return _indexing.States(tuple(jax.tree.leaves(state.z)), chain.n)
+    return _indexing.States(tuple(jax.tree.leaves(state.z)), count)
 
 
 def _inexact_step_count(program: Program, steps: int) -> list[str]:

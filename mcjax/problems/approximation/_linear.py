@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
 from mcjax._util import checks, labelled_arrays
@@ -99,11 +101,6 @@ def linear(
     root = stable_root(mean_matrix, law @ b[rows], find_remedy=lambda: _if_unstable(mean_matrix))
     residuals = A @ root.x_star - b
     of_row = affine_field(np.concatenate([A, residuals[..., None]], axis=2), root.x_star)
-
-    def of_pair(x: jax.Array, z: tuple[jax.Array, jax.Array]) -> jax.Array:
-        source, target = z
-        return of_row(x, source * states.n + target)
-
     samples = Samples(
         analysis,
         start,
@@ -112,8 +109,19 @@ def linear(
         find_matrices=lambda: matrices,
         find_mean_square_curvature=lambda: mean_square_curvature(matrices, law),
     )
-    field = of_pair if isinstance(chain, Transitions) else of_row
+    field = _PairField(of_row, states.n) if isinstance(chain, Transitions) else of_row
     return linear_problem(chain, field, root, samples, x0)
+
+
+class _PairField(eqx.Module):
+    """A field on the pairs of n states, from one on the rows 0..n^2-1."""
+
+    of_row: Field
+    n: int = eqx.field(static=True)
+
+    def __call__(self, x: jax.Array, z: tuple[jax.Array, jax.Array]) -> jax.Array:
+        source, target = z
+        return self.of_row(x, source * self.n + target)
 
 
 def stable_root(
@@ -137,9 +145,6 @@ def linear_problem(
     x_star = root.x_star
     d = len(x_star)
     first = start_or_zero("x0", x0, (d,))
-
-    def gap(x: jax.Array) -> jax.Array:
-        return jnp.sum((x - x_star) ** 2) / 2
 
     def find_recursion() -> LinearRecursion:
         return LinearRecursion(
@@ -173,7 +178,12 @@ def linear_problem(
         find_recursion=find_recursion,
         find_limit=find_limit,
     )
+    gap = Partial(_half_squared_distance, x_star)
     return CatalogueProblem(chain, facts, x0=first, grad=without_noise(field), gap=gap)
+
+
+def _half_squared_distance(x_star: np.ndarray, x: jax.Array) -> jax.Array:
+    return jnp.sum((x - x_star) ** 2) / 2
 
 
 def _is_stable(eigenvalues: np.ndarray) -> bool:

@@ -2,9 +2,11 @@
 
 import math
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
 from mcjax import chains
@@ -124,12 +126,12 @@ def td(
         find_matrices=find_matrices,
     )
     if features is None:
-        field = _tabular_field(trajectory, rewards, discount, is_terminal)
+        field = _TabularField(trajectory, rewards, discount, is_terminal)
     elif left.size <= _CACHED_ENTRIES:
-        field = _field_by_move(left, right, rewards)
+        field = _FieldByMove(left, right, rewards)
     else:
-        field = _field_by_state(trajectory, rewards, discount, phi)
-    return linear_problem(chains.moves(moves, first), _pulled(field, pull), root, samples, x0)
+        field = _FieldByState(trajectory, rewards, discount, phi)
+    return linear_problem(chains.Moves(moves, first), _pulled(field, pull), root, samples, x0)
 
 
 def _follow(
@@ -165,53 +167,70 @@ def _with_unused(root: Root, pull: np.ndarray) -> Root:
 
 
 def _pulled(field: Field, pull: np.ndarray) -> Field:
-    if not pull.any():
-        return field
-    return lambda x, z: field(x, z) + jnp.asarray(pull) * x
+    """The field plus pull * x, which draws the unused entries of x to zero."""
+    return Partial(_with_pull, field, pull) if pull.any() else field
 
 
-def _field_by_move(left: np.ndarray, right: np.ndarray, rewards: np.ndarray) -> Field:
+def _with_pull(field: Field, pull: np.ndarray, x: jax.Array, z: jax.Array) -> jax.Array:
+    return field(x, z) + jnp.asarray(pull) * x
+
+
+class _FieldByMove(eqx.Module):
     """Minus the temporal difference, times phi(s), from one look-up in a row for each move."""
-    d = left.shape[1]
-    rows = np.c_[left, right, rewards]
 
-    def field(x: jax.Array, z: jax.Array) -> jax.Array:
-        row = look_up(rows, z)
-        error = row[d:-1] @ x - row[-1]
-        return error * row[:d]
+    rows: np.ndarray
 
-    return field
+    def __init__(self, left: np.ndarray, right: np.ndarray, rewards: np.ndarray) -> None:
+        self.rows = np.c_[left, right, rewards]
+
+    def __call__(self, x: jax.Array, z: jax.Array) -> jax.Array:
+        row = look_up(self.rows, z)
+        error = row[len(x) : -1] @ x - row[-1]
+        return error * row[: len(x)]
 
 
-def _field_by_state(
-    trajectory: Trajectory, rewards: np.ndarray, discount: float, phi: np.ndarray
-) -> Field:
+class _FieldByState(eqx.Module):
     """The same from two rows of phi, which is slower unless the moves' rows overflow the cache."""
-    ends = np.c_[trajectory.source, trajectory.target].astype(np.int32)
 
-    def field(x: jax.Array, z: jax.Array) -> jax.Array:
-        source, target = look_up(ends, z)
-        here = look_up(phi, source)
-        error = (here - discount * look_up(phi, target)) @ x - look_up(rewards, z)
-        return error * here
+    ends: np.ndarray
+    rewards: np.ndarray
+    discount: float
+    phi: np.ndarray
 
-    return field
+    def __init__(
+        self, trajectory: Trajectory, rewards: np.ndarray, discount: float, phi: np.ndarray
+    ) -> None:
+        self.ends = np.c_[trajectory.source, trajectory.target].astype(np.int32)
+        self.rewards = rewards
+        self.discount = discount
+        self.phi = phi
+
+    def __call__(self, x: jax.Array, z: jax.Array) -> jax.Array:
+        source, target = look_up(self.ends, z)
+        here = look_up(self.phi, source)
+        difference = here - self.discount * look_up(self.phi, target)
+        return (difference @ x - look_up(self.rewards, z)) * here
 
 
-def _tabular_field(
-    trajectory: Trajectory, rewards: np.ndarray, discount: float, is_terminal: np.ndarray
-) -> Field:
+class _TabularField(eqx.Module):
     """The same where each state has its own entry of x."""
-    ends = np.c_[trajectory.source, trajectory.target].astype(np.int32)
-    discounts = np.where(is_terminal, 0, discount)
 
-    def field(x: jax.Array, z: jax.Array) -> jax.Array:
-        source, target = look_up(ends, z)
-        weight = look_up(discounts, target) if is_terminal.any() else discount
-        error = look_up(x, source) - weight * look_up(x, target) - look_up(rewards, z)
+    ends: np.ndarray
+    rewards: np.ndarray
+    discount: float | np.ndarray  # for each state, if some are terminal
+
+    def __init__(
+        self, trajectory: Trajectory, rewards: np.ndarray, discount: float, is_terminal: np.ndarray
+    ) -> None:
+        self.ends = np.c_[trajectory.source, trajectory.target].astype(np.int32)
+        self.rewards = rewards
+        self.discount = np.where(is_terminal, 0, discount) if is_terminal.any() else discount
+
+    def __call__(self, x: jax.Array, z: jax.Array) -> jax.Array:
+        source, target = look_up(self.ends, z)
+        weight = look_up(self.discount, target) if np.ndim(self.discount) else self.discount
+        error = look_up(x, source) - weight * look_up(x, target) - look_up(self.rewards, z)
         return jnp.where(jnp.arange(len(x), dtype=source.dtype) == source, error, 0)
-
-    return field
 
 
 def _check_features(mdp: MDP, features: ArrayLike | int | None, seed: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from mcjax._util.bits import bits64, is_below
 from mcjax._util.jax_helpers import look_up
-from mcjax.chains import AliasTable, Law
+from mcjax.chains import AliasTable, Distribution
 from mcjax.core import Chain, ControlledChain
 from mcjax.problems.approximation import MDP
 
@@ -33,7 +33,7 @@ def action_values(q: jax.Array, state: jax.Array, allowed: np.ndarray | None) ->
 class FixedPolicy(Chain):
     """The chain of experiences. An outcome is a triple (s, a, s') that can occur."""
 
-    start: Law
+    start: Distribution
     policy: AliasTable  # from a state to an action
     outcomes: AliasTable  # from state * actions + action to the number of an outcome
     rewards: np.ndarray  # of each outcome
@@ -49,7 +49,7 @@ class FixedPolicy(Chain):
         numbered = sparse.csr_array(
             (probabilities.data, np.arange(probabilities.nnz), probabilities.indptr)
         )
-        self.start = Law(start)
+        self.start = Distribution(start)
         self.policy = AliasTable(sparse.csr_array(policy))
         self.outcomes = AliasTable(numbered)
         rewards = mdp.rewards[np.nonzero(mdp.transitions)]

@@ -7,9 +7,11 @@ H_z y + r_z, where [H_z, r_z] is the mean over its rows of features' (features, 
 import math
 from collections.abc import Callable, Iterator
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
 
 from mcjax._util.bits import bits64, scale_bits
 from mcjax._util.errors import InputError, TooLargeError
@@ -58,23 +60,12 @@ class NodeRows:
         padded = np.zeros((self.n, most_rows, self.fit.d + 1))
         for nodes, rows in self._blocks():
             padded[nodes, : rows.shape[1]] = rows
-
-        def field(x: jax.Array, z: jax.Array) -> jax.Array:
-            return _summed_gradient(look_up(padded, z), x - x_star)
-
-        return field
+        return Partial(_node_gradient, padded, x_star)
 
     def minibatch_gradient(self, batch: int) -> Callable[..., jax.Array]:
         """The mean gradient over so many rows of a node, drawn with replacement."""
         spans = np.c_[self.first, self.counts].astype(np.uint32)
-
-        def grad(x: jax.Array, z: jax.Array, key: jax.Array) -> jax.Array:
-            first, count = jnp.asarray(spans)[z]
-            picks = scale_bits(*bits64(key, jnp.arange(batch)), count)
-            rows = jnp.asarray(self.rows)[first.astype(jnp.int32) + picks]
-            return _summed_gradient(rows, x - self.fit.x_star) / batch
-
-        return grad
+        return _MinibatchGradient(self.rows, spans, self.fit.x_star, batch)
 
     def curvature_and_noise(self) -> tuple[float, NoiseBound]:
         """The largest |H_z|, and a bound on the nodes' gradients."""
@@ -132,6 +123,23 @@ class NodeRows:
         for nodes, rows in self._blocks():
             table[nodes] = rows[..., :-1].mT @ rows
         return table
+
+
+class _MinibatchGradient(eqx.Module):
+    rows: np.ndarray
+    spans: np.ndarray  # each node's first row, and its number of rows
+    x_star: np.ndarray
+    batch: int = eqx.field(static=True)
+
+    def __call__(self, x: jax.Array, z: jax.Array, key: jax.Array) -> jax.Array:
+        first, count = jnp.asarray(self.spans)[z]
+        picks = scale_bits(*bits64(key, jnp.arange(self.batch)), count)
+        rows = jnp.asarray(self.rows)[first.astype(jnp.int32) + picks]
+        return _summed_gradient(rows, x - self.x_star) / self.batch
+
+
+def _node_gradient(rows: np.ndarray, x_star: np.ndarray, x: jax.Array, z: jax.Array) -> jax.Array:
+    return _summed_gradient(look_up(rows, z), x - x_star)
 
 
 def _summed_gradient(rows: jax.Array, y: jax.Array) -> jax.Array:

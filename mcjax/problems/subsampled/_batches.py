@@ -26,8 +26,8 @@ class Batches:
 
     Attributes:
         takes_mean: Whether the sum is divided by the batch's size, or else by the mean size.
-        kappa: The objective is kappa * Loss. With the batch's mean it is the probability that a batch
-            is not empty, and otherwise 1.
+        kappa: The objective is kappa * Loss. With the batch's mean it is the probability that a
+            batch is not empty, and otherwise 1.
     """
 
     def __init__(self, sampler: Subsampler, n: int, clip: float | None, noise_scale: float) -> None:

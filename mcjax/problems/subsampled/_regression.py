@@ -33,8 +33,8 @@ def supervised(
     """Linear regression on minibatches: Loss(x) = |X x - y|^2 / (2N).
 
     On `min_sep`, as in the paper, a step takes the batch's mean gradient, and 0 if it is empty. The
-    objective is then kappa * Loss, where kappa is the probability of a non-empty batch. On the other
-    samplers that mean would be biased, so the sum is divided by the mean batch size.
+    objective is then kappa * Loss, where kappa is the probability of a non-empty batch. On the
+    other samplers that mean would be biased, so the sum is divided by the mean batch size.
 
     Args:
         features: X, as (N, d): a row for each example.

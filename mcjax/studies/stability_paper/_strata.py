@@ -12,7 +12,7 @@ import numpy as np
 
 from mcjax._util import prng
 from mcjax._util.jax_helpers import PyTree, look_up
-from mcjax.core import Process, measurements
+from mcjax.core import Process
 from mcjax.engine import Descent, State
 
 _MOST_STRATA = 256
@@ -59,7 +59,7 @@ class Stratified(Process):
         return Drawn(moved, jax.tree.map(choose, self.descent.output(moved), state.x))
 
     def observe(self, state: Drawn, *data: PyTree) -> dict[str, jax.Array]:
-        at_drawn = measurements(self.descent.problem, state.x)
+        at_drawn = self.descent.problem.measurements(state.x)
         drawn = {f"drawn_{name}": value for name, value in at_drawn.items()}
         return self.descent.observe(state.descent) | drawn
 

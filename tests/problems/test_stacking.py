@@ -1,0 +1,109 @@
+"""Chains and ready problems of one shape stack leaf by leaf, and run under vmap as they do alone."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import mcjax
+from mcjax import chains, methods, problems
+
+KEY = jax.random.key(3)
+# A uniform and a skewed stationary distribution, zeros in the matrix, and a start from one state.
+CHAINS = [
+    chains.finite([[0.8, 0.1, 0.1], [0.1, 0.8, 0.1], [0.1, 0.1, 0.8]]),
+    chains.finite([[0.5, 0.3, 0.2], [0.1, 0.6, 0.3], [0.4, 0.0, 0.6]]),
+    chains.finite([[0.1, 0.9, 0.0], [0.0, 0.3, 0.7], [0.6, 0.0, 0.4]], start=2),
+]
+
+
+def stack(instances):
+    return jax.tree.map(lambda *x: jnp.stack(x), *instances)
+
+
+def quadratic(i):
+    return problems.quadratic(CHAINS[i], [1, 2 + i, 3], [1, -i, 0.5], x0=i)
+
+
+def run(problem, method=None):
+    result = mcjax.simulate(problem, method, key=KEY, runs=8, steps=20, backend="scan")
+    return result["gap"], result.final.z
+
+
+def assert_stack_runs_as_alone(run, instances):
+    gaps, samples = jax.vmap(run)(stack(instances))
+    for i, instance in enumerate(instances):
+        gap, z = run(instance)
+        np.testing.assert_allclose(gaps[i], gap, rtol=1e-11)
+        np.testing.assert_array_equal(samples[i], z)
+    assert not np.allclose(gaps[0], gaps[1])
+
+
+def test_stacked_chains_run_as_they_do_alone():
+    def on(chain):
+        problem = mcjax.Problem(chain, x0=0.0, loss=lambda x, z: (x - 3) ** 2 / 2, gap=abs)
+        return run(problem, methods.sag(0.3))  # which also reads each stationary distribution
+
+    assert_stack_runs_as_alone(on, CHAINS)
+
+
+def test_stacked_quadratics_run_as_they_do_alone_with_their_own_default_methods():
+    assert_stack_runs_as_alone(run, [quadratic(i) for i in range(3)])
+
+
+FEATURES = np.random.default_rng(0).normal(size=(3, 6, 2))
+FAMILIES = {
+    "with noise": lambda i: problems.with_noise(quadratic(i), B=1 + i, C=i, student=5 + i),
+    "linear": lambda i: problems.linear(CHAINS[i], A=[1, 2 + i, 3], b=[0, 1, i]),
+    "td": lambda i: problems.td(problems.garnet(4, 2, 4, seed=i), 0.5 + i / 10, features=2),
+    "tabular td": lambda i: problems.td(problems.garnet(4, 2, 4, seed=i), 0.5 + i / 10),
+    "token": lambda i: problems.token_regression(FEATURES[i], np.arange(6), 1 - np.eye(3), batch=2),
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_other_ready_problems_keep_their_fields_and_gaps_in_a_stack(family):
+    def evaluate(problem):
+        field = problem.oracle(KEY, problem.chain.init(KEY)).field(problem.x0 + 1)
+        return jnp.append(field, problem.gap(problem.x_star + 1))
+
+    instances = [FAMILIES[family](i) for i in range(3)]
+    stacked = jax.jit(jax.vmap(evaluate))(stack(instances))
+    alone = jax.jit(lambda: [evaluate(each) for each in instances])()
+    np.testing.assert_allclose(stacked, alone, rtol=1e-12)
+
+
+@pytest.mark.parametrize("n", [1, 3, 4, 7, 255])
+def test_a_stacked_uniform_distribution_draws_the_same_at_every_boundary(n):
+    edges = [-(-j * 2**64 // n) for j in range(n + 1)] + [j * 2**56 for j in range(257)]
+    bits = [b for edge in edges for b in (edge - 1, edge) if 0 <= b < 2**64]
+    high, low = np.array([divmod(b, 2**32) for b in bits], np.uint32).T
+    draw = jax.jit(jax.vmap(chains.Distribution.draw, (None, 0, 0)))
+    drawn = draw(chains.Distribution(np.full(n, 1 / n)), high, low)
+    np.testing.assert_array_equal(drawn, [b * n >> 64 for b in bits])
+
+
+def test_no_instance_gets_the_analysis_of_another():
+    stacked = stack([quadratic(0), quadratic(1)])
+    second = jax.tree.map(lambda leaf: leaf[1], stacked)
+    for problem in (stacked, second):
+        with pytest.raises(mcjax.InputError, match="part of a stack"):
+            _ = problem.chain.analysis
+        with pytest.raises(mcjax.InputError, match="part of a stack"):
+            _ = problem.constants
+    with pytest.raises(mcjax.InputError, match="argument of jit"):
+        jax.jit(lambda chain: chain.analysis.stationary)(CHAINS[0])
+    np.testing.assert_array_equal(second.x_star, quadratic(1).x_star)
+
+
+def test_the_analysis_survives_a_copy_and_filter_jit():
+    stationary = eqx.filter_jit(lambda chain: chain.analysis.stationary)
+    for chain in CHAINS:
+        assert jax.device_put(chain).analysis is chain.analysis
+        np.testing.assert_array_equal(stationary(chain), chain.analysis.stationary)
+
+
+def test_a_traced_matrix_is_refused_with_the_remedy():
+    with pytest.raises(mcjax.InputError, match="matrix is traced.*stack them first"):
+        jax.jit(lambda p: chains.finite([[p, 1 - p], [0.5, 0.5]]))(0.3)
