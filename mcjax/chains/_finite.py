@@ -13,7 +13,7 @@ from mcjax.core import Chain, ControlledChain, OnHost
 from mcjax.theory import CycleAnalysis, Matrix, StickyAnalysis
 from mcjax.theory.markov import DENSE_STATES, Analysis, analyze
 
-Start = int | ArrayLike | str  # a state, a law, or "stationary"
+Start = int | ArrayLike | str  # a state, a distribution, or "stationary"
 
 _MOST_STATES = 10**8
 _FEW_STATES = 256  # whose stationary distribution takes milliseconds
@@ -59,11 +59,11 @@ class FiniteChain(Chain):
 
     @property
     def start(self) -> np.ndarray:
-        """The law of Z_0."""
+        """The distribution of Z_0."""
         return self._start.probabilities
 
     def init(self, key: jax.Array) -> jax.Array:
-        """Draw the first state from the law `start`.
+        """Draw the first state from the distribution `start`.
 
         Args:
             key: The source of its randomness.
@@ -142,7 +142,7 @@ def finite(matrix: Matrix, *, start: Start = "stationary") -> FiniteChain:
         matrix: Square, with rows that sum to 1. Dense or SciPy sparse; sparse stays sparse. Rows
             that are off by rounding (2% at most) are rescaled, with a warning. A DataFrame's
             columns are matched to its rows by label, and so is a Series given as `start`.
-        start: Z_0: a state, a probability vector, or "stationary" for the stationary law.
+        start: Z_0: a state, a probability vector, or "stationary" for the stationary distribution.
 
     Returns:
         A chain whose states are the numbers of the rows.
@@ -165,7 +165,8 @@ def iid(law: int | ArrayLike, *, start: Start = "stationary") -> FiniteChain:
     """Independent samples: the baseline against which to measure what a chain's memory costs.
 
     Args:
-        law: The law of Z_1, Z_2, ...: a probability vector, or n for the uniform law on n states.
+        law: The distribution of Z_1, Z_2, ...: a probability vector, or n for the uniform
+            distribution on n states.
         start: Z_0: a state, a probability vector, or "stationary" for `law` itself.
 
     Returns:
@@ -180,15 +181,16 @@ def iid(law: int | ArrayLike, *, start: Start = "stationary") -> FiniteChain:
 
 
 def sticky(law: int | ArrayLike, stay: float, *, start: Start = "stationary") -> FiniteChain:
-    r"""A chain with any law and any mixing time: it keeps its state, or else draws afresh.
+    r"""A chain with any distribution and any mixing time: it keeps its state, or else draws afresh.
 
     $$P(Z_{k+1} = j \mid Z_k = i) =
     \mathrm{stay} \cdot [i = j] + (1 - \mathrm{stay}) \cdot \mathrm{law}_j$$
 
     Args:
-        law: The stationary law: a probability vector, or n for the uniform law on n states.
+        law: The stationary distribution: a probability vector, or n for the uniform distribution on
+            n states.
         stay: The probability of no fresh draw, at least 0 and below 1. The mixing time grows like
-            1 / (1 - stay), and the stationary law does not change.
+            1 / (1 - stay), and the stationary distribution does not change.
         start: Z_0: a state, a probability vector, or "stationary".
 
     Returns:
@@ -211,7 +213,7 @@ def lazy_cycle(n: int, *, start: Start = "stationary") -> FiniteChain:
         start: Z_0: a state, a probability vector, or "stationary".
 
     Returns:
-        A chain on the states 0..n-1, whose stationary law is uniform.
+        A chain on the states 0..n-1, whose stationary distribution is uniform.
 
     Examples:
         >>> import mcjax
@@ -251,7 +253,7 @@ def of_any_size(chain: FiniteChain) -> FiniteChain:
 
 
 def is_independent(chain: Chain | ControlledChain) -> bool:
-    """Whether Z_0, Z_1, ... are known to be independent with one law."""
+    """Whether Z_0, Z_1, ... are known to be independent with one distribution."""
     if not isinstance(chain, FiniteChain):
         return False
 

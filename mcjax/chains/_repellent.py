@@ -51,10 +51,10 @@ def self_repellent(chain: FiniteChain, strength: float) -> Chain:
 
     $$P_{ij} \, (\mathrm{visits}_j / \pi_j)^{-\mathrm{strength}},$$
 
-    where $\pi$ is the stationary law of P. The shares of the visits tend to $\pi$, as under P, with
-    a variance that falls as the strength grows. Node j of n begins with $n \pi_j$ visits that were
-    never made, so that no weight is infinite. A step costs as much as the largest degree, whatever
-    the number of nodes.
+    where $\pi$ is the stationary distribution of P. The shares of the visits tend to $\pi$, as
+    under P, with a variance that falls as the strength grows. Node j of n begins with $n \pi_j$
+    visits that were never made, so that no weight is infinite. A step costs as much as the largest
+    degree, whatever the number of nodes.
 
     Args:
         chain: P: an irreducible and reversible finite chain, such as a walk on a graph.
@@ -91,21 +91,21 @@ def _arrive(node: jax.Array, visits: jax.Array) -> Walker:
 
 
 def _check_reversible(chain: FiniteChain) -> None:
-    law = chain.analysis.stationary
-    if law.min() < _LEAST_SHARE:
+    stationary = chain.analysis.stationary
+    if stationary.min() < _LEAST_SHARE:
         raise InputError(
-            f"A self-repellent walk must visit every state, but state {law.argmin()} has the "
-            f"stationary probability {law.min():.3g}. Remove it."
+            f"A self-repellent walk must visit every state, but state {stationary.argmin()} has "
+            f"the stationary probability {stationary.min():.3g}. Remove it."
         )
     matrix = chain.analysis.matrix
     moves = matrix.tocoo()
-    forth = law[moves.row] * moves.data
-    back = law[moves.col] * matrix[moves.col, moves.row]
+    forth = stationary[moves.row] * moves.data
+    back = stationary[moves.col] * matrix[moves.col, moves.row]
     unbalanced = np.flatnonzero(np.abs(forth - back) > 1e-6 * forth)
     if unbalanced.size:
         move = unbalanced[0]
         raise InputError(
-            f"A self-repellent walk keeps the law of a reversible chain only. This one moves from "
-            f"{moves.row[move]} to {moves.col[move]} at the rate {forth[move]:.6g}, and back at "
-            f"{back[move]:.6g}. Use a walk on an undirected graph, such as metropolis_walk."
+            "A self-repellent walk keeps the distribution of a reversible chain only. This one "
+            f"moves from {moves.row[move]} to {moves.col[move]} at the rate {forth[move]:.6g}, and "
+            f"back at {back[move]:.6g}. Use a walk on an undirected graph, such as metropolis_walk."
         )

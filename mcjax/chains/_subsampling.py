@@ -136,9 +136,9 @@ class MinSep(Subsampler):
         matrix = np.eye(self.b, k=-1)
         matrix[0, 0] = 1 - self.rho
         matrix[0, -1] = self.rho
-        law = np.r_[self.inclusion_rate / self.rho, np.full(self.b - 1, self.inclusion_rate)]
-        deviation = np.eye(self.b) - law
-        one_step = matrix - law
+        stationary = np.r_[self.inclusion_rate / self.rho, np.full(self.b - 1, self.inclusion_rate)]
+        deviation = np.eye(self.b) - stationary
+        one_step = matrix - stationary
         total = 0.0
         total_of_one = 0.0
         for _ in range(min(200_000, 10**10 // self.b**3)):
@@ -213,8 +213,8 @@ def min_sep(n: int, b: int, rho: float, *, warm: bool = True) -> Subsampler:
         n: The number of examples.
         b: The least separation of two uses of an example. b = 1 is Poisson sampling.
         rho: Strictly between 0 and 1.
-        warm: Start from the stationary law. From a cold start all examples are free, and the
-            batch sizes oscillate at first.
+        warm: Start from the stationary distribution. From a cold start all examples are free, and
+            the batch sizes oscillate at first.
 
     Returns:
         A chain of batches of random size, which may be empty.

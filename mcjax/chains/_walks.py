@@ -39,8 +39,9 @@ def simple_walk(
 
     $$P_{ij} = \frac{w_{ij}}{\sum_l w_{il}}$$
 
-    Here $w_{ij}$ is 1 for an edge, or its weight. On an undirected graph the stationary law is in
-    proportion to the degrees. On a bipartite one the walk does not mix: use `lazy_walk`.
+    Here $w_{ij}$ is 1 for an edge, or its weight. On an undirected graph the stationary
+    distribution is in proportion to the degrees. On a bipartite one the walk does not mix: use
+    `lazy_walk`.
 
     Args:
         graph: A connected networkx graph, whose nodes are numbered in its own order, an
@@ -75,7 +76,7 @@ def lazy_walk(
         weighted, start: As for `simple_walk`.
 
     Returns:
-        A chain on the numbers of the nodes, with the stationary law of `simple_walk`.
+        A chain on the numbers of the nodes, with the stationary distribution of `simple_walk`.
 
     Examples:
         >>> from mcjax import chains
@@ -96,7 +97,7 @@ def metropolis_walk(
     weighted: bool = False,
     start: Start = "stationary",
 ) -> FiniteChain:
-    r"""A walk on a graph with the stationary law of your choice.
+    r"""A walk on a graph with the stationary distribution of your choice.
 
     It proposes a move by Q, the matrix of `simple_walk`, and stays where it is if that is rejected.
     With $\pi$ the target, the probability of a move to another node is

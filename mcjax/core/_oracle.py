@@ -77,7 +77,7 @@ class Oracle:
 
     @property
     def law(self) -> jax.Array:
-        """The stationary law of a finite chain."""
+        """The stationary distribution of a finite chain."""
         chain = self._chain
         stationary = chain.stationary_probabilities() if isinstance(chain, Chain) else None
         if stationary is None:

@@ -26,8 +26,8 @@ class Problem(eqx.Module):
 
     $$\min_x \; f(x) = \mathbb{E}\,[\,\mathrm{loss}(x, Z)\,]$$
 
-    Here Z has the chain's stationary law. Each function is for one run and one sample, in pure JAX.
-    They are traced at once, so a mistake shows where the problem is made.
+    Here Z has the chain's stationary distribution. Each function is for one run and one sample, in
+    pure JAX. They are traced at once, so a mistake shows where the problem is made.
 
     Args:
         chain: The samples: a `Chain` or a `ControlledChain`. Step k uses Z_k.
@@ -45,7 +45,8 @@ class Problem(eqx.Module):
         constants: The `theory.pl.Constants` that you declare to hold.
 
     Attributes:
-        chain: The chain. A finite one has its stationary law and mixing time in `chain.analysis`.
+        chain: The chain. A finite one has its stationary distribution and mixing time in
+            `chain.analysis`.
         x0: The start, as arrays, or the function that draws it.
         loss: The function that was given, or None.
         grad: Likewise.

@@ -18,7 +18,7 @@ _STEPS_PER_ROW = 64  # between two sums of the whole table, which then cost a st
 class SAGState(NamedTuple):
     x: CompensatedSum
     table: PyTree  # the last field seen in each state
-    mean: PyTree  # of the table's rows, under the stationary law
+    mean: PyTree  # of the table's rows, under the stationary distribution
 
 
 class SAG(Method):
@@ -37,21 +37,23 @@ class SAG(Method):
         return SAGState(CompensatedSum.of(x0), table, jax.tree.map(jnp.zeros_like, x0))
 
     def step(self, key: jax.Array, k: jax.Array, state: SAGState, oracle: Oracle) -> SAGState:
-        law = oracle.law
+        stationary = oracle.law
         row = jnp.asarray(oracle.z).astype(jnp.uint32)  # spares the tests for a negative index
         field = oracle.field(state.x.total)
 
         def updated(mean: jax.Array, rows: jax.Array, new: jax.Array) -> jax.Array:
-            return mean + look_up(law, row) * (new - look_up(rows, row))
+            return mean + look_up(stationary, row) * (new - look_up(rows, row))
 
         def written(rows: jax.Array, new: jax.Array) -> jax.Array:
             return jax.lax.dynamic_update_index_in_dim(rows, new, row, axis=0)
 
         mean = state.mean
-        if law.dtype != jnp.float64:
+        if stationary.dtype != jnp.float64:
             # The rounding of the first, large fields would stay in the mean and shift the limit.
-            is_due = (k + 1) % (_STEPS_PER_ROW * len(law)) == 0
-            mean = jax.lax.cond(is_due, lambda: _mean_of(state.table, law, row), lambda: state.mean)
+            is_due = (k + 1) % (_STEPS_PER_ROW * len(stationary)) == 0
+            mean = jax.lax.cond(
+                is_due, lambda: _mean_of(state.table, stationary, row), lambda: state.mean
+            )
         mean = jax.tree.map(updated, mean, state.table, field)
         table = jax.tree.map(written, state.table, field)
         return SAGState(against(state.x, mean, size_at(self.schedule, k)), table, mean)
@@ -63,16 +65,16 @@ class SAG(Method):
         return self.schedule
 
 
-def _mean_of(table: PyTree, law: jax.Array, first: jax.Array) -> PyTree:
+def _mean_of(table: PyTree, stationary: jax.Array, first: jax.Array) -> PyTree:
     """The rows' mean. Each run begins at its own row, so that a GPU stores each row whole."""
 
     def add_row(count: jax.Array, mean: PyTree) -> PyTree:
-        row = (first + count) % len(law)
-        weight = look_up(law, row)
+        row = (first + count) % len(stationary)
+        weight = look_up(stationary, row)
         return jax.tree.map(lambda total, rows: total + weight * look_up(rows, row), mean, table)
 
     zero = jax.tree.map(lambda rows: jnp.zeros(rows.shape[1:], rows.dtype), table)
-    return jax.lax.fori_loop(np.uint32(0), np.uint32(len(law)), add_row, zero)
+    return jax.lax.fori_loop(np.uint32(0), np.uint32(len(stationary)), add_row, zero)
 
 
 def _is_one_integer(z: PyTree) -> bool:
@@ -86,7 +88,7 @@ def sag(schedule: Schedule | float) -> SAG:
 
     $$x_{k+1} = x_k - \mathrm{schedule}(k) \sum_z \pi_z h_z,$$
 
-    where $\pi$ is the stationary law.
+    where $\pi$ is the stationary distribution.
 
     Args:
         schedule: A function of k, or a constant step size. A row is as old as the last visit to its

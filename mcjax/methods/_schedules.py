@@ -122,14 +122,14 @@ def power_law(schedule: Schedule | None) -> PowerLaw | None:
     """The schedule's numbers, if it is one of mcjax's and they are not traced."""
     match schedule:
         case _Harmonic():
-            law = PowerLaw(schedule.a, schedule.k0, 1.0)
+            sizes = PowerLaw(schedule.a, schedule.k0, 1.0)
         case _Power():
-            law = PowerLaw(schedule.a, schedule.k0, schedule.b)
+            sizes = PowerLaw(schedule.a, schedule.k0, schedule.b)
         case _Constant():
-            law = PowerLaw(schedule.size, 1.0, 0.0)
+            sizes = PowerLaw(schedule.size, 1.0, 0.0)
         case _:
             return None
-    return None if any(map(checks.is_traced, law)) else law
+    return None if any(map(checks.is_traced, sizes)) else sizes
 
 
 def size_at(schedule: Schedule, k: ArrayLike) -> jax.Array:

@@ -1,4 +1,4 @@
-"""Symmetric laws whose tails fall like t^-index, drawn without a loop of rejections."""
+"""Symmetric distributions whose tails fall like t^-index, drawn without a loop of rejections."""
 
 import math
 from typing import Literal
@@ -12,7 +12,7 @@ from mcjax._util.jax_helpers import as_float
 
 
 class HeavyTail(eqx.Module):
-    """Student's law, or the symmetric Pareto law with P(|X| > t) = t^-index for t >= 1."""
+    """Student's t, or a symmetric Pareto distribution with P(|X| > t) = t^-index for t >= 1."""
 
     family: Literal["pareto", "student"] = eqx.field(static=True)
     index: float
@@ -32,7 +32,7 @@ class HeavyTail(eqx.Module):
         log_pareto = -jnp.log(uniform) / self.index
         if self.family == "pareto":
             return jnp.where(low & 1, 1.0, -1.0) * jnp.exp(log_pareto)
-        # One coordinate of the Student law in the plane, whose radius can be drawn by inversion.
+        # One coordinate of Student's t in the plane, whose radius can be drawn by inversion.
         radius = jnp.sqrt(self.index * jnp.expm1(2 * log_pareto))
         angle, _ = bits64(key, counters + length)
         return radius * jnp.cos((as_float(angle) + 0.5) * (math.pi * 2.0**-32))

@@ -164,7 +164,9 @@ def _heavy_tail(
     if pareto is None and student is None:
         return None
     if gaussian or (pareto is not None and student is not None):
-        raise InputError("The noise has one law: give only one of gaussian, pareto and student.")
+        raise InputError(
+            "The noise has one distribution: give only one of gaussian, pareto and student."
+        )
     if is_silent:
         raise InputError("A, B and C are all 0, so the noise has no size. Give one, such as C=1.")
     if pareto is not None:

@@ -46,7 +46,7 @@ class ReadyProblem(Problem):
             long run. Otherwise reports call it declared. `studies.pathwise` tests the constants.
 
     Attributes:
-        chain: The samples. A finite chain has its stationary law and mixing time in
+        chain: The samples. A finite chain has its stationary distribution and mixing time in
             `chain.analysis`.
         x0: The start.
         gap: The error as a function of the iterate: `problem.gap(problem.x0)` is the first gap,
@@ -185,7 +185,7 @@ class ReadyProblem(Problem):
         return self.recursion.mean_gap(sizes, steps, plain.average)
 
     def limit_law(self, method: Method | None = None) -> LimitLaw:
-        """The law that the scaled gap tends to, by the central limit theorem.
+        """The distribution that the scaled gap tends to, by the central limit theorem.
 
         Args:
             method: SGD without transform or projection, with the step size a / (k + k0)^b; by

@@ -68,7 +68,7 @@ def _at_node(function: Function | None) -> Function | None:
 
 
 def _without_the_chain(problem: ReadyProblem) -> Facts:
-    """The facts that rest only on the stationary law. A new `Facts` knows no exact answer."""
+    """The facts that rest only on the stationary distribution, and so no exact answer."""
     own = problem.facts
     mixing = mixing_facts(check_finite(problem.chain))
     fixed = Hypothesis("a fixed chain (this walk is steered by its visits)", "failed")

@@ -31,10 +31,10 @@ def largest_gap(
     problem's own constants.
     """
     levels = [np.full(np.shape(steps), np.inf)]
-    law = methods.power_law(methods.plain_schedule(method))
-    if isinstance(problem, Process) or law is None:
+    power_law = methods.power_law(methods.plain_schedule(method))
+    if isinstance(problem, Process) or power_law is None:
         return levels[0]
-    sizes = _StepSizes(law, np.asarray(steps))
+    sizes = _StepSizes(power_law, np.asarray(steps))
     facts = problem.facts if isinstance(problem, ReadyProblem) else None
     constants = declared or problem.constants
     if constants is not None and (facts is None or facts.has_bounded_noise):
@@ -55,14 +55,14 @@ def first_gap(problem: Problem) -> float | None:
 class _StepSizes:
     """Sums over the step sizes before each of some steps, right to about seven digits."""
 
-    def __init__(self, law: methods.PowerLaw, steps: np.ndarray) -> None:
+    def __init__(self, power_law: methods.PowerLaw, steps: np.ndarray) -> None:
         last = max(int(steps.max()), _SINGLE_STEPS)
         blocks = math.ceil(_SINGLE_STEPS * math.log(last / _SINGLE_STEPS)) + 1
         late_edges = np.geomspace(_SINGLE_STEPS, last, blocks).round()
         edges = np.unique(np.r_[np.arange(_SINGLE_STEPS), late_edges, steps])
         self._lengths = np.diff(edges)
         middles = edges[:-1] + (self._lengths - 1) / 2
-        self._sizes = law.a / (middles + law.k0) ** law.b
+        self._sizes = power_law.a / (middles + power_law.k0) ** power_law.b
         self._places = np.searchsorted(edges, steps)
         self.first = float(self._sizes[0])
 

@@ -14,31 +14,31 @@ from mcjax.theory.markov import MIXED, Analysis, SummedDistance
 
 
 class StickyAnalysis(Analysis):
-    """P = stay * I + (1 - stay) * 1 law', for which dist(k) = stay^k (1 - min law)."""
+    """P = stay * I + (1 - stay) * 1 pi', for which dist(k) = stay^k (1 - min pi)."""
 
-    def __init__(self, law: np.ndarray, stay: float, labels: Labels | None = None) -> None:
-        self.n = len(law)
-        self.law = law
+    def __init__(self, pi: np.ndarray, stay: float, labels: Labels | None = None) -> None:
+        self.n = len(pi)
+        self._pi = pi
         self.stay = stay
         self.labels = labels
 
     @cached_property
     def matrix(self) -> sparse.csr_array:
         checks.fits_in_memory("The transition matrix", 32.0 * self.n**2, "Do without it.")
-        return sparse.csr_array(self.stay * np.eye(self.n) + (1 - self.stay) * self.law)
+        return sparse.csr_array(self.stay * np.eye(self.n) + (1 - self.stay) * self._pi)
 
     @cached_property
     def classes(self) -> list[np.ndarray]:
-        unvisited = np.flatnonzero(self.law == 0)[:, None]
+        unvisited = np.flatnonzero(self._pi == 0)[:, None]
         return sorted([*self.closed_classes, *unvisited], key=min)
 
     @cached_property
     def closed_classes(self) -> list[np.ndarray]:
-        return [np.flatnonzero(self.law)]
+        return [np.flatnonzero(self._pi)]
 
     @cached_property
     def stationary(self) -> np.ndarray:
-        return self.law
+        return self._pi
 
     @cached_property
     def period(self) -> int:
@@ -54,18 +54,18 @@ class StickyAnalysis(Analysis):
             return 0
         if self.stay == 0:
             return 1
-        steps = math.log(0.25 / (1 - self.law.min())) / math.log(self.stay)
+        steps = math.log(0.25 / (1 - self._pi.min())) / math.log(self.stay)
         return math.ceil(steps - 1e-10)
 
     def poisson(self, values: ArrayLike) -> np.ndarray:
         values = self._values(values)
-        return (values - np.tensordot(self.law, values, 1)) / (1 - self.stay)
+        return (values - np.tensordot(self._pi, values, 1)) / (1 - self.stay)
 
     def advance(self, masses: np.ndarray) -> np.ndarray:
-        return self.stay * masses + np.outer((1 - self.stay) * self.law, masses.sum(axis=0))
+        return self.stay * masses + np.outer((1 - self.stay) * self._pi, masses.sum(axis=0))
 
     def _sum_distances(self) -> SummedDistance:
-        return SummedDistance(float(1 - self.law.min()) / (1 - self.stay), is_exact=True)
+        return SummedDistance(float(1 - self._pi.min()) / (1 - self.stay), is_exact=True)
 
 
 class CycleAnalysis(Analysis):
@@ -107,5 +107,5 @@ class CycleAnalysis(Analysis):
 
     def _distance(self, k: int) -> float:
         """dist(k), which is the same from every start."""
-        law = np.fft.irfft((1 - self._gaps) ** k, self.n)
-        return float(np.abs(law - 1 / self.n).sum() / 2)
+        distribution = np.fft.irfft((1 - self._gaps) ** k, self.n)
+        return float(np.abs(distribution - 1 / self.n).sum() / 2)

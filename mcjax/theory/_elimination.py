@@ -21,7 +21,7 @@ def banded(matrix: sparse.csr_array, width: int) -> np.ndarray:
     if 2 * width >= n:
         return matrix.toarray()
     size = n * (2 * width + 1)
-    checks.fits_in_memory("The stationary law", 8.0 * size, "Use a chain with fewer states.")
+    checks.fits_in_memory("The stationary distribution", 8.0 * size, "Use fewer states.")
     storage = np.zeros(size)
     view = as_strided(storage, (n, n), (2 * width * storage.itemsize, storage.itemsize))
     moves = matrix.tocoo()
@@ -50,14 +50,14 @@ def eliminate(matrix: np.ndarray, width: int) -> np.ndarray:
 
 
 def masses(factors: np.ndarray, width: int) -> np.ndarray:
-    """A multiple of the stationary law, from what `eliminate` leaves."""
-    law = np.ones(len(factors))
-    for state in range(1, len(law)):
+    """A multiple of the stationary distribution, from what `eliminate` leaves."""
+    mass = np.ones(len(factors))
+    for state in range(1, len(mass)):
         left = slice(max(state - width, 0), state)
-        law[state] = law[left] @ factors[left, state]
-        if law[state] > 1e100:
-            law[: state + 1] /= law[state]
-    return law
+        mass[state] = mass[left] @ factors[left, state]
+        if mass[state] > 1e100:
+            mass[: state + 1] /= mass[state]
+    return mass
 
 
 def masses_by_logarithms(matrix: np.ndarray, width: int) -> np.ndarray:

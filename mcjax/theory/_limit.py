@@ -17,9 +17,9 @@ _RESCALE = "Change to coordinates in which the curvatures are closer, as by whit
 
 @dataclass(frozen=True, eq=False)
 class LimitLaw:
-    r"""The law that a scaled gap tends to, as `ReadyProblem.limit_law` returns it.
+    r"""The distribution that a scaled gap tends to, as `ReadyProblem.limit_law` returns it.
 
-    With independent standard normal $N_i$, it is the law of
+    With independent standard normal $N_i$, it is the distribution of
 
     $$\sum_i w_i N_i^2.$$
 
@@ -31,7 +31,7 @@ class LimitLaw:
 
     Examples:
         >>> import mcjax, numpy as np
-        >>> law = mcjax.theory.pl.LimitLaw(np.array([0.5, 0.5]))  # the exponential law
+        >>> law = mcjax.theory.pl.LimitLaw(np.array([0.5, 0.5]))  # the exponential distribution
         >>> law.mean, round(law.survival(1.0), 4), law.quantiles([0.5]).round(4)
         (1.0, 0.3679, array([0.6931]))
     """
@@ -133,7 +133,7 @@ def averaged_covariance(jacobian: np.ndarray, covariance: np.ndarray) -> np.ndar
 
 
 def law_of_gap(hessian: np.ndarray, covariance: np.ndarray) -> LimitLaw:
-    """The law of y'Hy / 2, for a centred normal y of the given covariance."""
+    """The distribution of y'Hy / 2, for a centred normal y of the given covariance."""
     curvatures, basis = np.linalg.eigh(hessian)
     root = basis * np.sqrt(curvatures.clip(0))
     return LimitLaw(np.linalg.eigvalsh(root.T @ covariance @ root / 2).clip(0))

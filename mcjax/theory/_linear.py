@@ -39,7 +39,7 @@ class LinearRecursion:
 
     Attributes:
         chain: The analysis of the chain.
-        start: The law of Z_0.
+        start: The distribution of Z_0.
         hessians: H_z, as (n, d, d).
         residuals: r_z, as (n, d).
         hessian: H, which measures the gap.
@@ -107,17 +107,17 @@ class LinearRecursion:
         Returns:
             The sum over all lags of the covariances of the field at the optimum, as (d, d).
         """
-        law = self.chain.stationary
+        stationary = self.chain.stationary
         residuals = self.residuals
-        mean_matrix = np.tensordot(law, self.hessians, 1)
+        mean_matrix = np.tensordot(stationary, self.hessians, 1)
         size = np.abs(residuals).max() + np.abs(mean_matrix).max() * self.x_size * 1e-6
-        if np.abs(law @ residuals).max() > 1e-8 * size:
+        if np.abs(stationary @ residuals).max() > 1e-8 * size:
             raise InputError("The field's stationary mean does not vanish at the optimum.")
         optimum = np.zeros(len(self.y0))
         covariance = long_run_covariance(self.chain, residuals)
         if self.noise is None:
             return covariance
-        moments_at_optimum = law[:, None, None] * np.diag(np.r_[optimum, 1])
+        moments_at_optimum = stationary[:, None, None] * np.diag(np.r_[optimum, 1])
         return covariance + self.noise(moments_at_optimum).sum(axis=0)
 
     @property

@@ -21,7 +21,7 @@ class _HasAnalysis(Protocol):
 
 @dataclass(frozen=True)
 class Mixing:
-    r"""How fast a chain with a uniform stationary law mixes, as the stability paper measures it.
+    r"""How fast a chain with a uniform stationary distribution mixes, by the stability paper.
 
     For the transition matrix P, all states i and l, and every number of steps $j \ge 0$:
 
@@ -72,7 +72,7 @@ def mixing(chain: _HasAnalysis | Analysis | Matrix, *, least: bool = False) -> M
 
     Args:
         chain: A finite chain, its analysis or its transition matrix. It must mix, and its
-            stationary law must be uniform.
+            stationary distribution must be uniform.
         least: Give a symmetric matrix its least valid constant too, which is 1 - 1 / n.
 
     Returns:
@@ -90,8 +90,8 @@ def mixing(chain: _HasAnalysis | Analysis | Matrix, *, least: bool = False) -> M
         raise InputError("The chain is periodic or reducible, or mixes too slowly for float64.")
     if np.abs(n * analysis.stationary - 1).max() > 1e-8:
         raise InputError(
-            "The chain's stationary law is not uniform. Use chains.metropolis_walk with its "
-            "default target."
+            "The chain's stationary distribution is not uniform. Use chains.metropolis_walk with "
+            "its default target."
         )
     lam = 1 - analysis.spectral_gap / 2
     is_closed_form = isinstance(analysis, StickyAnalysis | CycleAnalysis)

@@ -14,7 +14,8 @@ class MoveAnalysis(Analysis):
     """A chain whose states are another chain's moves: each is followed by one from its target.
 
     Several moves may join the same two states, as the actions of a decision process do. The
-    stationary law and Poisson's equation are found on the states, however many the moves are.
+    stationary distribution and Poisson's equation are found on the states, however many the moves
+    are.
 
     Attributes:
         states: The analysis of the chain that makes the moves.
@@ -41,7 +42,7 @@ class MoveAnalysis(Analysis):
 
     @cached_property
     def choices(self) -> sparse.csr_array:
-        """The law of the move from each state, as (states, moves)."""
+        """The distribution of the move from each state, as (states, moves)."""
         places = (self.source, np.arange(self.n))
         return sparse.csr_array((self.probability, places), shape=(self.states.n, self.n))
 
@@ -67,9 +68,9 @@ class MoveAnalysis(Analysis):
     def spectral_gap(self) -> float:
         return self.states.spectral_gap  # the moves add only the eigenvalue 0
 
-    def leaving(self, law: np.ndarray) -> np.ndarray:
-        """The law of the move from a state that has the given law."""
-        return law[self.source] * self.probability
+    def leaving(self, distribution: np.ndarray) -> np.ndarray:
+        """The distribution of the move from a state that has the given distribution."""
+        return distribution[self.source] * self.probability
 
     def poisson(self, values: ArrayLike) -> np.ndarray:
         values = self._values(values)

@@ -16,8 +16,8 @@ def spectral_gap(matrix: sparse.csr_array, classes: list[np.ndarray]) -> float:
     moduli = np.sort(np.hstack([padding, *spectra]), axis=1)
     second, disturbed = moduli[:, -2]
     gap = max(0.0, 1 - float(second))
-    doubt = abs(disturbed - second) + _ROUNDING
-    if doubt > 1e-4 * gap:
+    uncertainty = abs(disturbed - second) + _ROUNDING
+    if uncertainty > 1e-4 * gap:
         cause = "mixes too slowly" if gap < 1e-9 else "is too far from reversible"
         warn(
             f"The spectral gap, {gap:.3g}, is not reliable: this chain {cause} for float64, so "

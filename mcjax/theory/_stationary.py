@@ -1,4 +1,4 @@
-"""The stationary law of an irreducible sparse matrix."""
+"""The stationary distribution of an irreducible sparse matrix."""
 
 import numpy as np
 from scipy import sparse
@@ -15,14 +15,14 @@ _SAFE_PROBABILITY = 1e-250  # far above all that underflow can lose
 
 
 def solve(matrix: sparse.csr_array, dense_states: int) -> np.ndarray:
-    """The law, by the first way that is both accurate and affordable."""
+    """The distribution, by the first way that is both accurate and affordable."""
     n = state_count(matrix)
-    law = by_detailed_balance(matrix)
-    if law is None:
-        law = _by_elimination(matrix, n) if n <= dense_states else _of_large(matrix)
-    if law is None:
-        law = _elimination.masses_by_logarithms(matrix.toarray(), n)
-    return law / law.sum()
+    masses = by_detailed_balance(matrix)
+    if masses is None:
+        masses = _by_elimination(matrix, n) if n <= dense_states else _of_large(matrix)
+    if masses is None:
+        masses = _elimination.masses_by_logarithms(matrix.toarray(), n)
+    return masses / masses.sum()
 
 
 def by_detailed_balance(matrix: sparse.csr_array) -> np.ndarray | None:
@@ -45,7 +45,7 @@ def by_detailed_balance(matrix: sparse.csr_array) -> np.ndarray | None:
 
 
 def _by_elimination(matrix: sparse.csr_array, width: int) -> np.ndarray | None:
-    """None if underflow or overflow may have changed the law.
+    """None if underflow or overflow may have changed the distribution.
 
     Underflow acts as a change of about 1e-308 in the matrix. That is harmless if some state is
     reached from all others in far fewer than 1e308 steps, which either of two tests shows.
@@ -53,32 +53,32 @@ def _by_elimination(matrix: sparse.csr_array, width: int) -> np.ndarray | None:
     factors = _elimination.banded(matrix, width)
     with np.errstate(all="ignore"):
         exits = _elimination.eliminate(factors, width)
-        law = _elimination.masses(factors, width)
-    if not np.isfinite(law).all():
+        masses = _elimination.masses(factors, width)
+    if not np.isfinite(masses).all():
         return None
-    if (law * exits).min() > _SAFE_PROBABILITY * law.max():
-        return law
+    if (masses * exits).min() > _SAFE_PROBABILITY * masses.max():
+        return masses
     costs = matrix.T.tocsr(copy=True)
     costs.data = 1e-9 - np.log(costs.data)  # a sure move must not pass for a missing edge
-    has_likely_paths = csgraph.dijkstra(costs, indices=law.argmax()).max() < -np.log(
+    has_likely_paths = csgraph.dijkstra(costs, indices=masses.argmax()).max() < -np.log(
         _SAFE_PROBABILITY
     )
-    return law if has_likely_paths else None
+    return masses if has_likely_paths else None
 
 
 def _of_large(matrix: sparse.csr_array) -> np.ndarray:
-    """A multiple of the law, without an n x n array."""
+    """A multiple of the distribution, without an n x n array."""
     uniform = np.ones(state_count(matrix))
     looks_uniform = np.abs(matrix.sum(axis=0) - 1).max() < 1e-14
-    # Rare moves hide in the rounding of those sums, and yet decide the law if nothing else links.
+    # Rare moves hide in the rounding of those sums, yet may be the only links between states.
     if looks_uniform:
         components, _ = csgraph.connected_components(matrix > 1e-6, connection="strong")
         if components == 1:
             return uniform
-    law = _in_band(matrix)
-    if law is None:
-        law = _by_iteration(matrix)
-    return uniform if looks_uniform and np.ptp(law) < 1e-9 * law.max() else law
+    masses = _in_band(matrix)
+    if masses is None:
+        masses = _by_iteration(matrix)
+    return uniform if looks_uniform and np.ptp(masses) < 1e-9 * masses.max() else masses
 
 
 def _in_band(matrix: sparse.csr_array) -> np.ndarray | None:
@@ -88,12 +88,12 @@ def _in_band(matrix: sparse.csr_array) -> np.ndarray | None:
     source, target = matrix.nonzero()
     width = int(np.abs(source - target).max())
     work = len(order) * width**2
-    law = None
+    masses = None
     if width > _NARROW and work < _MOST_WORK:
-        law = _by_elimination(matrix, width)
-    if law is None and work < _MOST_WORK_IN_LOGARITHMS:
-        law = _elimination.masses_by_logarithms(_elimination.banded(matrix, width), width)
-    return None if law is None else law[np.argsort(order)]
+        masses = _by_elimination(matrix, width)
+    if masses is None and work < _MOST_WORK_IN_LOGARITHMS:
+        masses = _elimination.masses_by_logarithms(_elimination.banded(matrix, width), width)
+    return None if masses is None else masses[np.argsort(order)]
 
 
 def _by_iteration(matrix: sparse.csr_array) -> np.ndarray:
@@ -105,12 +105,12 @@ def _by_iteration(matrix: sparse.csr_array) -> np.ndarray:
     forward = matrix.T.tocsr()
     # Symmetry can split the first two alike between parts that hardly communicate.
     scattered = np.random.default_rng(0).dirichlet(np.ones(n))
-    laws = np.c_[np.full(n, 1 / n), np.eye(1, n)[0], scattered]
+    guesses = np.c_[np.full(n, 1 / n), np.eye(1, n)[0], scattered]
     for _ in range(int(1e9 / (matrix.nnz + n))):
-        laws = (laws + forward @ laws) / 2
-        if all(np.abs(other - laws[:, 0]).sum() < 1e-12 for other in laws.T[1:]):
-            return laws[:, 0]
+        guesses = (guesses + forward @ guesses) / 2
+        if all(np.abs(other - guesses[:, 0]).sum() < 1e-12 for other in guesses.T[1:]):
+            return guesses[:, 0]
     raise TooLargeError(
-        f"The stationary law of this slow, non-reversible chain on {n:,} states is too costly "
-        "to compute."
+        f"The stationary distribution of this slow, non-reversible chain on {n:,} states is too "
+        "costly to compute."
     )

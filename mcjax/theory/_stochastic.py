@@ -48,7 +48,8 @@ def stochastic_matrix(value: Matrix) -> sparse.csr_array:
     if row_error > _FLOAT32_ROUNDING and column_error < min(ROUNDING, row_error / 4):
         raise InputError(
             f"The transition matrix looks column-stochastic: its columns sum to 1, but row {row} "
-            f"sums to {sums[row]:.6g}. Row z must be the law of the next state: pass the transpose."
+            f"sums to {sums[row]:.6g}. Row z must be the distribution of the next state: "
+            "pass the transpose."
         )
     if sums.min() == 0:
         raise InputError(

@@ -1,7 +1,7 @@
 """Analysis of finite Markov chains, in NumPy float64.
 
-Throughout, dist(k) is the total variation distance of P^k(z, .) from the stationary law, from
-the worst start z.
+Throughout, dist(k) is the total variation distance of P^k(z, .) from the stationary distribution,
+from the worst start z.
 """
 
 import math
@@ -36,10 +36,10 @@ def analyze(matrix: Matrix) -> "Analysis":
     """The facts of a dense or sparse transition matrix, each computed when first asked for.
 
     Args:
-        matrix: The transition matrix, whose row i is the law of the state after i.
+        matrix: The transition matrix, whose row i is the distribution of the state after i.
 
     Returns:
-        Its stationary law, period, mixing time, spectral gap and Poisson solutions.
+        Its stationary distribution, period, mixing time, spectral gap and Poisson solutions.
 
     Examples:
         >>> analyze([[0.9, 0.1], [0.1, 0.9]]).mixing_time
@@ -86,18 +86,18 @@ class Analysis:
 
     @cached_property
     def stationary(self) -> np.ndarray:
-        """The stationary law. Raises if there are several."""
+        """The stationary distribution. Raises if there are several."""
         if len(self.closed_classes) > 1:
             labels = range(self.n) if self.labels is None else self.labels
             named = ", ".join(_braces(states, labels) for states in self.closed_classes[:5])
             raise InputError(
-                f"The chain has no unique stationary law: it has {len(self.closed_classes)} "
-                f"closed classes ({named}). Keep one class."
+                f"The chain has no unique stationary distribution: it has "
+                f"{len(self.closed_classes)} closed classes ({named}). Keep one class."
             )
         (states,) = self.closed_classes
-        law = np.zeros(self.n)
-        law[states] = _stationary.solve(self.matrix[states][:, states], DENSE_STATES)
-        return law
+        distribution = np.zeros(self.n)
+        distribution[states] = _stationary.solve(self.matrix[states][:, states], DENSE_STATES)
+        return distribution
 
     @cached_property
     def period(self) -> int:

@@ -44,8 +44,8 @@ class Constants:
         B: The second constant of that bound.
         C: The third, which limits the noise at the optimum.
         d: The dimension.
-        t: The sum over k >= 0 of the chain's worst-start distance from its stationary law, or an
-            upper bound; 0 without a chain. It is not the mixing time.
+        t: The sum over k >= 0 of the chain's worst-start distance from its stationary distribution,
+            or an upper bound; 0 without a chain. It is not the mixing time.
 
     Examples:
         >>> Constants(mu=1, L=1, Lg=1, A=2, B=0, C=2).unknown

@@ -138,8 +138,8 @@ def sgd_bounds(
         step_sizes: The T step sizes.
         n: The number of examples.
         mixing: None if the chain is not doubly stochastic and mixing. Stability needs neither.
-        uniform_start: Whether the chain starts from the uniform law. If not, the first steps cost
-            more.
+        uniform_start: Whether the chain starts from the uniform distribution. If not, the first
+            steps cost more.
         delta: The failure probability of Theorem B.2.
         pairwise: Whether each step uses two examples, which doubles the terms in 1/n.
         projected: Whether the method projects, as it does if there is a diameter.

@@ -126,7 +126,7 @@ def test_rounded_rows_are_rescaled_and_never_leave_the_states(backend):
 
 def test_several_closed_classes_need_a_start(backend):
     matrix = [[1, 0, 0], [0.3, 0.4, 0.3], [0, 0, 1]]
-    with pytest.raises(mcjax.InputError, match=r"no unique stationary law.*\{0\}, \{2\}"):
+    with pytest.raises(mcjax.InputError, match=r"no unique stationary distribution.*\{0\}, \{2\}"):
         chains.finite(matrix)
     ends = paths(chains.finite(matrix, start=1), 10_000, 40, backend=backend)[:, -1]
     assert law_agrees(ends, [0.5, 0, 0.5])

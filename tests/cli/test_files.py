@@ -61,7 +61,7 @@ def test_warnings_name_the_conditioning_and_the_weighting(cli, table, tmp_path):
     (tmp_path / "p.txt").write_text("0.9 0.1\n0.5 0.5\n")
     errors = cli("simulate", table, "--target", "y", "--matrix", "p.txt", *SMALL).err
     assert "warning: The conditioning is the trouble" in errors
-    assert "warning: The walk's stationary law is not the data's weighting" in errors
+    assert "warning: The walk's stationary distribution is not the data's weighting" in errors
 
 
 def test_inspect(cli, table, tmp_path):

@@ -113,6 +113,9 @@ def sample_loss(x, z):
     return jnp.array([1.0, 2.0]) @ (x["a"] - z) ** 2 / 2 + (x["b"][0] + x["a"][0] + z) ** 2 / 4
 
 
+gap_at = jax.jit(lambda x: sample_loss(x, 0.5))
+
+
 def alternating(**options):
     chain = mcjax.chains.finite([[0, 1], [1, 0]], start=0)
     functions = {"loss": sample_loss, "gap": lambda x: sample_loss(x, 0.5)}
@@ -134,7 +137,7 @@ class Loop(NamedTuple):
         def fast(params):
             return functools.reduce(lambda pair, _: pair.fast, range(self.lookaheads), params)
 
-        @jax.jit
+        @functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
         def step(params, state, z):
             loss = functools.partial(sample_loss, z=z)
             gradient = jax.grad(loss)(fast(params))
@@ -258,7 +261,7 @@ def gaps_of(method, problem=None, **options):
 def test_a_rule_is_measured_where_its_authors_evaluate_it(name):
     result = gaps_of(mcjax.sgd(LOOPS[name].optimiser), backend="scan")
     points, iterate = LOOPS[name].points()
-    np.testing.assert_allclose(result["gap"][0], [sample_loss(x, 0.5) for x in points], rtol=1e-9)
+    np.testing.assert_allclose(result["gap"][0], [gap_at(x) for x in points], rtol=1e-9)
     np.testing.assert_allclose(result.final.x["a"][0], iterate["a"], rtol=1e-9)
 
 

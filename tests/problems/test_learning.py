@@ -35,32 +35,36 @@ def change(one, other):
     return np.hstack(jax.tree.leaves(one)) - np.hstack(jax.tree.leaves(other))
 
 
-def random_points(task, count):
+@functools.cache
+def random_points(name, count=5000):
+    task = make(name)
     flat, unflatten = ravel_pytree(task.x0)
     project = task.method(1.0).project or (lambda x: x)
     rng = np.random.default_rng(1)
     draws = rng.normal(size=(count, len(flat))) * rng.choice([0.1, 0.5, 3], (count, 1))
-    return jax.vmap(lambda x: project(unflatten(x)))(draws)
+    return jax.device_get(jax.jit(jax.vmap(lambda x: project(unflatten(x))))(draws))
 
 
 @pytest.mark.parametrize("name", TASKS)
 def test_the_constants_hold_at_random_points(name):
     task, count = make(name), 5000
-    c, x = task.constants, random_points(task, count)
+    c, x = task.constants, random_points(name)
     y = jax.tree.map(lambda leaf: np.roll(leaf, 1, axis=0), x)
     rows = RNG.choice(task.population, (2 if name == "pairwise" else 1, count))
-    gradients = [jax.vmap(jax.grad(task.loss))(points, *rows) for points in (x, y)]
+    evaluate = jax.jit(jax.vmap(jax.value_and_grad(task.loss)))
+    losses, at_x = jax.device_get(evaluate(x, *rows))
+    gradients = at_x, evaluate(y, *rows)[1]
     largest = max(np.linalg.norm(player, axis=1).max() for player in jax.tree.leaves(gradients[0]))
     assert c.G / 4 < largest <= c.G * (1 + 1e-12)
     distances = np.linalg.norm(change(x, y), axis=1)
     if c.L is not None:
         assert np.all(np.linalg.norm(change(*gradients), axis=1) <= c.L * distances + 1e-12)
-    losses = jax.vmap(task.loss)(x, *rows)
     assert np.ptp(losses) <= c.B
     assert c.diameter is None or distances.max() <= c.diameter
     if not task.saddle:
         assert losses.min() >= 0
-        assert jax.vmap(functools.partial(task.loss, task.x0))(*rows).max() <= c.f0 + 1e-12
+        at_start, _ = evaluate(np.broadcast_to(task.x0, x.shape), *rows)
+        assert np.max(np.asarray(at_start)) <= c.f0 + 1e-12
 
 
 @pytest.mark.parametrize("name", [name for name in TASKS if name != "sigmoid"])
@@ -68,15 +72,20 @@ def test_no_point_beats_the_certified_optimum(name):
     task = make(name)
     assert task.tolerance < 1e-6
     near = jax.tree.map(
-        lambda best, x: best[None] + 0.01 * (x - best[None]), task.x_star, random_points(task, 2000)
+        lambda best, x: best[None] + 0.01 * (x - best[None]), task.x_star, random_points(name)
     )
-    least = task.risk(task.x_star)
+    best = jax.tree.map(lambda leaf, many: np.broadcast_to(leaf, many.shape), task.x_star, near)
+    batched = jax.jit(jax.vmap(task.risk))
+
+    def risks(points):
+        return np.asarray(batched(points))
+
+    least = risks(best)[0]
     if not task.saddle:
-        assert jax.vmap(task.risk)(near).min() >= least - task.tolerance - 1e-12
+        assert risks(near).min() >= least - task.tolerance - 1e-12
         return
-    w, v = task.x_star
-    assert jax.vmap(lambda u: task.risk((u, v)))(near[0]).min() >= least - task.tolerance - 1e-12
-    assert jax.vmap(lambda u: task.risk((w, u)))(near[1]).max() <= least + task.tolerance + 1e-12
+    assert risks((near[0], best[1])).min() >= least - task.tolerance - 1e-12
+    assert risks((best[0], near[1])).max() <= least + task.tolerance + 1e-12
 
 
 @pytest.mark.parametrize(
@@ -84,7 +93,7 @@ def test_no_point_beats_the_certified_optimum(name):
 )
 def test_the_duality_gap_is_that_of_projected_gradient_replies(name):
     task = make(name)
-    rows, (w, v) = task.population[:7], jax.tree.map(lambda leaf: leaf[3], random_points(task, 4))
+    rows, (w, v) = task.population[:7], jax.tree.map(lambda leaf: leaf[3], random_points(name))
     project = task.method(1.0).project
 
     def improve(k, pair):
@@ -95,8 +104,9 @@ def test_the_duality_gap_is_that_of_projected_gradient_replies(name):
         return project((pair[0] - 0.2 * down, pair[1] + 0.2 * up))
 
     best_w, best_v = jax.lax.fori_loop(0, 20_000, improve, (w, v))
-    expected = task.risk((w, best_v), rows) - task.risk((best_w, v), rows)
-    assert float(task.gap((w, v), rows)) == pytest.approx(float(expected), rel=1e-8)
+    risk = jax.jit(lambda pair: task.risk(pair, rows))
+    expected = float(risk((w, best_v))) - float(risk((best_w, v)))
+    assert float(jax.jit(task.gap)((w, v), rows)) == pytest.approx(expected, rel=1e-8)
 
 
 def test_the_auc_constants_of_the_breast_cancer_table():

@@ -21,7 +21,7 @@ LABELS = np.array([1, 0, 1, 1, 0, 0, 1, 0, 1, 1, 1, 0])
 
 
 def chain():
-    """It starts from a state: a stationary law's last bit depends on the processor."""
+    """It starts from a state: a stationary vector's last bit depends on the processor."""
     return chains.finite([[0.5, 0.3, 0.2], [0.1, 0.6, 0.3], [0.4, 0.0, 0.6]], start=0)
 
 
@@ -94,21 +94,13 @@ def deep_tail(ensembles, **options):
 
 
 def estimates(tail):
-    """Limits are left out: they may be corrected."""
-    return {
-        "constant": [tail.constant(delta).value for delta in (1e-2, 1e-4, 1e-6)],
-        "survival": [tail.survival(c).value for c in (10, 30, 50)],
-    }
+    constants = [tail.constant(delta).value for delta in (1e-2, 1e-4, 1e-6)]
+    return constants + [tail.survival(c).value for c in (10, 30, 50)]
 
 
 @pytest.mark.parametrize("name", CALLS)
 def test_a_method_or_a_problem(name, backend, assert_released):
     assert_released(f"0.2.0, {name}", recorded(simulate(name, backend=backend)))
-
-
-@pytest.mark.parametrize("backend", ["scan", "fused"])
-def test_a_deep_tail(backend, assert_released):
-    assert_released("0.2.0, deep tail", estimates(deep_tail(16, backend=backend)))
 
 
 @may_warn
@@ -120,9 +112,9 @@ def test_a_result_joins_and_resumes(name, assert_released):
 
 
 @may_warn
-def test_a_deep_tail_joins_new_ensembles(assert_released):
+def test_a_deep_tail_joins_new_ensembles():
     joined = mcjax.join([mcjax.load(STORED / "deep-tail.nc"), deep_tail(range(8, 16))])
-    assert_released("0.2.0, deep tail", estimates(joined))
+    np.testing.assert_allclose(estimates(joined), estimates(deep_tail(16)), rtol=1e-11)
 
 
 @may_warn

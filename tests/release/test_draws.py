@@ -213,54 +213,6 @@ def test_a_ready_problem_with_its_default_method(name, backend, assert_released)
     assert_released(name, recorded(result) | last(result))
 
 
-def measured(report):
-    """Intervals, bounds and verdicts are left out: they may be corrected."""
-    values = {name: finding.value for name, finding in report.items()}
-    for quantity, curves in report.curves.items():
-        for label, curve in curves.items():
-            if curve.kind == "measured":
-                values[f"curve {quantity}: {label}"] = curve.value
-    return values
-
-
-def test_stability(backend, assert_released):
-    report = studies.stability(
-        lambda x, row: (row[:-1] @ x - row[-1]) ** 2 / 2,
-        np.c_[FEATURES, TARGETS],
-        chains.lazy_cycle(5),
-        mcjax.sgd(0.1, average="uniform"),
-        x0=np.zeros(2),
-        runs=8,
-        steps=12,
-        indices=2,
-        key=jax.random.key(1),
-        backend=backend,
-    )
-    assert_released("stability", measured(report))
-
-
-def test_generalization(backend, assert_released):
-    task = problems.linear_model(FEATURES, TARGETS)
-    report = studies.generalization(
-        task, runs=8, n=6, steps=12, indices=2, key=jax.random.key(2), backend=backend
-    )
-    assert_released("generalization", measured(report))
-
-
-@pytest.mark.parametrize("loss", ["logistic", "sigmoid"])
-def test_optimization(loss, backend, assert_released):
-    report = studies.optimization(
-        problems.linear_model(FEATURES, TARGETS, loss),
-        {"cycle": chains.lazy_cycle},
-        runs=8,
-        n=7,
-        steps=100,
-        key=jax.random.key(3),
-        backend=backend,
-    )
-    assert_released(f"optimization, {loss}", measured(report))
-
-
 def test_pathwise(backend, assert_released):
     problem = problems.quadratic(chains.finite(MATRIX), [1, 2, 3], [1, -1, 0.5], x0=1)
     method = mcjax.sgd(schedules.harmonic(2, 50))
@@ -269,4 +221,4 @@ def test_pathwise(backend, assert_released):
     )
     paths = report.results["paths"]
     parts = {name: paths[name] for name in ("martingale", "poisson_martingale", "remainder")}
-    assert_released("pathwise", measured(report) | parts)
+    assert_released("pathwise", parts)

@@ -38,7 +38,7 @@ class Samples(NamedTuple):
     """What the exact answers need of the samples, in the numbering of `analysis`."""
 
     analysis: Analysis
-    start: np.ndarray  # the law of Z_0
+    start: np.ndarray  # the distribution of Z_0
     residuals: np.ndarray  # the field at x*, as (n, d)
     largest_norm: float  # of any A_z
     find_matrices: Callable[[], np.ndarray]  # A_z, as (n, d, d), which may be too large to form
@@ -55,7 +55,7 @@ def linear(
     $$x_{k+1} = x_k - \alpha_k (A_{Z_k} x_k - b_{Z_k}),$$
 
     with the step size $\alpha_k$. It seeks the x* that solves E[A] x = E[b], where the means are
-    over the stationary law.
+    over the stationary distribution.
 
     Args:
         chain: A finite chain on n states, or its `transitions`.
@@ -95,10 +95,11 @@ def linear(
         start = states.start
         rows = np.arange(states.n)
 
-    law = analysis.stationary
+    stationary = analysis.stationary
     matrices = A[rows]
-    mean_matrix = np.tensordot(law, matrices, 1)
-    root = stable_root(mean_matrix, law @ b[rows], find_remedy=lambda: _if_unstable(mean_matrix))
+    mean_matrix = np.tensordot(stationary, matrices, 1)
+    mean_offset = stationary @ b[rows]
+    root = stable_root(mean_matrix, mean_offset, find_remedy=lambda: _if_unstable(mean_matrix))
     residuals = A @ root.x_star - b
     of_row = affine_field(np.concatenate([A, residuals[..., None]], axis=2), root.x_star)
     samples = Samples(
@@ -107,7 +108,7 @@ def linear(
         residuals[rows],
         largest_norm=np.linalg.norm(matrices, 2, axis=(1, 2)).max(),
         find_matrices=lambda: matrices,
-        find_mean_square_curvature=lambda: mean_square_curvature(matrices, law),
+        find_mean_square_curvature=lambda: mean_square_curvature(matrices, stationary),
     )
     field = _PairField(of_row, states.n) if isinstance(chain, Transitions) else of_row
     return linear_problem(chain, field, root, samples, x0)

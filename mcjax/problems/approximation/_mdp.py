@@ -107,9 +107,9 @@ def garnet(states: int, actions: int, branches: int, *, seed: int = 0) -> MDP:
     _check_size(states, actions)
     random = seeded(seed)
     transitions = np.zeros((states, actions, states))
-    for law in transitions.reshape(-1, states):
+    for row in transitions.reshape(-1, states):
         successors = random.choice(states, branches, replace=False)
-        law[successors] = random.dirichlet(np.ones(branches))
+        row[successors] = random.dirichlet(np.ones(branches))
     rewards = random.uniform(size=(states, actions))
     return MDP(transitions, _spread_rewards(rewards, transitions.shape))
 
@@ -195,4 +195,4 @@ def check_policy(mdp: MDP, policy: ArrayLike | None) -> np.ndarray:
             f"{mdp.states.name(state)}, which the reward -inf forbids. "
             "Move its probability to the other actions."
         )
-    return np.array([checks.law(f"policy[{s}]", law, actions) for s, law in enumerate(given)])
+    return np.array([checks.law(f"policy[{s}]", row, actions) for s, row in enumerate(given)])

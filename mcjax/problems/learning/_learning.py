@@ -280,7 +280,7 @@ class Learning:
         return as_float(gradient(x, *rows))
 
     def _call_the_loss(self) -> None:
-        """Trace the loss once, so that a slip shows where the task is made."""
+        """Trace the loss once, so that a mistake shows where the task is made."""
         rows = [jnp.asarray(self.population[0])] * (2 if self.is_pairwise else 1)
         arguments = as_float(self.x0), *rows
         check_scalar("loss", call_checked("loss", self.loss, "x, row", arguments, ()))

@@ -1,4 +1,4 @@
-"""The rows of a regression, dealt to the nodes of a graph.
+"""The rows of a regression, assigned to the nodes of a graph.
 
 A row is kept as (features, error at the optimum). With y = x - x*, a node's gradient is
 H_z y + r_z, where [H_z, r_z] is the mean over its rows of features' (features, error).

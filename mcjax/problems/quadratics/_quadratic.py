@@ -51,10 +51,10 @@ def quadratic(
     hessians, offsets, x0 = labelled_arrays.by_coordinate(hessians, offsets, x0, axis=1)
     hessians, offsets = _check_coefficients(chain, hessians, offsets)
     d = offsets.shape[1]
-    law = chain.analysis.stationary
-    mean_offset = law @ offsets
+    stationary = chain.analysis.stationary
+    mean_offset = stationary @ offsets
     largest_curvature = _norms(hessians).max()
-    curvatures, basis = _curved_directions(hessians, offsets, law)
+    curvatures, basis = _curved_directions(hessians, offsets, stationary)
     x_star = basis @ (basis.T @ mean_offset / curvatures)
     residuals = hessians @ x_star - offsets
     x0 = start_or_zero("x0", x0, (d,))
@@ -77,7 +77,7 @@ def quadratic(
             start=chain.start,
             hessians=hessians,
             residuals=residuals,
-            hessian=np.tensordot(law, hessians, 1),
+            hessian=np.tensordot(stationary, hessians, 1),
             y0=x0 - x_star,
             x_size=np.abs(x_star).max(),
         )
@@ -96,7 +96,9 @@ def quadratic(
         mu=curvatures[0],
         local_mu=curvatures[0],
         largest_curvature=largest_curvature,
-        find_mean_square_curvature=lambda: mean_square_curvature(basis.T @ hessians @ basis, law),
+        find_mean_square_curvature=lambda: mean_square_curvature(
+            basis.T @ hessians @ basis, stationary
+        ),
         find_constants=find_constants,
         hypotheses=(mixing.hypothesis,),
         cautions=mixing.cautions,
@@ -136,10 +138,10 @@ def _check_symmetric(hessians: np.ndarray, tolerance: float) -> None:
 
 
 def _curved_directions(
-    hessians: np.ndarray, offsets: np.ndarray, law: np.ndarray
+    hessians: np.ndarray, offsets: np.ndarray, stationary: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean Hessian's positive eigenvalues and their eigenvectors. No other may matter."""
-    curvatures, basis, is_positive = _mean_spectrum(hessians, law)
+    curvatures, basis, is_positive = _mean_spectrum(hessians, stationary)
     flat = basis[:, ~is_positive]
 
     def touches_flat(array: np.ndarray, scale: float) -> bool:
@@ -148,7 +150,7 @@ def _curved_directions(
     if (
         not is_positive.any()
         or touches_flat(hessians, _norms(hessians).max())
-        or touches_flat(law @ offsets, np.abs(offsets).max())
+        or touches_flat(stationary @ offsets, np.abs(offsets).max())
     ):
         raise InputError(
             f"The mean of the hessians has the eigenvalue {curvatures[0]:.3g}. It must be "
@@ -163,20 +165,20 @@ class _Spectrum(NamedTuple):
     is_positive: np.ndarray
 
 
-def _mean_spectrum(hessians: np.ndarray, law: np.ndarray) -> _Spectrum:
+def _mean_spectrum(hessians: np.ndarray, stationary: np.ndarray) -> _Spectrum:
     """That of the mean Hessian, whatever the units of the coordinates."""
     d = hessians.shape[1]
-    curvatures, basis = np.linalg.eigh(np.tensordot(law, hessians, 1))
-    size = law @ _norms(hessians)
+    curvatures, basis = np.linalg.eigh(np.tensordot(stationary, hessians, 1))
+    size = stationary @ _norms(hessians)
     is_positive = curvatures > 1e-13 * d * size
     if curvatures[0] > _rank.WELL_CONDITIONED * size or size == 0:
         return _Spectrum(curvatures, basis, is_positive)
 
     # A small eigenvalue may be due to the coordinates' units alone.
-    units = _rank.units(np.sqrt(law @ np.abs(np.linalg.diagonal(hessians))))
+    units = _rank.units(np.sqrt(stationary @ np.abs(np.linalg.diagonal(hessians))))
     balanced = hessians / np.outer(units, units)
-    balanced_mean = np.tensordot(law, balanced, 1)
-    relative = np.linalg.eigvalsh(balanced_mean) / (law @ _norms(balanced))
+    balanced_mean = np.tensordot(stationary, balanced, 1)
+    relative = np.linalg.eigvalsh(balanced_mean) / (stationary @ _norms(balanced))
     if relative[0] > 1e-13 * d:
         _check_symmetric(balanced, 1e-8)
         curvatures, basis = _graded_eigh(np.linalg.cholesky(balanced_mean).T * units)

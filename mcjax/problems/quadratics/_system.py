@@ -39,13 +39,14 @@ def system_identification(
     """Learn F from one path of Z_{k+1} = F Z_k + w_k, by x <- x - size (x Z_k - Z_{k+1}) Z_k'.
 
     Z is the system's state, w its independent shocks, and x the estimate of the matrix F.
-    The gap is E|(x - F) Z|^2 / 2 under the stationary law. Such a chain need not mix in total
-    variation, so `constants.t` is a surrogate, sum_k |F^k|^2 / 2, which serves the same proofs.
+    The gap is E|(x - F) Z|^2 / 2 under the stationary distribution. Such a chain need not mix in
+    total variation, so `constants.t` is a surrogate, sum_k |F^k|^2 / 2, which serves the same
+    proofs.
 
     Args:
         dynamics: F, with spectral radius below 1. It need not be normal.
-        noise: The law of the independent entries of w: "uniform" on [-1, 1], "sign" for +-1, or
-            standard "gaussian", to which no theorem applies.
+        noise: The distribution of the independent entries of w: "uniform" on [-1, 1], "sign" for
+            +-1, or standard "gaussian", to which no theorem applies.
         noise_scale: Multiplies the noise.
         z0: Z_0; zero by default.
         x0: The first estimate; zero by default.

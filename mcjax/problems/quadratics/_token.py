@@ -35,7 +35,7 @@ def token_regression(
         targets: y.
         graph: A graph, on which a Metropolis walk is aimed at the nodes' shares of the rows and
             started from them; or a finite chain to follow. None draws single rows independently.
-        nodes: The node of each row. By default rows are dealt in order, as `numpy.array_split`
+        nodes: The node of each row. By default rows are assigned in order, as `numpy.array_split`
             does. Who holds which rows can matter as much as the chain.
         batch: Use so many rows of the node, drawn with replacement, in place of all.
         x0: The start; zero by default.
@@ -113,7 +113,7 @@ def _token_walk(graph: Graph | FiniteChain | None, shares: np.ndarray) -> Finite
 
 def _aim_facts(chain: FiniteChain, shares: np.ndarray) -> tuple[Hypothesis, tuple[str, ...]]:
     """The hypothesis that the walk weights all rows alike, and what to warn of."""
-    statement = "a walk whose stationary law is the nodes' shares of the rows"
+    statement = "a walk whose stationary distribution is the nodes' shares of the rows"
     try:
         distance = np.abs(chain.analysis.stationary - shares).sum() / 2
     except InputError:
@@ -123,9 +123,9 @@ def _aim_facts(chain: FiniteChain, shares: np.ndarray) -> tuple[Hypothesis, tupl
     if is_aimed:
         return hypothesis, ()
     caution = (
-        f"The walk's stationary law is not the data's weighting (total variation {distance:.3g} "
-        "from the nodes' shares of the rows), so SGD can converge to another point, and the gap "
-        "level off. Pass a graph in place of the chain: it gets a Metropolis walk aimed at those "
-        "shares."
+        "The walk's stationary distribution is not the data's weighting (total variation "
+        f"{distance:.3g} from the nodes' shares of the rows), so SGD can converge to another "
+        "point, and the gap level off. Pass a graph in place of the chain: it gets a Metropolis "
+        "walk aimed at those shares."
     )
     return hypothesis, (caution,)

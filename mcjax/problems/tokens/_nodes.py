@@ -24,21 +24,21 @@ class Nodes:
     """
 
     def __init__(
-        self, objective: Objective, dealt: np.ndarray, chain: FiniteChain, batch: int | None
+        self, objective: Objective, node_of_row: np.ndarray, chain: FiniteChain, batch: int | None
     ) -> None:
-        law = chain.analysis.stationary
-        if law.min() <= 0:
+        stationary = chain.analysis.stationary
+        if stationary.min() <= 0:
             raise InputError(
-                f"In the long run the walk never visits node {law.argmin()}, so it cannot learn "
-                "from its rows. Use an irreducible chain."
+                f"In the long run the walk never visits node {stationary.argmin()}, so it cannot "
+                "learn from its rows. Use an irreducible chain."
             )
         self.objective = objective
         self.chain = chain
         self.batch = batch
-        self.counts = np.bincount(dealt)
-        self.weights = self.counts / len(dealt) / law
+        self.counts = np.bincount(node_of_row)
+        self.weights = self.counts / len(node_of_row) / stationary
         self._first = np.cumsum(self.counts) - self.counts
-        self._order = np.argsort(dealt, kind="stable")
+        self._order = np.argsort(node_of_row, kind="stable")
         self._rows = objective.rows[self._order]
         self._spans = np.c_[self._first, self.counts].astype(np.int32)
 
@@ -95,16 +95,16 @@ class Nodes:
         objective = self.objective
         if objective.x_star.size > _MOST_FOR_LIMIT:
             raise TooLargeError(f"The limit law is found for at most {_MOST_FOR_LIMIT:,} weights.")
-        law = self.chain.analysis.stationary
+        stationary = self.chain.analysis.stationary
         gradients = objective.gradients()[self._order]
         means = np.add.reduceat(gradients, self._first) / self.counts[:, None]
         fields = self.weights[:, None] * means + objective.ridge * objective.x_star.ravel()
-        weighted = law[:, None] * fields
+        weighted = stationary[:, None] * fields
         ahead = weighted.T @ self.chain.analysis.poisson(fields)
         covariance = ahead + ahead.T - weighted.T @ fields
         if self.batch is not None:
             deviations = gradients - np.repeat(means, self.counts, axis=0)
-            shares = np.repeat(law * self.weights**2 / self.counts, self.counts)
+            shares = np.repeat(stationary * self.weights**2 / self.counts, self.counts)
             covariance += (shares[:, None] * deviations).T @ deviations / self.batch
         return Linearization(objective.hessian(), covariance)
 

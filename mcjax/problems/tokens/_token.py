@@ -76,8 +76,9 @@ def token_learning(
             order; or your own `loss(x, features, target)` of one row, smooth and convex in x.
         nodes: The node of each row, or how to deal them: "even", at random; "label", evenly in the
             order of the targets; or "dirichlet": one row to each node, and the rest of each class
-            by shares drawn from a Dirichlet law.
-        concentration: That law's parameter. The smaller it is, the fewer nodes hold a class.
+            by shares drawn from a Dirichlet distribution.
+        concentration: That distribution's parameter. The smaller it is, the fewer nodes hold a
+            class.
         seed: Of the dealing, which all runs share.
         batch: Use so many rows of the node, drawn with replacement, in place of all.
         x0: The start; zero by default. With your own loss it may be an array of any shape.
@@ -101,12 +102,12 @@ def token_learning(
     ridge = checks.real("ridge", ridge, above=0)
     batch = None if batch is None else checks.count("batch", batch, most=2**20)
     n = graph.n if isinstance(graph, FiniteChain) else state_count(adjacency(graph))
-    dealt = deal(nodes, targets, n, concentration, seed)
-    shares = np.bincount(dealt) / len(dealt)
+    node_of_row = deal(nodes, targets, n, concentration, seed)
+    shares = np.bincount(node_of_row) / len(node_of_row)
     chain = graph if isinstance(graph, FiniteChain) else metropolis_walk(graph, shares)
 
     objective = Objective(model(loss, features, targets, x0), features, ridge)
-    holders = Nodes(objective, dealt, chain, batch)
+    holders = Nodes(objective, node_of_row, chain, batch)
     mixing = mixing_facts(chain)
     is_own_loss = callable(loss)
     convexity = Hypothesis("a convex loss", "declared" if is_own_loss else "certified")
@@ -122,7 +123,7 @@ def token_learning(
         cautions=mixing.cautions,
         field=holders.field,
         find_limit=holders.linearization,
-        nodes=dealt,
+        nodes=node_of_row,
         tolerance=objective.tolerance,
     )
     return TokenProblem(holders, facts)
