@@ -1,6 +1,7 @@
 """What is known of one chain or problem on the host, apart from its arrays."""
 
 import itertools
+import secrets
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -12,7 +13,8 @@ from mcjax._util.errors import InputError
 
 T = TypeVar("T")
 
-_serial_numbers = itertools.count()
+# The start is random, so that objects which another process pickled have other numbers.
+_serial_numbers = itertools.count(secrets.randbelow(2**30))
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class OnHost(eqx.Module, Generic[T]):
     """
 
     _content: _Uncompared = eqx.field(static=True)
-    _serial: int
+    _serial: int = eqx.field(repr=False)
 
     def __init__(self, value: T) -> None:
         self._serial = next(_serial_numbers)

@@ -35,7 +35,7 @@ class Process(eqx.Module):
         1
     """
 
-    # True if a diverged state stays so, which spares the engine a check at every step.
+    # True if a diverged state stays so, so that the engine need not check every step.
     divergence_lasts: ClassVar[bool] = False
 
     @abc.abstractmethod

@@ -38,7 +38,7 @@ class SAG(Method):
 
     def step(self, key: jax.Array, k: jax.Array, state: SAGState, oracle: Oracle) -> SAGState:
         stationary = oracle.law
-        row = jnp.asarray(oracle.z).astype(jnp.uint32)  # spares the tests for a negative index
+        row = jnp.asarray(oracle.z).astype(jnp.uint32)  # avoids the tests for a negative index
         field = oracle.field(state.x.total)
 
         def updated(mean: jax.Array, rows: jax.Array, new: jax.Array) -> jax.Array:

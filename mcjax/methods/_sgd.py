@@ -112,7 +112,7 @@ class SGD(Method):
         return self.schedule
 
     def expected_rate(self) -> Schedule | None:
-        """That of a strongly convex problem. Nothing is known once Optax reshapes the steps."""
+        """The rate on a strongly convex problem; None if Optax reshapes the steps."""
         sizes = _schedules.power_law(self.schedule)
         is_plain_update = self.transform is None and type(self).step is SGD.step
         # With b > 1, the steps stop short of the optimum.

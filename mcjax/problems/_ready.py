@@ -279,7 +279,7 @@ def dimension(problem: Problem) -> int:
 
 
 def step_sizes(schedule: Schedule, steps: np.ndarray) -> np.ndarray:
-    """Those of many steps, in float64. A user's schedule is called on one step at a time."""
+    """The step size at each step, in float64. A user's schedule gets one step at a time."""
     steps = np.asarray(steps, np.float64)
     if methods.power_law(schedule) is not None:
         return np.asarray(schedule(steps))
@@ -317,7 +317,7 @@ def _size(shapes: PyTree) -> int:
 
 
 def _curvatures(constants: Constants | None) -> tuple[float, float]:
-    """The least and the largest, which set the default step sizes."""
+    """The least and the largest curvature, which set the default step sizes."""
     if constants is None or constants.mu is None or not (constants.L or constants.Lg):
         raise InputError(
             "A ready problem takes its step sizes from its constants, which must give mu and one "

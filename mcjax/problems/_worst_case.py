@@ -81,7 +81,7 @@ class _StepSizes:
 def _by_the_constants(
     constants: Constants, gap0: float | None, sizes: _StepSizes
 ) -> list[np.ndarray]:
-    """If every step goes straight uphill, and is as long as the ABC bound allows.
+    """The gap if every step goes straight uphill, and is as long as the ABC bound allows.
 
     A step raises u = sqrt(gap) by at most size * sqrt(L/2) * sqrt(S u^2 + C), with S = 2AL + B.
     So u stays below the solution of that differential equation.
@@ -99,7 +99,7 @@ def _by_the_constants(
 
 
 def _of_an_affine_field(facts: Facts, sizes: _StepSizes) -> list[np.ndarray]:
-    """For the field H_z y + r_z, where every H_z is symmetric and pulls towards its optimum."""
+    """Bounds on the gap for the field H_z y + r_z, if each H_z is symmetric and contracts."""
     try:
         recursion = facts.recursion
     except InputError:

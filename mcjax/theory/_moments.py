@@ -52,7 +52,7 @@ class _ByState(NamedTuple):
 
 
 class _Pooled(NamedTuple):
-    """The same for independent samples, where one matrix serves all states."""
+    """A step of the moments for independent samples, where one matrix serves all states."""
 
     mean_field: Array
     mean_kronecker: Array  # E[F (x) F]

@@ -34,7 +34,7 @@ class MoveAnalysis(Analysis):
 
     @staticmethod
     def of(states: Analysis) -> "MoveAnalysis":
-        """That of the pairs of states which can follow each other, in lexicographic order."""
+        """The analysis of the pairs of states that can follow each other, in sorted order."""
         entries = states.matrix.sorted_indices().tocoo()
         is_possible = entries.data > 0
         source, target = (index[is_possible] for index in entries.coords)

@@ -45,7 +45,7 @@ def by_detailed_balance(matrix: sparse.csr_array) -> np.ndarray | None:
 
 
 def _by_elimination(matrix: sparse.csr_array, width: int) -> np.ndarray | None:
-    """None if underflow or overflow may have changed the distribution.
+    """A multiple of the distribution, by elimination; None if it may have left float64's range.
 
     Underflow acts as a change of about 1e-308 in the matrix. That is harmless if some state is
     reached from all others in far fewer than 1e308 steps, which either of two tests shows.

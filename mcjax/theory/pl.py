@@ -348,7 +348,7 @@ def _log_over(delta: float) -> Callable[[float], float]:
 
 
 def _largest_fixed_point(function: Callable[[float], float], above: float) -> float:
-    """That of a slowly growing function, approached from above."""
+    """The largest fixed point of a slowly growing function, approached from above."""
     for _ in range(120):
         above = function(above)
     return above

@@ -32,7 +32,7 @@ def run(problem, method=None):
 
 
 def assert_stack_runs_as_alone(run, instances):
-    gaps, samples = jax.vmap(run)(stack(instances))
+    gaps, samples = jax.jit(jax.vmap(run))(stack(instances))
     for i, instance in enumerate(instances):
         gap, z = run(instance)
         np.testing.assert_allclose(gaps[i], gap, rtol=1e-11)

@@ -35,7 +35,7 @@ class MDP:
 
     @property
     def labels(self) -> Sequence[Hashable] | None:
-        """Those of the states, if a labelled table gave any."""
+        """The labels of the states, if a labelled table gave any."""
         return self.states.names or self.states.labels
 
 

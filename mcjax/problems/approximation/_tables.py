@@ -78,7 +78,7 @@ def by_state_and_action(name: str, table: AnyArray, states: Order, actions: Orde
 
 
 def _order(own: tuple[AnyArray, int], *others: tuple[AnyArray, int]) -> Order:
-    """That of a table's axis. If it has no names, it takes those of the first other that has."""
+    """The order of a table's axis: its own labels, or else those of the first labelled other."""
     labels = labelled_arrays.axis_labels(*own)
     if labelled_arrays.axis_names(*own):
         return Order(labels)

@@ -190,7 +190,7 @@ class _FieldByMove(eqx.Module):
 
 
 class _FieldByState(eqx.Module):
-    """The same from two rows of phi, which is slower unless the moves' rows overflow the cache."""
+    """TD's field from two rows of phi, which is faster once the moves' rows overflow the cache."""
 
     ends: np.ndarray
     rewards: np.ndarray
@@ -213,7 +213,7 @@ class _FieldByState(eqx.Module):
 
 
 class _TabularField(eqx.Module):
-    """The same where each state has its own entry of x."""
+    """TD's field where each state has its own entry of x."""
 
     ends: np.ndarray
     rewards: np.ndarray

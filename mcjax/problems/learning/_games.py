@@ -183,7 +183,7 @@ def _saddle_of(
 
 
 def _auc_constants(p: float, X: float, radius: float) -> Constants:
-    """Those of `square_auc`, for a share p of positive examples and |features| <= X."""
+    """The constants of `square_auc`, for a share p of positive examples and |features| <= X."""
     q = max(p, 1 - p)
     rho = 2 * p * (1 - p)
     score = radius * X

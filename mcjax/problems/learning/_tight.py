@@ -76,7 +76,7 @@ def _staircase(d: int) -> Learning:
 
 
 def _bassily(d: int) -> Learning:
-    """After Bassily, Feldman, Guzmán and Talwar, "Stability of SGD on nonsmooth convex losses"."""
+    """The unstable nonsmooth convex loss of Bassily, Feldman, Guzmán and Talwar (2020)."""
     tilt = 0.001 / d
 
     def loss(w: jax.Array, z: jax.Array) -> jax.Array:

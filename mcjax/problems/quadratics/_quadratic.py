@@ -166,7 +166,7 @@ class _Spectrum(NamedTuple):
 
 
 def _mean_spectrum(hessians: np.ndarray, stationary: np.ndarray) -> _Spectrum:
-    """That of the mean Hessian, whatever the units of the coordinates."""
+    """The mean Hessian's eigenvalues and eigenvectors, whatever the units of the coordinates."""
     d = hessians.shape[1]
     curvatures, basis = np.linalg.eigh(np.tensordot(stationary, hessians, 1))
     size = stationary @ _norms(hessians)
@@ -201,5 +201,5 @@ def _graded_eigh(root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _norms(matrices: np.ndarray) -> np.ndarray:
-    """The spectral norm of each."""
+    """The spectral norm of each matrix."""
     return np.linalg.norm(matrices, 2, axis=(1, 2))

@@ -58,7 +58,7 @@ class Nodes:
         return self._from_rows(x, z, first + places, 1 / self.batch)
 
     def largest_curvature(self) -> float:
-        """That of one step's sample: a bound for a named loss, and an estimate for the user's."""
+        """One sample's largest curvature: a bound for a named loss, and else an estimate."""
         bounds = self.objective.model.bounds
         if bounds is None:
             of_loss = float(self.weights.max()) * self.objective.probed_curvature()
@@ -67,7 +67,7 @@ class Nodes:
         return of_loss + self.objective.ridge
 
     def constants(self) -> Constants:
-        """Those of the PL theorems. Of the user's loss only convexity is assumed."""
+        """The constants of the PL theorems. Of the user's loss only convexity is assumed."""
         objective = self.objective
         ridge = objective.ridge
         bounds = objective.model.bounds

@@ -49,7 +49,7 @@ class Objective:
             )
 
     def loss(self, x: ArrayLike, row: jax.Array) -> jax.Array:
-        """That of one row, without the ridge."""
+        """The loss of one row, without the ridge."""
         return self.model.loss(jnp.asarray(x), row[:-1], row[-1])
 
     def losses(self, x: ArrayLike, rows: ArrayLike) -> jax.Array:
@@ -78,7 +78,7 @@ class Objective:
         return jnp.where(is_confirmed, jnp.maximum(integral, 0), difference)
 
     def hessian(self) -> np.ndarray:
-        """That of f at x*, for the flattened iterate."""
+        """The Hessian of f at x*, for the flattened iterate."""
 
         def column(direction: jax.Array) -> jax.Array:
             return jax.jvp(jax.grad(self._of_vector), (self.x_star.ravel(),), (direction,))[1]
@@ -87,7 +87,7 @@ class Objective:
             return np.asarray(jax.lax.map(column, jnp.eye(self.x_star.size)))
 
     def gradients(self) -> np.ndarray:
-        """Those of the rows' losses at x*, flattened."""
+        """The gradients of the rows' losses at x*, flattened."""
         with on_host():
             gradients = jax.jit(jax.vmap(jax.grad(self.loss), (None, 0)))(self.x_star, self.rows)
         return np.asarray(gradients).reshape(len(self.rows), -1)
