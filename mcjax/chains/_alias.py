@@ -114,6 +114,9 @@ class Distribution(eqx.Module):
 class DistributionOfAnySize(Distribution):
     """A distribution whose number of states is no part of the traced program."""
 
+    def __init__(self, distribution: Distribution) -> None:
+        super().__init__(distribution.probabilities)
+
     @property
     def size(self) -> jax.Array:
         return as_data(len(self.probabilities)).astype(jnp.int32)

@@ -37,7 +37,8 @@ class FiniteChain(Chain):
 
     def __init__(self, analysis: Analysis, start: Start | Distribution) -> None:
         self._analysis = OnHost(analysis)
-        self._start = _start_distribution(start, analysis)
+        is_ready = isinstance(start, Distribution)
+        self._start = start if is_ready else _start_distribution(start, analysis)
         is_known = isinstance(start, str) or (
             analysis.n <= _FEW_STATES and len(analysis.closed_classes) == 1
         )
@@ -125,6 +126,9 @@ class Sticky(FiniteChain):
 
 class LazyCycle(FiniteChain):
     """The chain that `lazy_cycle` makes."""
+
+    def __init__(self, n: int, start: Start) -> None:
+        super().__init__(CycleAnalysis(n), start)
 
     def step(self, key: jax.Array, z: jax.Array) -> jax.Array:
         move = scale_bits(*bits64(key), 3) - 1
@@ -220,7 +224,7 @@ def lazy_cycle(n: int, *, start: Start = "stationary") -> FiniteChain:
         >>> [mcjax.chains.lazy_cycle(n).analysis.mixing_time for n in (3, 10, 100)]
         [1, 7, 712]
     """
-    return LazyCycle(CycleAnalysis(checks.count("n", n, least=3, most=_MOST_STATES)), start)
+    return LazyCycle(checks.count("n", n, least=3, most=_MOST_STATES), start)
 
 
 def from_analysis(analysis: Analysis, start: Start) -> FiniteChain:
@@ -246,7 +250,7 @@ def of_any_size(chain: FiniteChain) -> FiniteChain:
 
     def resizable(part: object) -> object:
         if isinstance(part, Distribution) and part.table is None:
-            return DistributionOfAnySize(part.probabilities)
+            return DistributionOfAnySize(part)
         return part
 
     return jax.tree.map(resizable, chain, is_leaf=is_distribution)
@@ -276,9 +280,7 @@ def _sticky_analysis(law: int | ArrayLike, stay: float) -> StickyAnalysis:
     return StickyAnalysis(probabilities, stay, labelled_arrays.row_labels(law))
 
 
-def _start_distribution(start: Start | Distribution, analysis: Analysis) -> Distribution:
-    if isinstance(start, Distribution):
-        return start
+def _start_distribution(start: Start, analysis: Analysis) -> Distribution:
     if isinstance(start, str):
         checks.one_of("start", start, ["stationary"])
         return Distribution(_stationary_start(analysis))
