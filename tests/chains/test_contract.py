@@ -24,7 +24,7 @@ STEPS = 12
 
 
 class Case(NamedTuple):
-    """A call of a constructor, and the stationary law of `category` if it starts from that."""
+    """A call of a constructor, and the stationary distribution of `category` if it starts from that."""
 
     constructor: str
     arguments: tuple
@@ -71,13 +71,35 @@ def category(chain, z):
     return z
 
 
-def whole_state(z):
+def whole_state(chain, z):
     return jnp.concatenate([leaf.ravel().astype(jnp.uint32) for leaf in jax.tree.leaves(z)])
 
 
+class SideBySide(mcjax.Process):
+    """The chains of some cases, each on the run's own keys, so that they share one compilation."""
+
+    chains: dict
+    view: object
+
+    def init(self, key):
+        return {name: chain.init(key) for name, chain in self.chains.items()}
+
+    def step(self, key, k, states):
+        return {name: chain.step(key, states[name]) for name, chain in self.chains.items()}
+
+    def observe(self, states):
+        return {name: self.view(chain, states[name]) for name, chain in self.chains.items()}
+
+
+def side_by_side(names, view, **options):
+    process = SideBySide({name: make(name) for name in names}, view)
+    return mcjax.simulate(process, key=KEY, steps=STEPS, record=range(STEPS + 1), **options)
+
+
 @functools.cache
-def fused_paths(name):
-    return paths(make(name), 16, STEPS, view=whole_state, backend="fused")
+def all_paths(backend, is_float64):
+    with jax.enable_x64(is_float64):
+        return side_by_side(CASES, whole_state, runs=16, backend=backend)
 
 
 def test_every_constructor_has_a_case():
@@ -117,25 +139,24 @@ def test_init_and_step_depend_on_their_arguments_alone(name):
     ],
 )
 def test_back_ends_and_precisions_take_the_same_path(name, backend, is_float64):
-    expected = fused_paths(name)
+    expected = all_paths("fused", True)[name]
     assert len(np.unique(expected, axis=0)) > 1
-    with jax.enable_x64(is_float64):
-        found = paths(make(name), 16, STEPS, view=whole_state, backend=backend)
-    np.testing.assert_array_equal(found, expected)
+    np.testing.assert_array_equal(all_paths(backend, is_float64)[name], expected)
 
 
-def categories(chain):
-    return paths(chain, 20_000, STEPS, view=functools.partial(category, chain), backend="fused")
+@functools.cache
+def all_categories():
+    return side_by_side(STATIONARY, category, runs=20_000, backend="fused")
 
 
 @pytest.mark.parametrize("name", STATIONARY)
 def test_a_stationary_start_stays_stationary(name):
-    seen = categories(make(name))
+    seen = all_categories()[name]
     assert law_agrees(seen[:, 0], CASES[name].stationary)
     assert law_agrees(seen[:, 1], CASES[name].stationary)
     assert law_agrees(seen[:, -1], CASES[name].stationary)
 
 
 def test_another_start_does_not_pass_for_stationary():
-    seen = categories(chains.finite(DIRECTED, start=[0.55, 0.15, 0.3]))
+    seen = paths(chains.finite(DIRECTED, start=[0.55, 0.15, 0.3]), 20_000, STEPS, backend="fused")
     assert not law_agrees(seen[:, 0], DIRECTED_LAW)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from side_by_side import SideBySide
 from support import KEY
 
 import mcjax
@@ -216,15 +217,25 @@ SIZE = mcjax.schedules.harmonic(2, 20)
 NAMES = list(catalogue(SIZE))
 
 
+@pytest.fixture(scope="module")
+def results():
+    return {}
+
+
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize(
     "backend", ["fused", pytest.param("cuda", marks=pytest.mark.slow)], indirect=True
 )
-def test_a_method_equals_its_loop_at_every_step(name, backend):
-    method, loop = catalogue(SIZE, projections.ball(1.5))[name]
+def test_a_method_equals_its_loop_at_every_step(name, backend, results, request):
+    cases = catalogue(SIZE, projections.ball(1.5))
+    target = request.node.callspec.params["backend"]
+    if target not in results:
+        together = SideBySide({name: method for name, (method, _) in cases.items()})
+        options = {"runs": RUNS, "steps": 150, "record": range(1, 151), "backend": backend}
+        results[target] = mcjax.simulate(problem(), together, key=KEY, **options)
+    _, loop = cases[name]
     expected = [list(loop(path, SIZE, radius=1.5)) for path in paths(150, has_x64=True)]
-    ours = outputs(problem(), method, range(1, 151), backend)
-    np.testing.assert_allclose(ours, expected, atol=1e-12)
+    np.testing.assert_allclose(results[target][f"{name}_x"], expected, atol=1e-12)
 
 
 @pytest.mark.slow

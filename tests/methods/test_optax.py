@@ -9,6 +9,7 @@ import optax
 import pytest
 from jax.flatten_util import ravel_pytree
 from optax import contrib
+from side_by_side import SideBySide
 from support import KEY, means_agree, sign_problem
 
 import mcjax
@@ -145,16 +146,20 @@ class Loop(NamedTuple):
                 gradient = jax.tree.map(lambda leaf: leaf[None], gradient)
             extra = self.extra(loss, fast(params))
             move, state = self.optimiser.update(gradient, state, params, **extra)
-            return optax.apply_updates(params, move), state
+            params = optax.apply_updates(params, move)
+            return params, state, self.evaluate(state, params)
 
-        params = jax.tree.map(jnp.asarray, X0)
-        state = self.optimiser.init(params)
-        for _ in range(self.lookaheads):
-            params = optax.LookaheadParams.init_synced(params)
+        def start(params):
+            state = self.optimiser.init(params)
+            for _ in range(self.lookaheads):
+                params = optax.LookaheadParams.init_synced(params)
+            return params, state
+
+        params, state = jax.jit(start)(X0)
         points = []
         for k in range(STEPS):
-            params, state = step(params, state, k % 2)
-            points.append(self.evaluate(state, params))
+            params, state, point = step(params, state, k % 2)
+            points.append(point)
         return points, fast(params)
 
 
@@ -163,7 +168,7 @@ def slow(state, params):
 
 
 def unperturbed(state, params):
-    return params if state.steps_since_sync == 0 else state.cache
+    return optax.tree.where(state.steps_since_sync == 0, params, state.cache)
 
 
 def free_first_leaf(state, params):
@@ -256,13 +261,19 @@ def gaps_of(method, problem=None, **options):
     return mcjax.simulate(problem or alternating(), method, key=KEY, runs=1, **steps | options)
 
 
+@functools.cache
+def all_rules():
+    methods = {name: mcjax.sgd(loop.optimiser) for name, loop in LOOPS.items()}
+    return gaps_of(SideBySide(methods), backend="scan")
+
+
 @pytest.mark.parametrize("name", LOOPS)
 @pytest.mark.usefixtures("usual_promotion")
 def test_a_rule_is_measured_where_its_authors_evaluate_it(name):
-    result = gaps_of(mcjax.sgd(LOOPS[name].optimiser), backend="scan")
+    result = all_rules()
     points, iterate = LOOPS[name].points()
-    np.testing.assert_allclose(result["gap"][0], [gap_at(x) for x in points], rtol=1e-9)
-    np.testing.assert_allclose(result.final.x["a"][0], iterate["a"], rtol=1e-9)
+    np.testing.assert_allclose(result[f"{name}_gap"][0], [gap_at(x) for x in points], rtol=1e-9)
+    np.testing.assert_allclose(result.final.memory[name].x["a"][0], iterate["a"], rtol=1e-9)
 
 
 @pytest.mark.parametrize("name", ["lookahead", "schedule-free"])

@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from side_by_side import SideBySide
 from support import KEY, demo_problem, harmonic, paths, sign_problem
 
 import mcjax
@@ -88,19 +89,24 @@ CASES = {
 }
 
 
+@pytest.fixture(scope="module")
+def results():
+    return {}
+
+
 @pytest.mark.parametrize("name", CASES)
-def test_a_numpy_loop_on_the_same_path_gives_the_same_run(name, precision, backend):
+def test_a_numpy_loop_on_the_same_path_gives_the_same_run(
+    name, precision, backend, results, request
+):
     make, size, make_direction, project = CASES[name]
     method = make()
-    result = mcjax.simulate(
-        regression(),
-        method,
-        key=KEY,
-        runs=3,
-        steps=STEPS,
-        record=range(1, STEPS + 1),
-        backend=backend,
-    )
+    setting = precision, request.node.callspec.params["backend"]
+    if setting not in results:
+        methods = SideBySide({name: make() for name, (make, *_) in CASES.items()})
+        options = {"runs": 3, "steps": STEPS, "record": range(1, STEPS + 1), "backend": backend}
+        results[setting] = mcjax.simulate(regression(), methods, key=KEY, **options)
+    result = results[setting]
+    gaps, last = result[f"{name}_gap"], result.final.memory[name].x
     for run, path in enumerate(paths(CHAIN, 3, STEPS, backend=backend)):
         x, direction, iterates = np.ones(4), make_direction(), []
         for k, row in enumerate(ROWS[path[:-1]]):
@@ -111,10 +117,10 @@ def test_a_numpy_loop_on_the_same_path_gives_the_same_run(name, precision, backe
             weights = np.array([[size(k) if method.average == "step" else 1] for k in range(STEPS)])
             outputs = np.cumsum(weights * outputs, axis=0) / np.cumsum(weights, axis=0)
         tolerance = 1e-12 if precision == "float64" else 2e-4 if name == "adam" else 1e-5
-        np.testing.assert_allclose(result["gap"][run], np.sum(outputs**2, axis=1), rtol=tolerance)
-        np.testing.assert_allclose(result.final.x["w"][run], x[:3], atol=tolerance)
+        np.testing.assert_allclose(gaps[run], np.sum(outputs**2, axis=1), rtol=tolerance)
+        np.testing.assert_allclose(last["w"][run], x[:3], atol=tolerance)
         assert result.final.z[run] == path[-1]
-    assert result["gap"].dtype == precision
+    assert gaps.dtype == precision
 
 
 def both_precisions(problem, method, **options):

@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import networkx
@@ -38,13 +40,14 @@ READY = {
 
 def early_states(chain, runs, rng):
     """Each run's state at a random step from 0 to 8."""
-    first = jax.eval_shape(lambda key: chain.init(key), KEY)
-    steps = rng.integers(9, size=runs)
-    leaves = [
-        paths(chain, runs, 8, view=lambda z: jax.tree.leaves(z)[i], backend="fused")
-        for i in range(len(jax.tree.leaves(first)))
-    ]
-    return jax.tree.structure(first).unflatten([leaf[np.arange(runs), steps] for leaf in leaves])
+
+    def state(key, steps):
+        def step(k, z):
+            return chain.step(jax.random.fold_in(key, k), z)
+
+        return jax.lax.fori_loop(0, steps, step, chain.init(jax.random.fold_in(key, 8)))
+
+    return jax.vmap(state)(jax.random.split(jax.random.key(1), runs), rng.integers(9, size=runs))
 
 
 @pytest.fixture(params=["fused", pytest.param("scan", marks=pytest.mark.slow)])
@@ -79,8 +82,13 @@ def test_the_constants_hold_at_random_points(name):
 
     rng = np.random.default_rng(1)
     x, y = 10 ** rng.uniform(-2, 1.5, (4000, 1)) * rng.normal(size=(2, 4000, len(x0)))
-    z = early_states(problem.chain, 4000, rng)
-    ratios = np.max(jax.jit(jax.vmap(point))(x, y, z, jax.random.split(KEY, 4000)), axis=1)
+
+    @functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+    def all_points(x, y):
+        z = early_states(problem.chain, 4000, rng)
+        return jax.vmap(point)(x, y, z, jax.random.split(KEY, 4000))
+
+    ratios = np.max(all_points(x, y), axis=1)
     assert ratios.max() <= 1 + 1e-9
     assert ratios.max() > 0.1  # the constants are not so generous that nothing could fail
 
