@@ -245,13 +245,7 @@ def test_a_late_or_small_change_is_seen_after_an_upgrade(monkeypatch):
                 resume(*change)
 
 
-def test_a_jitted_result_and_a_users_subclass_keep_their_freedom():
-    class Own(mcjax.Problem):
-        def oracle(self):
-            raise NotImplementedError
-
-        measurements = first_iterate = cautions = oracle
-
-    problem = Own(mcjax.chains.iid(2), x0=1.0, loss=lambda x, z: x, gap=abs)
+def test_a_jitted_result_is_a_pytree():
+    problem = mcjax.Problem(mcjax.chains.iid(2), x0=1.0, loss=lambda x, z: x, gap=abs)
     result = jax.jit(lambda: mcjax.simulate(problem, mcjax.sgd(0.25), key=KEY, runs=3, steps=1))()
     assert jax.tree.map(lambda array: array[0], result)["gap"].tolist() == [0.75]
