@@ -1,9 +1,9 @@
-"""Symmetric laws whose tails fall like t^-index, drawn without a loop of rejections."""
+"""Symmetric distributions whose tails fall like t^-index, drawn without a loop of rejections."""
 
 import math
-from dataclasses import dataclass
 from typing import Literal
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 
@@ -11,11 +11,10 @@ from mcjax._util.bits import bits64
 from mcjax._util.jax_helpers import as_float
 
 
-@dataclass(frozen=True)
-class HeavyTail:
-    """Student's law, or the symmetric Pareto law with P(|X| > t) = t^-index for t >= 1."""
+class HeavyTail(eqx.Module):
+    """Student's t, or a symmetric Pareto distribution with P(|X| > t) = t^-index for t >= 1."""
 
-    family: Literal["pareto", "student"]
+    family: Literal["pareto", "student"] = eqx.field(static=True)
     index: float
 
     @property
@@ -28,12 +27,12 @@ class HeavyTail:
         (length,) = shape
         counters = jnp.arange(length, dtype=jnp.uint32)
         high, low = bits64(key, counters)
-        # A uniform draw of 23 bits, as JAX's is in float32, would end the tail at a probability of 1e-7.
+        # JAX's uniform draw has 23 bits in float32, which would end the tail at 1e-7.
         uniform = as_float(high) * 2.0**-32 + as_float(low | 1) * 2.0**-64
         log_pareto = -jnp.log(uniform) / self.index
         if self.family == "pareto":
             return jnp.where(low & 1, 1.0, -1.0) * jnp.exp(log_pareto)
-        # One coordinate of the Student law in the plane, whose radius can be drawn by inversion.
+        # One coordinate of Student's t in the plane, whose radius can be drawn by inversion.
         radius = jnp.sqrt(self.index * jnp.expm1(2 * log_pareto))
         angle, _ = bits64(key, counters + length)
         return radius * jnp.cos((as_float(angle) + 0.5) * (math.pi * 2.0**-32))

@@ -31,10 +31,10 @@ def largest_gap(
     problem's own constants.
     """
     levels = [np.full(np.shape(steps), np.inf)]
-    law = methods.power_law(methods.plain_schedule(method))
-    if isinstance(problem, Process) or law is None:
+    power_law = methods.power_law(methods.plain_schedule(method))
+    if isinstance(problem, Process) or power_law is None:
         return levels[0]
-    sizes = _StepSizes(law, np.asarray(steps))
+    sizes = _StepSizes(power_law, np.asarray(steps))
     facts = problem.facts if isinstance(problem, ReadyProblem) else None
     constants = declared or problem.constants
     if constants is not None and (facts is None or facts.has_bounded_noise):
@@ -55,14 +55,14 @@ def first_gap(problem: Problem) -> float | None:
 class _StepSizes:
     """Sums over the step sizes before each of some steps, right to about seven digits."""
 
-    def __init__(self, law: methods.PowerLaw, steps: np.ndarray) -> None:
+    def __init__(self, power_law: methods.PowerLaw, steps: np.ndarray) -> None:
         last = max(int(steps.max()), _SINGLE_STEPS)
         blocks = math.ceil(_SINGLE_STEPS * math.log(last / _SINGLE_STEPS)) + 1
         late_edges = np.geomspace(_SINGLE_STEPS, last, blocks).round()
         edges = np.unique(np.r_[np.arange(_SINGLE_STEPS), late_edges, steps])
         self._lengths = np.diff(edges)
         middles = edges[:-1] + (self._lengths - 1) / 2
-        self._sizes = law.a / (middles + law.k0) ** law.b
+        self._sizes = power_law.a / (middles + power_law.k0) ** power_law.b
         self._places = np.searchsorted(edges, steps)
         self.first = float(self._sizes[0])
 
@@ -81,7 +81,7 @@ class _StepSizes:
 def _by_the_constants(
     constants: Constants, gap0: float | None, sizes: _StepSizes
 ) -> list[np.ndarray]:
-    """If every step goes straight uphill, and is as long as the ABC bound allows.
+    """The gap if every step goes straight uphill, and is as long as the ABC bound allows.
 
     A step raises u = sqrt(gap) by at most size * sqrt(L/2) * sqrt(S u^2 + C), with S = 2AL + B.
     So u stays below the solution of that differential equation.
@@ -99,7 +99,7 @@ def _by_the_constants(
 
 
 def _of_an_affine_field(facts: Facts, sizes: _StepSizes) -> list[np.ndarray]:
-    """For the field H_z y + r_z, where every H_z is symmetric and pulls towards its optimum."""
+    """Bounds on the gap for the field H_z y + r_z, if each H_z is symmetric and contracts."""
     try:
         recursion = facts.recursion
     except InputError:

@@ -44,8 +44,8 @@ class Constants:
         B: The second constant of that bound.
         C: The third, which limits the noise at the optimum.
         d: The dimension.
-        t: The sum over k >= 0 of the chain's worst-start distance from its stationary law, or an
-            upper bound; 0 without a chain. It is not the mixing time.
+        t: The sum over k >= 0 of the chain's worst-start distance from its stationary distribution,
+            or an upper bound; 0 without a chain. It is not the mixing time.
 
     Examples:
         >>> Constants(mu=1, L=1, Lg=1, A=2, B=0, C=2).unknown
@@ -348,7 +348,7 @@ def _log_over(delta: float) -> Callable[[float], float]:
 
 
 def _largest_fixed_point(function: Callable[[float], float], above: float) -> float:
-    """That of a slowly growing function, approached from above."""
+    """The largest fixed point of a slowly growing function, approached from above."""
     for _ in range(120):
         above = function(above)
     return above

@@ -9,6 +9,7 @@ import optax
 import pytest
 from jax.flatten_util import ravel_pytree
 from optax import contrib
+from side_by_side import SideBySide
 from support import KEY, means_agree, sign_problem
 
 import mcjax
@@ -113,6 +114,9 @@ def sample_loss(x, z):
     return jnp.array([1.0, 2.0]) @ (x["a"] - z) ** 2 / 2 + (x["b"][0] + x["a"][0] + z) ** 2 / 4
 
 
+gap_at = jax.jit(lambda x: sample_loss(x, 0.5))
+
+
 def alternating(**options):
     chain = mcjax.chains.finite([[0, 1], [1, 0]], start=0)
     functions = {"loss": sample_loss, "gap": lambda x: sample_loss(x, 0.5)}
@@ -134,7 +138,7 @@ class Loop(NamedTuple):
         def fast(params):
             return functools.reduce(lambda pair, _: pair.fast, range(self.lookaheads), params)
 
-        @jax.jit
+        @functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
         def step(params, state, z):
             loss = functools.partial(sample_loss, z=z)
             gradient = jax.grad(loss)(fast(params))
@@ -142,16 +146,20 @@ class Loop(NamedTuple):
                 gradient = jax.tree.map(lambda leaf: leaf[None], gradient)
             extra = self.extra(loss, fast(params))
             move, state = self.optimiser.update(gradient, state, params, **extra)
-            return optax.apply_updates(params, move), state
+            params = optax.apply_updates(params, move)
+            return params, state, self.evaluate(state, params)
 
-        params = jax.tree.map(jnp.asarray, X0)
-        state = self.optimiser.init(params)
-        for _ in range(self.lookaheads):
-            params = optax.LookaheadParams.init_synced(params)
+        def start(params):
+            state = self.optimiser.init(params)
+            for _ in range(self.lookaheads):
+                params = optax.LookaheadParams.init_synced(params)
+            return params, state
+
+        params, state = jax.jit(start)(X0)
         points = []
         for k in range(STEPS):
-            params, state = step(params, state, k % 2)
-            points.append(self.evaluate(state, params))
+            params, state, point = step(params, state, k % 2)
+            points.append(point)
         return points, fast(params)
 
 
@@ -160,7 +168,7 @@ def slow(state, params):
 
 
 def unperturbed(state, params):
-    return params if state.steps_since_sync == 0 else state.cache
+    return optax.tree.where(state.steps_since_sync == 0, params, state.cache)
 
 
 def free_first_leaf(state, params):
@@ -253,13 +261,19 @@ def gaps_of(method, problem=None, **options):
     return mcjax.simulate(problem or alternating(), method, key=KEY, runs=1, **steps | options)
 
 
+@functools.cache
+def all_rules():
+    methods = {name: mcjax.sgd(loop.optimiser) for name, loop in LOOPS.items()}
+    return gaps_of(SideBySide(methods), backend="scan")
+
+
 @pytest.mark.parametrize("name", LOOPS)
 @pytest.mark.usefixtures("usual_promotion")
 def test_a_rule_is_measured_where_its_authors_evaluate_it(name):
-    result = gaps_of(mcjax.sgd(LOOPS[name].optimiser), backend="scan")
+    result = all_rules()
     points, iterate = LOOPS[name].points()
-    np.testing.assert_allclose(result["gap"][0], [sample_loss(x, 0.5) for x in points], rtol=1e-9)
-    np.testing.assert_allclose(result.final.x["a"][0], iterate["a"], rtol=1e-9)
+    np.testing.assert_allclose(result[f"{name}_gap"][0], [gap_at(x) for x in points], rtol=1e-9)
+    np.testing.assert_allclose(result.final.memory[name].x["a"][0], iterate["a"], rtol=1e-9)
 
 
 @pytest.mark.parametrize("name", ["lookahead", "schedule-free"])

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
 from mcjax._util import checks, labelled_arrays
@@ -36,7 +38,7 @@ class Samples(NamedTuple):
     """What the exact answers need of the samples, in the numbering of `analysis`."""
 
     analysis: Analysis
-    start: np.ndarray  # the law of Z_0
+    start: np.ndarray  # the distribution of Z_0
     residuals: np.ndarray  # the field at x*, as (n, d)
     largest_norm: float  # of any A_z
     find_matrices: Callable[[], np.ndarray]  # A_z, as (n, d, d), which may be too large to form
@@ -53,7 +55,7 @@ def linear(
     $$x_{k+1} = x_k - \alpha_k (A_{Z_k} x_k - b_{Z_k}),$$
 
     with the step size $\alpha_k$. It seeks the x* that solves E[A] x = E[b], where the means are
-    over the stationary law.
+    over the stationary distribution.
 
     Args:
         chain: A finite chain on n states, or its `transitions`.
@@ -93,27 +95,34 @@ def linear(
         start = states.start
         rows = np.arange(states.n)
 
-    law = analysis.stationary
+    stationary = analysis.stationary
     matrices = A[rows]
-    mean_matrix = np.tensordot(law, matrices, 1)
-    root = stable_root(mean_matrix, law @ b[rows], find_remedy=lambda: _if_unstable(mean_matrix))
+    mean_matrix = np.tensordot(stationary, matrices, 1)
+    mean_offset = stationary @ b[rows]
+    root = stable_root(mean_matrix, mean_offset, find_remedy=lambda: _if_unstable(mean_matrix))
     residuals = A @ root.x_star - b
     of_row = affine_field(np.concatenate([A, residuals[..., None]], axis=2), root.x_star)
-
-    def of_pair(x: jax.Array, z: tuple[jax.Array, jax.Array]) -> jax.Array:
-        source, target = z
-        return of_row(x, source * states.n + target)
-
     samples = Samples(
         analysis,
         start,
         residuals[rows],
         largest_norm=np.linalg.norm(matrices, 2, axis=(1, 2)).max(),
         find_matrices=lambda: matrices,
-        find_mean_square_curvature=lambda: mean_square_curvature(matrices, law),
+        find_mean_square_curvature=lambda: mean_square_curvature(matrices, stationary),
     )
-    field = of_pair if isinstance(chain, Transitions) else of_row
+    field = _PairField(of_row, states.n) if isinstance(chain, Transitions) else of_row
     return linear_problem(chain, field, root, samples, x0)
+
+
+class _PairField(eqx.Module):
+    """A field on the pairs of n states, from one on the rows 0..n^2-1."""
+
+    of_row: Field
+    n: int = eqx.field(static=True)
+
+    def __call__(self, x: jax.Array, z: tuple[jax.Array, jax.Array]) -> jax.Array:
+        source, target = z
+        return self.of_row(x, source * self.n + target)
 
 
 def stable_root(
@@ -137,9 +146,6 @@ def linear_problem(
     x_star = root.x_star
     d = len(x_star)
     first = start_or_zero("x0", x0, (d,))
-
-    def gap(x: jax.Array) -> jax.Array:
-        return jnp.sum((x - x_star) ** 2) / 2
 
     def find_recursion() -> LinearRecursion:
         return LinearRecursion(
@@ -173,7 +179,12 @@ def linear_problem(
         find_recursion=find_recursion,
         find_limit=find_limit,
     )
+    gap = Partial(_half_squared_distance, x_star)
     return CatalogueProblem(chain, facts, x0=first, grad=without_noise(field), gap=gap)
+
+
+def _half_squared_distance(x_star: np.ndarray, x: jax.Array) -> jax.Array:
+    return jnp.sum((x - x_star) ** 2) / 2
 
 
 def _is_stable(eigenvalues: np.ndarray) -> bool:
