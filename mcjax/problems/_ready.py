@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 
+import equinox as eqx
 import jax
 import jax.core
 import numpy as np
@@ -23,6 +24,8 @@ from mcjax.theory import LimitLaw, LinearRecursion
 from mcjax.theory.pl import Constants
 
 Function = Callable[..., PyTree]
+
+_FACTS = "What a ready problem knows, such as its constants,"
 
 
 class ReadyProblem(Problem):
@@ -71,7 +74,7 @@ class ReadyProblem(Problem):
     x_star: PyTree
     f_star: float | None
     _default_step_size: tuple[float, float]  # a and k0
-    _facts: OnHost[Facts]
+    _facts: OnHost[tuple[Facts, list]]  # with the leaves of the problem that they are about
 
     def __init__(
         self,
@@ -127,15 +130,29 @@ class ReadyProblem(Problem):
 
     def _set_facts(self, facts: Facts) -> None:
         """Keep the facts on the host, and as leaves those that a traced problem needs."""
-        self._facts = OnHost(facts)
+        self._facts = OnHost((facts, self._defining_leaves()))
         self.x_star = facts.x_star
         self.f_star = facts.f_star
         a = 2 / facts.mu
         self._default_step_size = float(a), float(a * facts.largest_curvature)
 
+    def _defining_leaves(self) -> list:
+        return jax.tree.leaves((self.chain, self.x0, self.loss, self.grad, self.gap))
+
+    def _is_as_built(self) -> bool:
+        """False once `eqx.tree_at` or `jax.tree.map` has changed what the facts are about."""
+        built, leaves = self._facts.get(_FACTS)[1], self._defining_leaves()
+        return len(built) == len(leaves) and all(map(_is_same_leaf, built, leaves))
+
     @property
     def facts(self) -> Facts:
-        return self._facts.get("What a ready problem knows, such as its constants,")
+        if not self._is_as_built():
+            raise InputError(
+                "This ready problem was changed after it was built, so its constants and exact "
+                "answers would be those of another problem. Build it again with the new start, "
+                "chain or data."
+            )
+        return self._facts.get(_FACTS)[0]
 
     @property
     def constants(self) -> Constants:
@@ -251,7 +268,7 @@ class ReadyProblem(Problem):
         return theory.stationary_bias(self.recursion, checks.real("size", size, above=0))
 
     def cautions(self, method: Method, steps: int) -> list[str]:
-        if not self._facts.is_available:
+        if not (self._facts.is_available and self._is_as_built()):
             return []
         return [*self.facts.cautions, *step_size_cautions(self.facts, method, steps)]
 
@@ -286,6 +303,16 @@ def step_sizes(schedule: Schedule, steps: np.ndarray) -> np.ndarray:
     with jax.core.eval_context(), on_host(), tracing("The schedule"):
         at_each = jax.vmap(functools.partial(methods.size_at, schedule))
         return np.asarray(retracing.call(at_each, steps))
+
+
+def _is_same_leaf(built: PyTree, leaf: PyTree) -> bool:
+    """Whether the leaf is the one that was built, or its copy on a device or in another dtype."""
+    if leaf is built:
+        return True
+    if checks.is_traced(leaf) or not eqx.is_array_like(leaf) or not eqx.is_array_like(built):
+        return False
+    leaf = np.asarray(leaf)
+    return np.array_equal(np.asarray(built).astype(leaf.dtype), leaf)
 
 
 def _linearization(facts: Facts) -> Linearization:

@@ -107,3 +107,16 @@ def test_the_analysis_survives_a_copy_and_filter_jit():
 def test_a_traced_matrix_is_refused_with_the_remedy():
     with pytest.raises(mcjax.InputError, match="matrix is traced.*stack them first"):
         jax.jit(lambda p: chains.finite([[p, 1 - p], [0.5, 0.5]]))(0.3)
+
+
+@pytest.mark.parametrize(
+    ("part", "other"),
+    [("x0", np.array(100.0)), ("chain", mcjax.chains.sticky(2, 0.99)), ("gap", lambda x: x**4)],
+)
+def test_an_edited_problem_does_not_answer_for_the_original(part, other):
+    problem = mcjax.problems.quadratic(mcjax.chains.iid(2), [1, 1], [1, -1], x0=0.1)
+    on_device = jax.tree.map(jax.device_put, problem)
+    assert on_device.constants == problem.constants
+    edited = eqx.tree_at(lambda problem: getattr(problem, part), problem, other)
+    with pytest.raises(mcjax.InputError, match="changed after it was built"):
+        mcjax.studies.convergence(edited, key=jax.random.key(0), runs=64, steps=10)
