@@ -14,7 +14,7 @@ INDEX = (ROOT / "docs/api.md").read_text()
 
 def test_the_navigation_has_every_page():
     listed = re.findall(r"(?m)[-:] (\S+\.md)$", (ROOT / "mkdocs.yml").read_text())
-    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("figures/*.md")]
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("figures/*.md")]
     assert sorted(ROOT / page for page in listed) == sorted(pages)
 
 

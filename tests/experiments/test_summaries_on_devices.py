@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 import warnings
 
 import jax
@@ -63,7 +64,7 @@ def test_the_devices_count_what_the_host_does(recorded, precision):
         backend_reason="",
         final=None,
         recorded=recorded,
-        settings_text="{}",
+        settings_text=json.dumps({"precision": precision}),
         quantities={"gap": awkward_floats(precision, (runs, len(recorded)), 0)},
         failed=np.arange(runs) % 100 == 0,
         accumulators={
