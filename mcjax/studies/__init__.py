@@ -13,9 +13,7 @@ from mcjax.studies.evidence._exact_mean import ExactMean as ExactMean
 from mcjax.studies.evidence._exact_mean import recursion_of as recursion_of
 from mcjax.studies.evidence._gaps import Gaps
 from mcjax.studies.evidence._sampled_mean import MeanGap as MeanGap
-from mcjax.studies.evidence._summary import Outcome as Outcome
 from mcjax.studies.evidence._summary import Summary as Summary
-from mcjax.studies.evidence._summary import tally as tally
 from mcjax.studies.evidence._verdicts import GapEvidence as GapEvidence
 from mcjax.studies.evidence._verdicts import recorders_for_means as recorders_for_means
 from mcjax.studies.framework._precision import computing_in as computing_in

@@ -141,8 +141,9 @@ def agree(program_of, kernels):
         batched = jax.vmap(traced_once, (None, *[0] * (len(names) - 1)))
         every_run = quick_jit(batched)
         expected = {START: list(carry.values())}
-        for k in range(START, max(STOPS)):
-            expected[k + 1] = every_run(np.int32(k), *data, *expected[k])
+        with jax.default_device("cpu"):  # on a GPU, XLA's argmax finds any of several NaNs
+            for k in range(START, max(STOPS)):
+                expected[k + 1] = every_run(np.int32(k), *data, *expected[k])
 
         program, tables = program_of(
             traced_once, [array[0] for array in carry.values()], [array[0] for array in data]

@@ -77,6 +77,11 @@ def check(fused, cases, inputs, ulps=lambda name: 0, jit=quick_jit):
             assert_close(name, one, other, ulps(name))
 
 
+def magnitude(a):
+    """A GPU gives the magnitude of a NaN other bits than a CPU does."""
+    return jnp.where(jnp.isnan(a), 0, jnp.abs(a)) if on_cuda() else jnp.abs(a)
+
+
 def by_name(unary, binary=""):
     def of_first(function):
         return lambda a, b: function(a)
@@ -102,7 +107,7 @@ INTEGER_ONLY = by_name(
 ) | {"floor division": lambda a, b: (a // b, a % b, a // 7, jnp.abs(a))}
 FLOAT_ONLY = by_name("abs floor ceil round is_finite sqrt") | {
     "even": lambda a, b: jnp.round(a),
-    "bits": lambda a, b: jnp.abs(a)[None].view("uint32"),
+    "bits": lambda a, b: magnitude(a)[None].view("uint32"),
     "wide": lambda a, b: jnp.isnan(jnp.stack([a, b]).view("uint32").view("float64")),
     "search": lambda a, b: [
         jnp.searchsorted(jnp.array([-1, 0, 2.0], a.dtype), a, side) for side in ("left", "right")

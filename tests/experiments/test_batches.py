@@ -5,6 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 import xarray
@@ -151,11 +152,22 @@ def test_an_edited_manifest_and_an_unreadable_chunk_stop_the_batch(tmp_path, mon
 
 def test_a_batch_begun_on_a_cpu_goes_on_on_the_accelerator(tmp_path, monkeypatch):
     path, out = write(tmp_path, SMALLEST), tmp_path / "out"
-    experiments.run(path, out, shard=(0, 2))
-    for module in ("mcjax.backends", "mcjax.backends._placement"):
-        monkeypatch.setattr(f"{module}.on_cpu", lambda: False)
-    experiments.run(path, out)
+    with jax.default_device("cpu"):
+        experiments.run(path, out, shard=(0, 2))
+        for module in ("mcjax.backends", "mcjax.backends._placement"):
+            monkeypatch.setattr(f"{module}.on_cpu", lambda: False)
+        experiments.run(path, out)
     assert [mcjax.load(out / f"chunks/0/{i}.nc").backend for i in (0, 1)] == ["fused", "scan"]
+
+
+def test_an_accelerator_keeps_the_back_end_that_the_batch_began_with(tmp_path, driver):
+    out = tmp_path / "out"
+    on_scan = SMALLEST | {"[batch]": '[batch]\nbackend = "scan"'}
+    experiments.run(write(tmp_path, on_scan), out, shard=(0, 2))
+    on_fused = SMALLEST | {"[batch]": '[batch]\nbackend = "fused"'}
+    with pytest.warns(mcjax.SimulationWarning, match="batch.backend was fixed"):
+        experiments.run(write(tmp_path, on_fused), out)
+    assert mcjax.load(out / "chunks/0/1.nc").backend == "scan"
 
 
 def test_a_title_can_be_corrected(tmp_path):

@@ -294,6 +294,7 @@ def test_rounding_refutes_no_lemma_in_float32():
 
 def test_a_step_that_cannot_be_checked_is_not_passed():
     problem = sign_problem(x0=0.0, gap=lambda x: jnp.sqrt(x**4) / 2, constants=SIGN)
-    finding = studies.pathwise(problem, harmonic(), key=KEY, runs=50, steps=300)["mu"]
+    with jax.default_device("cpu"):  # rounding decides how often an iterate returns to exactly 0
+        finding = studies.pathwise(problem, harmonic(), key=KEY, runs=50, steps=300)["mu"]
     assert finding.verdict == "inconclusive"
     assert "NaN at 50 of the steps" in finding.detail

@@ -57,6 +57,7 @@ def prepare(path: str | os.PathLike[str], stored: Manifest | None) -> Prepared:
     inputs = Inputs(path.absolute().parent)
     default_precision = backends.widest_precision() if stored is None else stored.precision
     precision = experiment.batch.precision or default_precision
+    backend = (experiment if stored is None else stored.experiment).batch.backend
 
     with computing_in(precision), inputs.importing():
         jobs = {
@@ -65,7 +66,7 @@ def prepare(path: str | os.PathLike[str], stored: Manifest | None) -> Prepared:
             for name, job in plan.jobs.items()
             if stored is None or not job.is_optional or name in stored.jobs_at(label)
         }
-        entries = [_checked_entry(experiment, *place, job) for place, job in jobs.items()]
+        entries = [_checked_entry(experiment, backend, *place, job) for place, job in jobs.items()]
     manifest = Manifest(
         text=text,
         folder=str(inputs.folder),
@@ -107,9 +108,11 @@ def _at(label: str) -> str:
     return "" if label == ONLY_POINT else f" (At the point {label}.)"
 
 
-def _checked_entry(experiment: Experiment, label: str, name: str, job: AbstractJob) -> JobEntry:
+def _checked_entry(
+    experiment: Experiment, backend: backends.BackendName, label: str, name: str, job: AbstractJob
+) -> JobEntry:
     try:
-        traced = trace(job, experiment, experiment.batch.backend)
+        traced = trace(job, experiment, backend)
         for warning in traced.warnings():
             warn(f"{warning}{_at(label)}")
         traced.check_size()

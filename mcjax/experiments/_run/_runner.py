@@ -35,7 +35,7 @@ class _Job:
     experiment: Experiment
 
     def trace(self) -> TracedJob[Any]:
-        """On an accelerator the back end is chosen anew, as the batch may have begun on a CPU."""
+        """On an accelerator `auto` chooses anew, as the batch may have begun on a CPU."""
         entry = self.files.entry if backends.on_cpu() else self.planned
         traced = _planning.trace(self.job, self.experiment, entry.backend)
         if traced.fingerprint != self.planned.fingerprint:

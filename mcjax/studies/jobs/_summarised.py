@@ -18,6 +18,7 @@ from mcjax.studies.jobs._plain import Job, PlainRuns
 _COPIES_ON_A_DEVICE = 8  # of a range's result, while its batches are joined and counted
 _RERUN_BYTES = 2**28
 _MOST_MOVED = 1e-3  # the share of a histogram's values that rounding may move far
+_BUCKETS_TO_ZERO = 30 * 128  # from the median down to 1e-9 of it
 _HISTOGRAM_BUCKETS = 4000
 _BUCKET_BYTES = 8
 
@@ -90,4 +91,7 @@ def _are_alike(one: Histogram, other: Histogram) -> bool:
     theirs = np.repeat(other.buckets, other.counts)
     if len(ours) != len(theirs):
         return False
-    return bool(np.mean(np.abs(ours - theirs) > 1) < _MOST_MOVED)
+    # A gap that cancels to 0 on one processor leaves any tiny remainder on another.
+    zero = np.median(ours) - _BUCKETS_TO_ZERO
+    moves = np.maximum(ours, zero) - np.maximum(theirs, zero)
+    return bool(np.mean(np.abs(moves) > 1) < _MOST_MOVED)
