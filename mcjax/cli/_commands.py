@@ -10,9 +10,9 @@ from mcjax.cli._flags import Cluster, Device, FileKind, Options, Reading
 
 def demo(*, options: Options = Options()) -> None:
     """Token regression of scikit-learn's diabetes table on the karate club graph."""
-    from mcjax.cli import _regression
+    from mcjax.cli import _token_regression
 
-    _regression.demo(options)
+    _token_regression.demo(options)
 
 
 def simulate(
@@ -41,11 +41,11 @@ def simulate(
         a: The step size is a/(k+k0); by default a = 2/mu.
         k0: By default, the least for which no step overshoots.
     """
-    from mcjax.cli import _regression
+    from mcjax.cli import _token_regression
 
-    network = _regression.read_network(graph, matrix, start, reading)
-    data = _regression.read_data(table, reading, standardize=standardize, intercept=intercept)
-    _regression.run(data, network, options, a=a, k0=k0)
+    network = _token_regression.read_network(graph, matrix, start, reading)
+    data = _token_regression.read_data(table, reading, standardize=standardize, intercept=intercept)
+    _token_regression.run(data, network, options, a=a, k0=k0)
 
 
 def inspect(

@@ -14,7 +14,7 @@ from mcjax._util.errors import warn
 from mcjax._util.jax_helpers import own_settings
 from mcjax.backends import BackendName, Choice
 from mcjax.core import Method, Problem, Process
-from mcjax.engine import _plain, _traced
+from mcjax.engine import _eager, _traced
 from mcjax.engine._arguments import check_record, check_runs, check_threads
 from mcjax.engine._descent import Descent
 from mcjax.engine._recorders import Envelopes
@@ -173,7 +173,7 @@ def _run(simulation: Simulation, request: _Request, checkpoint: Checkpoint | Non
             may_differentiate=may_use_scan,
         )
     else:
-        history = _plain.run(
+        history = _eager.run(
             simulation, choice.executable, runs, request.edges, checkpoint, request.progress
         )
     return _result(simulation, request, choice, history)

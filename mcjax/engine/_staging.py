@@ -17,7 +17,7 @@ from mcjax.backends import Array
 from mcjax.chains import Distribution
 from mcjax.compiler import Program, Var, cut, flatten
 from mcjax.core import Process
-from mcjax.engine import _overflow
+from mcjax.engine import _integer_overflow
 from mcjax.engine._recorders import MeanAtEveryStep, Recorders, scalar_gap
 from mcjax.engine._runs import Carry, Layout, Observation
 
@@ -78,9 +78,9 @@ def stage(process: Process, key: jax.Array, recorders: Recorders) -> Staged:
     differentiable = None
     if is_traced:
         closure = _closure(jaxpr, origin, differentiable=True)
-        differentiable = closure._replace(program=_overflow.widened(closure.program))
+        differentiable = closure._replace(program=_integer_overflow.widened(closure.program))
     return Staged(
-        program=_overflow.widened(program),
+        program=_integer_overflow.widened(program),
         as_written=program,
         arguments=arguments,
         layout=layout,

@@ -33,7 +33,7 @@ def run(
     *,
     may_differentiate: bool,
 ) -> History:
-    """What `_plain.run` returns. Derivatives are taken through scan, whatever `functions` are."""
+    """What `_eager.run` returns. Derivatives are taken through scan, whatever `functions` are."""
     assert staged.differentiable is not None
     program, arguments = staged.differentiable
     call = _Call(

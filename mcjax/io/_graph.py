@@ -14,7 +14,7 @@ from scipy.sparse import csgraph
 
 from mcjax._util import checks
 from mcjax._util.errors import InputError, TooLargeError
-from mcjax.io import _links, _lists, _networkx, _squares
+from mcjax.io import _links, _lists, _networkx, _square_matrices
 from mcjax.io._arrays import only_matrix, read_arrays
 from mcjax.io._grid import Grid
 from mcjax.io._links import Links, is_label
@@ -233,7 +233,7 @@ def _from_grid(grid: Grid, weighted: bool) -> Links:
             source.notes.append(f"It is bipartite; added {left:,} to the second column's numbers.")
     elif not grid.is_known_list and _is_adjacency(grid):
         source.notes.append("Read it as an adjacency matrix.")
-        return _squares.read_square(grid, is_graph=True)
+        return _square_matrices.read_square(grid, is_graph=True)
     return _lists.read_list(grid, "weight" if weighted else None)
 
 
@@ -250,7 +250,9 @@ def _is_adjacency(grid: Grid) -> bool:
         raise grid.source.error(f"it may be three edges or an adjacency matrix. {remedy}")
     is_evident = is_symmetric or (rows > 2 and ({*corner.flat} <= {"0", "1"} or not may_be_ends))
     is_square = (width > 3 or is_evident) and not any(map(is_text, corner[1:].flat))
-    return _squares.label_column(grid) is not None or (is_square and not _lists.is_list(grid))
+    return _square_matrices.label_column(grid) is not None or (
+        is_square and not _lists.is_list(grid)
+    )
 
 
 def _may_be_three_edges(grid: Grid) -> bool:

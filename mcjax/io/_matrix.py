@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from mcjax._util import checks
-from mcjax.io import _headings, _links, _lists, _networkx, _squares
+from mcjax.io import _headings, _links, _lists, _networkx, _square_matrices
 from mcjax.io._arrays import only_matrix, read_arrays
 from mcjax.io._grid import TOTAL, Grid
 from mcjax.io._source import Source
@@ -78,7 +78,7 @@ def read_matrix(
         values, labels = _from_triplets(grid)
         orientation = orientation or "rows"
     else:
-        values, labels = _squares.read_square(grid, absorbing=absorbing)
+        values, labels = _square_matrices.read_square(grid, absorbing=absorbing)
     matrix = square_matrix(source.name, values)
     if (orientation or _orientation(source, matrix, counts)) == "columns":
         source.notes.append("Transposed it: its columns are the distributions of the next state.")
@@ -140,7 +140,7 @@ def _is_triplets(grid: Grid, counts: bool) -> bool:
     source = grid.source
     if grid.is_known_list:
         return True
-    if _squares.label_column(grid) is not None:
+    if _square_matrices.label_column(grid) is not None:
         return False
     is_long = len(grid.top) == 3 and len(grid.body) > 4
     if is_long or _lists.is_list(grid) or _headings.heads_an_mdp(grid.top):

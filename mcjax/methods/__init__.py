@@ -13,8 +13,6 @@ from mcjax.methods._projections import ball as ball
 from mcjax.methods._projections import box as box
 from mcjax.methods._reverse_replay import reverse_replay
 from mcjax.methods._richardson_romberg import richardson_romberg
-from mcjax.methods._running import check_method as check_method
-from mcjax.methods._running import first_state as first_state
 from mcjax.methods._sag import sag
 from mcjax.methods._schedules import PowerLaw as PowerLaw
 from mcjax.methods._schedules import constant as constant
@@ -29,6 +27,8 @@ from mcjax.methods._sgd import plain_schedule as plain_schedule
 from mcjax.methods._sgd import sgd as sgd
 from mcjax.methods._sgd import sgda as sgda
 from mcjax.methods._skipping import skipping
+from mcjax.methods._starting import check_method as check_method
+from mcjax.methods._starting import first_state as first_state
 from mcjax.methods._two_timescales import two_timescales
 
 __all__ = [

@@ -11,8 +11,8 @@ from mcjax._util.jax_helpers import PyTree, as_float
 from mcjax.core import Method, Oracle, Schedule
 from mcjax.methods import _means, _schedules
 from mcjax.methods._compensated import CompensatedSum
-from mcjax.methods._running import check_method
 from mcjax.methods._sgd import SGD
+from mcjax.methods._starting import check_method
 
 
 class AveragedState(NamedTuple):

@@ -5,8 +5,8 @@ from mcjax.problems._facts import mixing_facts as mixing_facts
 from mcjax.problems._facts import summed_distance as summed_distance
 from mcjax.problems._noise import NO_VARIANCE as NO_VARIANCE
 from mcjax.problems._noise import with_noise
-from mcjax.problems._plain import PlainSGD as PlainSGD
-from mcjax.problems._plain import plain_sgd as plain_sgd
+from mcjax.problems._plain_sgd import PlainSGD as PlainSGD
+from mcjax.problems._plain_sgd import plain_sgd as plain_sgd
 from mcjax.problems._ready import ReadyProblem
 from mcjax.problems._ready import step_sizes as step_sizes
 from mcjax.problems._repellence import with_repellence

@@ -18,7 +18,7 @@ from mcjax.chains import FiniteChain
 from mcjax.core import Chain, ControlledChain, Method, OnHost, Problem, Schedule
 from mcjax.problems._cautions import step_size_cautions
 from mcjax.problems._facts import Facts, Linearization, mixing_facts, summed_distance
-from mcjax.problems._plain import plain_sgd
+from mcjax.problems._plain_sgd import plain_sgd
 from mcjax.stats import Hypothesis
 from mcjax.theory import LimitLaw, LinearRecursion
 from mcjax.theory.pl import Constants

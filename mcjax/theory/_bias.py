@@ -4,7 +4,7 @@ import numpy as np
 
 from mcjax._util.errors import InputError, TooLargeError
 from mcjax.theory._linear import LinearRecursion
-from mcjax.theory._moves import MoveAnalysis
+from mcjax.theory._move_chain import MoveAnalysis
 
 _MOST_UNKNOWNS = 3000  # of a dense eigenvalue problem
 

@@ -16,7 +16,7 @@ from jax.tree_util import Partial
 
 from mcjax._util.jax_helpers import namespace, on_host
 from mcjax.theory._closed_forms import StickyAnalysis
-from mcjax.theory._moves import MoveAnalysis
+from mcjax.theory._move_chain import MoveAnalysis
 from mcjax.theory.markov import Analysis
 
 Array = Any  # of NumPy or of JAX

@@ -9,7 +9,7 @@ import mcjax
 from mcjax import chains, problems
 from mcjax.problems._least_squares import LeastSquares
 from mcjax.problems._rank import canonical
-from mcjax.problems.learning._sections import on_ball
+from mcjax.problems.learning._saddle_sections import on_ball
 
 ROW = np.arange(200)
 TIMES = 1.7e9 + 60 * ROW

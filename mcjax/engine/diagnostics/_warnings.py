@@ -15,7 +15,7 @@ from mcjax._util.errors import InputError
 from mcjax._util.host_arrays import is_key, to_host
 from mcjax.compiler import Block, Equation, Program, Var
 from mcjax.core import Chain, Process
-from mcjax.engine import _overflow
+from mcjax.engine import _integer_overflow
 from mcjax.engine._descent import Descent
 from mcjax.engine._staging import Staged
 from mcjax.engine.diagnostics import _indexing
@@ -54,7 +54,7 @@ def cautions(
         found += impurity
     states = _chain_states(process, staged)
     if steps not in checked.bad_indices:
-        _overflow.refuse(program, steps)
+        _integer_overflow.refuse(program, steps)
         checked.bad_indices[steps] = _indexing.find_out_of_range(
             program, staged.arguments, states, steps
         )

@@ -11,7 +11,7 @@ from mcjax._util import checks, labelled_arrays
 from mcjax._util.errors import InputError
 from mcjax.methods import ball
 from mcjax.problems.learning._learning import Learning, certified
-from mcjax.problems.learning._sections import Isotropic, Quadratic, least, on_ball, safe_norm
+from mcjax.problems.learning._saddle_sections import Isotropic, Quadratic, least, on_ball, safe_norm
 from mcjax.problems.learning._solvers import Saddle, frank_wolfe_gap, into_ball, saddle_point
 from mcjax.problems.learning._tables import prepared, signs
 from mcjax.theory.stability import Constants

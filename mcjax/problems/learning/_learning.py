@@ -26,7 +26,7 @@ from mcjax.core import (
     descent_field,
 )
 from mcjax.methods import Projection, sgd, sgda
-from mcjax.problems.learning._sections import Section, least
+from mcjax.problems.learning._saddle_sections import Section, least
 from mcjax.theory.stability import Constants
 
 Function = Callable[..., PyTree]

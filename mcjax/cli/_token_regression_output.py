@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mcjax import plot
-from mcjax.cli._answer import answer
+from mcjax.cli._token_regression_answer import answer
 from mcjax.display import formatting
 from mcjax.display.formatting import Column, Table
 from mcjax.problems import ReadyProblem

@@ -1,4 +1,4 @@
-"""A plain call: batches of runs on threads or devices."""
+"""A call outside `jit`: batches of runs on threads or devices."""
 
 import functools
 from collections.abc import Sequence

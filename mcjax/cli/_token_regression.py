@@ -7,7 +7,7 @@ from pathlib import Path
 from mcjax import chains, io, methods, plot, problems, schedules, studies
 from mcjax._util import checks, prng
 from mcjax._util.errors import InputError
-from mcjax.cli import _device, _files, _regression_output
+from mcjax.cli import _device, _files, _token_regression_output
 from mcjax.cli._flags import Options, Reading
 from mcjax.cli._output import note, print_json
 from mcjax.storage import atomic
@@ -86,20 +86,20 @@ def run(
         runs=options.runs,
         steps=options.steps,
         delta=options.delta,
-        levels=_regression_output.LEVELS,
+        levels=_token_regression_output.LEVELS,
         splitting="auto" if options.splitting is None else options.splitting,
         backend=options.backend,
     )
     result_path = options.out / "result.nc"
     chart_path = options.out / "fan.png"
     report.results["gap"].save(result_path)
-    plot.save_figure(_regression_output.fan_chart(report), chart_path)
+    plot.save_figure(_token_regression_output.fan_chart(report), chart_path)
 
     if options.json:
         settings = {"a": a, "k0": k0, "seed": options.seed}
-        print_json(_regression_output.document(problem, report) | settings)
+        print_json(_token_regression_output.document(problem, report) | settings)
     else:
-        print(_regression_output.text(problem, report, a=a, k0=k0, details=options.details))
+        print(_token_regression_output.text(problem, report, a=a, k0=k0, details=options.details))
     note(f"Wrote {chart_path} and {result_path}.")
 
 
