@@ -4,7 +4,8 @@ With y = x - x*, the field in state z is H_z y + r_z and the gap is y'Hy / 2. Fo
 H_z is symmetric and H is its mean. The recursions need neither.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -82,7 +83,8 @@ class LinearRecursion:
         wanted = np.array([checks.count("A step", k, least=0) for k in np.ravel(steps)], int)
         means = np.empty(len(wanted))
         first = 0
-        for gaps in _mean_gaps(self, schedule, wanted.max(initial=0), average, inflated=False):
+        chunks = _sizes_and_weights(schedule, wanted.max(initial=0), average)
+        for gaps in _mean_gaps(self, chunks, average, inflated=False):
             is_here = (first <= wanted) & (wanted < first + len(gaps))
             means[is_here] = gaps[wanted[is_here] - first]
             first += len(gaps)
@@ -136,10 +138,10 @@ def mean_at_every_step(
     recursion: LinearRecursion, schedule: StepSizes, horizon: int, average: Average | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean gap after 0, 1, ..., horizon steps, and a bound on its rounding error."""
-    mean, above = (
-        np.concatenate([*_mean_gaps(recursion, schedule, horizon, average, inflated=inflated)])
-        for inflated in (False, True)
-    )
+    chunks = list(_sizes_and_weights(schedule, horizon, average))
+    passes = [_mean_gaps(recursion, chunks, average, inflated=each) for each in (False, True)]
+    with ThreadPoolExecutor() as threads:
+        mean, above = threads.map(lambda gaps: np.concatenate([*gaps]), passes)
     with np.errstate(invalid="ignore"):
         return mean, np.where(np.isinf(mean), 0, np.abs(above - mean))
 
@@ -151,24 +153,26 @@ def long_run_covariance(chain: Analysis, values: np.ndarray) -> np.ndarray:
     return over_later_steps + over_later_steps.T - weighted @ values
 
 
+def _sizes_and_weights(
+    schedule: StepSizes, horizon: int, average: Average | None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each step's size and its weight in the average, in chunks."""
+    start, is_weighted = average or Average()
+    for first in range(0, horizon, STEPS_PER_CALL):
+        steps = np.arange(first, min(first + STEPS_PER_CALL, horizon), dtype=np.float64)
+        sizes = np.broadcast_to(np.asarray(schedule(steps), np.float64), steps.shape)
+        yield sizes, np.where(steps >= start, sizes if is_weighted else 1.0, 0.0)
+
+
 def _mean_gaps(
     recursion: LinearRecursion,
-    schedule: StepSizes,
-    horizon: int,
+    chunks: Iterable[tuple[np.ndarray, np.ndarray]],
     average: Average | None,
     *,
     inflated: bool,
 ) -> Iterator[np.ndarray]:
-    """The mean gap after 0, 1, ..., horizon steps, in chunks; inf where it overflows."""
-
-    def sizes_and_weights(first: int) -> tuple[np.ndarray, np.ndarray]:
-        steps = np.arange(first, min(first + STEPS_PER_CALL, horizon), dtype=np.float64)
-        sizes = np.broadcast_to(np.asarray(schedule(steps), np.float64), steps.shape)
-        start, is_weighted = average or Average()
-        return sizes, np.where(steps >= start, sizes if is_weighted else 1.0, 0.0)
-
+    """The mean gap at the start and after each chunk's steps; inf where it overflows."""
     moments = recursion._moments
     yield np.array([moments.first_gap])
-    chunks = map(sizes_and_weights, range(0, horizon, STEPS_PER_CALL))
     for gaps in moments.gaps(chunks, averages=average is not None, inflated=inflated):
         yield np.where(np.isfinite(gaps), gaps, np.inf)

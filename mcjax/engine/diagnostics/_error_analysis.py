@@ -93,8 +93,8 @@ def _applied(equation: Equation, known: Mapping[Var, Inexact]) -> list[Inexact]:
     except (NotImplementedError, ValueError):  # a callback, or a primitive without a derivative
         results = compute(floats)
         inherited = [exact(result).error for result in results]
-    if equation.name in _CHOICES and is_float(results[0]) and inherited[0] is not None:
-        inherited = [_of_choice(results[0], inherited[0], [known[var] for var in reads])]
+    if equation.name in _CHOICES and is_float(results[0]) and (own := inherited[0]) is not None:
+        inherited = [_of_choice(results[0], own, [known[var] for var in reads])]
     return [
         Inexact(value, error if is_float(value) else None)
         for value, error in zip(results, inherited)

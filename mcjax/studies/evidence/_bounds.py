@@ -17,13 +17,15 @@ from mcjax.stats import Claim, statements
 Ceiling = Callable[[np.ndarray], np.ndarray]  # at some steps, levels that the gap cannot exceed
 
 _STEPS_AT_ONCE = 2**16
+_FEWEST_STEPS = 256  # fewer are padded, since JAX compiles each operation for each length
 
 
 def bound_at(steps: ArrayLike, name: str, bound: Envelope) -> np.ndarray:
     """The values of a function of k, in float64."""
     steps = np.array(steps, float)
+    padded = np.resize(steps, _FEWEST_STEPS) if 0 < len(steps) < _FEWEST_STEPS else steps
     with on_host(), tracing(f"The bound {name!r}"):
-        values = np.asarray(retracing.call(jax.vmap(bound), steps), np.float64)
+        values = np.asarray(retracing.call(jax.vmap(bound), padded), np.float64)[: len(steps)]
     if values.shape != steps.shape or np.isnan(values).any():
         raise InputError(f"The bound {name!r} must give one number, never NaN, at each k >= 1.")
     return values
