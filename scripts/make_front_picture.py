@@ -32,7 +32,7 @@ def main() -> None:
     sups = np.sort(plain.sup("S"))[::-1]
     shares = np.arange(1, PLAIN_RUNS + 1) / PLAIN_RUNS
     ax.step(sups, shares, color="0.7", linewidth=4, label=f"{PLAIN_RUNS:,} plain runs")
-    mcjax.plot.survival(tail, ax, label="mcjax.deep_tail, with as many")
+    mcjax.plot.survival(tail, ax, label="mcjax.deep_tail")
 
     crossing_probability = runpy.run_path(str(ROOT / "figures/exact_tail.py"))[
         "crossing_probability"
