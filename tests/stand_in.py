@@ -20,7 +20,7 @@ from compiling import quick_jit
 from jax.experimental.buffer_callback import buffer_callback
 
 from mcjax import backends
-from mcjax._util import host_callbacks
+from mcjax._util import calls_to_python
 from mcjax._util.host_arrays import from_host, to_host
 from mcjax.backends import _placement
 from mcjax.backends.fused import _functions, cuda_driver, cuda_kernel
@@ -199,7 +199,7 @@ def _remembering(assembly):
 
 
 def _lowered_as_for_cuda(*arguments, platform):
-    return host_callbacks.on_host_or_else(*arguments, platform={"cuda": "cpu"}[platform])
+    return calls_to_python.on_host_or_else(*arguments, platform={"cuda": "cpu"}[platform])
 
 
 def as_on_a_gpu(callback, *arguments, **options):

@@ -104,7 +104,7 @@ def test_a_launch_is_as_wide_as_free_memory_allows(driver, monkeypatch, gigabyte
 
 def test_lowering_for_cuda_calls_back_on_the_stream_and_an_export_does_not(driver, monkeypatch):
     run()
-    monkeypatch.setattr(_functions, "on_host_or_else", mcjax._util.host_callbacks.on_host_or_else)
+    monkeypatch.setattr(_functions, "on_host_or_else", mcjax._util.calls_to_python.on_host_or_else)
     gaps = jax.jit(lambda a: run(a=a, record=[300])["gap"])
     lowered = gaps.trace(2.0).lower(lowering_platforms=("cuda",)).as_text()
     assert "xla_buffer_python_gpu_callback" in lowered

@@ -17,6 +17,7 @@ from mcjax import experiments
 from mcjax._util.host_arrays import to_host
 from mcjax.engine import results_on_devices
 from mcjax.studies import PlainRuns, Summary
+from mcjax.studies.jobs._summarised import SummarisedRuns
 
 RUNS = 203  # neither two devices nor the batches divide them
 
@@ -203,3 +204,15 @@ def test_two_devices_send_the_host_counts_and_no_runs(tmp_path):
         tests["check_what_two_devices_send"](pathlib.Path({str(tmp_path)!r}))
     """
     run_python(code, JAX_NUM_CPU_DEVICES="2", JAX_PLATFORMS="cpu")
+
+
+def test_a_summary_is_recognised_where_another_processor_cancels_a_gap_to_zero():
+    result = mcjax.simulate(sign_problem(), harmonic(), key=KEY, runs=100, steps=5, record=[5])
+
+    def with_first_gap(gap):
+        gaps = np.array(result["gap"])
+        gaps[0] = gap
+        return Summary.of(dataclasses.replace(result, quantities={"gap": gaps}))
+
+    assert SummarisedRuns.agree(with_first_gap(1e-34), with_first_gap(0.0))
+    assert not SummarisedRuns.agree(with_first_gap(1e-34), with_first_gap(1e-6))

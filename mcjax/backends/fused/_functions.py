@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import jax
 
-from mcjax._util.host_callbacks import on_host_or_else
+from mcjax._util.calls_to_python import on_host_or_else
 from mcjax.backends._contract import Array, Arrays, Step
 from mcjax.backends.scan import Batched
 

@@ -12,9 +12,9 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from mcjax._util import checks
+from mcjax._util.calls_to_python import on_host_or_else
 from mcjax._util.errors import InputError, warn
 from mcjax._util.host_arrays import to_host
-from mcjax._util.host_callbacks import on_host_or_else
 from mcjax.engine.results._fingerprint import Identity
 from mcjax.engine.results._result import Result
 from mcjax.storage import pytrees
