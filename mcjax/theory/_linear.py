@@ -141,7 +141,9 @@ def mean_at_every_step(
     chunks = list(_sizes_and_weights(schedule, horizon, average))
     passes = [_mean_gaps(recursion, chunks, average, inflated=each) for each in (False, True)]
     with ThreadPoolExecutor() as threads:
-        mean, above = threads.map(lambda gaps: np.concatenate([*gaps]), passes)
+        # A step that is too large to compile would take twice its memory on two threads.
+        over = threads.map if recursion._moments.is_compiled else map
+        mean, above = over(lambda gaps: np.concatenate([*gaps]), passes)
     with np.errstate(invalid="ignore"):
         return mean, np.where(np.isinf(mean), 0, np.abs(above - mean))
 

@@ -120,9 +120,9 @@ class MomentRecursion:
             self._update = _ByState(fields, chain.advance, noise)
             products = n * m**2 * (n // 4 + 6 * m + (0 if noise is None else m**2))
             in_numpy = _seconds_in_numpy(chain, m) * (1 if noise is None else 3)
-        self._is_compiled = products <= _MOST_COMPILED_PRODUCTS
-        self.seconds_per_step = 2e-7 + 1e-10 * products if self._is_compiled else in_numpy
-        if self._is_compiled and isinstance(self._update, _ByState):
+        self.is_compiled = products <= _MOST_COMPILED_PRODUCTS
+        self.seconds_per_step = 2e-7 + 1e-10 * products if self.is_compiled else in_numpy
+        if self.is_compiled and isinstance(self._update, _ByState):
             advance = Partial(jnp.matmul, chain.advance(np.eye(n)))
             table = None if noise is None else Partial(_contract, _tabulated(noise, n, m))
             self._update = _ByState(fields, advance, table)
@@ -143,7 +143,7 @@ class MomentRecursion:
         model = _Model(self._update, self._hessian, np.float64(inflation))
         total = _Sum(np.zeros_like(self._first[..., :-1]), np.float64(0), np.float64(0))
         state = _State(self._first, total if averages else None)
-        run = _run_compiled if self._is_compiled else _run_in_numpy
+        run = _run_compiled if self.is_compiled else _run_in_numpy
         for sizes, weights in chunks:
             state, gaps = run(model, state, sizes, weights)
             yield gaps
