@@ -1,12 +1,13 @@
 """`mcjax run` and `mcjax report`."""
 
 import dataclasses
+import os
 import signal
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 from mcjax import experiments
 from mcjax.cli import _device
@@ -16,6 +17,9 @@ from mcjax.cli._output import aligned, note, print_json
 from mcjax.studies import Report
 
 _ENDED_BY_SIGNAL = 128  # a shell's exit status, to which it adds the signal's number
+_STDERR = 2
+_SHOW_CURSOR = b"\x1b[?25h\n"
+_STOPPED = b"Stopped. What was stored is intact, and the same command goes on from there.\n"
 
 
 def run(
@@ -32,12 +36,8 @@ def run(
     _device.select(device)
     if shard.total > 1:
         _device.warn_if_taking_every_gpu(device)
-    with _sigterm_as_interrupt() as received:
-        try:
-            outcome = experiments.run(path, out, shard=shard, dry_run=dry_run, log=note)
-        except KeyboardInterrupt:
-            note("Stopped. What was stored is intact, and the same command goes on from there.")
-            return _ENDED_BY_SIGNAL + (signal.SIGTERM if received else signal.SIGINT)
+    with _ending_at_signals():
+        outcome = experiments.run(path, out, shard=shard, dry_run=dry_run, log=note)
 
     if json:
         print_json(outcome)
@@ -72,19 +72,27 @@ def report(out: Path, *, json: bool, details: bool) -> None:
 
 
 @contextmanager
-def _sigterm_as_interrupt() -> Iterator[list[int]]:
-    """Let a scheduler's SIGTERM stop the work as Ctrl-C does. Yields the list of those received."""
-    received: list[int] = []
+def _ending_at_signals() -> Iterator[None]:
+    """End the process at Ctrl-C or at a scheduler's SIGTERM, which the store is made to survive.
 
-    def interrupt(number: int, frame: FrameType | None) -> None:
-        received.append(number)
-        raise KeyboardInterrupt
+    An exception would be printed and then ignored if it met a finaliser, as in writing a file.
+    """
 
-    previous = signal.signal(signal.SIGTERM, interrupt)
+    def end(number: int, frame: FrameType | None) -> NoReturn:
+        restore = _SHOW_CURSOR if os.isatty(_STDERR) else b""  # a progress bar hides it
+        try:
+            os.write(_STDERR, restore + _STOPPED)  # `print` cannot be entered twice
+        finally:
+            os._exit(_ENDED_BY_SIGNAL + number)
+
+    numbers = signal.SIGINT, signal.SIGTERM
+    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+    previous = {number: signal.signal(number, end) for number in heeded}
     try:
-        yield received
+        yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 def _as_document(report: Report) -> dict[str, object]:

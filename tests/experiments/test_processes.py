@@ -69,13 +69,39 @@ def test_kills_and_damage_change_no_number(unbroken, start, tmp_path):
         time.sleep(rng.uniform(0, 0.2))
         process.send_signal(stop)
         errors = process.communicate(timeout=60)[1]
-    assert (process.returncode, "Traceback" in errors) == (143, False)
+    assert (process.returncode, "Traceback" in errors) == (143, False), errors
     chunk = out / "chunks/0/0.nc"
     chunk.write_bytes(chunk.read_bytes()[:5000])
     with pytest.warns(mcjax.SimulationWarning, match="damaged"):
         experiments.run(path, out)
     assert numbers(out) == expected
     assert len(list(out.glob("chunks/*/*"))) == 8
+
+
+IN_A_FINALISER = """
+import signal, sys
+from mcjax import cli, experiments
+
+class Signalled:
+    def __del__(self):
+        signal.raise_signal({number})
+
+def run(*arguments, **options):
+    Signalled()
+    sys.exit("The work went on.")
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+experiments.run = run
+cli.main(["run", "e.toml", "--out", "out"])
+"""
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_that_meets_a_finaliser_still_stops_the_command(stop, tmp_path):
+    command = [sys.executable, "-c", IN_A_FINALISER.format(number=int(stop))]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert ended.returncode == 128 + stop
+    assert ended.stderr.startswith("Stopped.")
 
 
 def test_shards_give_the_same_numbers(unbroken, tmp_path):
