@@ -23,11 +23,13 @@ if TYPE_CHECKING:
     from mcjax.core import Chain, ControlledChain, Method, Oracle, Problem, Process, SaddleProblem
     from mcjax.engine import DeepTail, Result, deep_tail, explain, join, load, simulate
     from mcjax.methods import sgd, sgda
+    from mcjax.problems import ExactTail, exact_tail
 
 __all__ = [
     "Chain",
     "ControlledChain",
     "DeepTail",
+    "ExactTail",
     "InputError",
     "Method",
     "Oracle",
@@ -39,6 +41,7 @@ __all__ = [
     "__version__",
     "chains",
     "deep_tail",
+    "exact_tail",
     "experiments",
     "explain",
     "io",
@@ -62,6 +65,7 @@ _HOMES = {
     "Chain": "core",
     "ControlledChain": "core",
     "DeepTail": "engine",
+    "ExactTail": "problems",
     "Method": "core",
     "Oracle": "core",
     "Problem": "core",
@@ -69,6 +73,7 @@ _HOMES = {
     "Result": "engine",
     "SaddleProblem": "core",
     "deep_tail": "engine",
+    "exact_tail": "problems",
     "explain": "engine",
     "join": "engine",
     "load": "engine",

@@ -1,6 +1,8 @@
 """The catalogue: ready problems, which know their optimum and their constants."""
 
 from mcjax.core import with_metrics
+from mcjax.problems._exact_tail import ExactTail as ExactTail
+from mcjax.problems._exact_tail import exact_tail as exact_tail
 from mcjax.problems._facts import mixing_facts as mixing_facts
 from mcjax.problems._facts import summed_distance as summed_distance
 from mcjax.problems._noise import NO_VARIANCE as NO_VARIANCE

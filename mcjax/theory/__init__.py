@@ -4,6 +4,9 @@ from mcjax.theory import markov, pl, stability
 from mcjax.theory._bias import stationary_bias as stationary_bias
 from mcjax.theory._closed_forms import CycleAnalysis as CycleAnalysis
 from mcjax.theory._closed_forms import StickyAnalysis as StickyAnalysis
+from mcjax.theory._crossing import Crossing as Crossing
+from mcjax.theory._crossing import ScalarField as ScalarField
+from mcjax.theory._crossing import crossing as crossing
 from mcjax.theory._limit import LimitLaw as LimitLaw
 from mcjax.theory._limit import averaged_covariance as averaged_covariance
 from mcjax.theory._limit import last_covariance as last_covariance
