@@ -38,7 +38,7 @@ def kernels(request):
     """A program's kernels: for this processor, for AVX2 if its vectors are wider, and for CUDA."""
     native = host()
     targets = [native]
-    if native.vector_bytes > 32:
+    if native.registers.width > 32:
         targets.append(CpuTarget(native.triple, "haswell", "+avx2,+fma"))
     makers = [functools.partial(Kernel, target=target) for target in targets]
     if stand_in.IS_AVAILABLE:

@@ -14,12 +14,16 @@ from mcjax.compiler import CpuTarget, Program, generate, host, lower
 _CACHED_KERNELS = 32
 _LARGEST_INDEX = 2**31 - 1
 
-# Measured on one core with AVX2.
-_COMPILE_SECONDS_PER_OPERATION = 8e-4
-_STEP_SECONDS_PER_OPERATION = 8e-12
-_STEP_SECONDS_PER_ACCESS = 7e-11
-_STEP_SECONDS_PER_SWEPT_OPERATION = 8e-11
-_OPERATIONS_AT_HALF_SPEED = 1000  # the larger a step, the more of its values are spilled
+# Fitted to steps of many kinds on one core of this processor, as was the cost of scan. Narrower
+# vectors slow both back ends, so the two are compared there whatever the host is.
+_COSTED_PROCESSOR = CpuTarget("x86_64-unknown-linux-gnu", "znver5", "+avx512f")
+_COMPILE_SECONDS = 0.04
+_COMPILE_SECONDS_PER_OPERATION = 1e-4
+_STEP_SECONDS_PER_OPERATION = 8.6e-11
+_STEP_SECONDS_PER_ACCESS = 1.6e-10
+_STEP_SECONDS_PER_SWEPT_OPERATION = 7.1e-11
+_STEP_SECONDS_PER_MISSED_OPERATION = 5.5e-11
+_OPERATIONS_AT_HALF_SPEED = 22_000  # the larger a step, the more of its values are spilled
 
 
 @dataclass(frozen=True)
@@ -35,19 +39,21 @@ class KernelCost:
     step_seconds: float
 
 
+@functools.lru_cache(_CACHED_KERNELS)
 def cost(program: Program) -> KernelCost:
     """Estimate what a program's kernel would cost, without running LLVM.
 
     Raises:
         Unfusable: If the step cannot be lowered.
     """
-    work = host().workload(lower(program))
+    work = _COSTED_PROCESSOR.workload(lower(program))
     slowdown = 1 + work.size / _OPERATIONS_AT_HALF_SPEED
     return KernelCost(
-        compile_seconds=_COMPILE_SECONDS_PER_OPERATION * work.size,
+        compile_seconds=_COMPILE_SECONDS + _COMPILE_SECONDS_PER_OPERATION * work.size,
         step_seconds=_STEP_SECONDS_PER_OPERATION * work.operations * slowdown
         + _STEP_SECONDS_PER_ACCESS * work.accesses
-        + _STEP_SECONDS_PER_SWEPT_OPERATION * work.swept,
+        + _STEP_SECONDS_PER_SWEPT_OPERATION * work.swept
+        + _STEP_SECONDS_PER_MISSED_OPERATION * work.missed,
     )
 
 
@@ -62,9 +68,10 @@ class Kernel:
         self._program = program
         self._code = generate(program, target)
         self._function = NativeFunction(self._code)
+        step = self._code.step
         self._layouts = [
-            RunsLast(var.dtype.itemsize) if scalars else RunsFirst()
-            for var, scalars in zip(program.carry, self._code.step.carry)
+            RunsLast(var.dtype.itemsize) if scalars else RunsFirst(stride * var.dtype.itemsize)
+            for var, scalars, stride in zip(program.carry, step.carry, step.carry_strides)
         ]
 
     @functools.cached_property
@@ -107,7 +114,7 @@ class Kernel:
         shared_bytes = [var.nbytes for var in program.shared]
         per_run_bytes = [runs * var.nbytes for var in (*program.data, *program.carry)]
         chex.assert_equal([array.nbytes for array in arrays], shared_bytes + per_run_bytes)
-        longest_row = max([1, *(var.size for var in (*program.data, *program.carry))])
+        longest_row = max([1, *(var.size for var in program.data), *self._code.step.carry_strides])
         chex.assert_scalar_in(padded_runs * longest_row, 1, _LARGEST_INDEX)
 
 

@@ -21,18 +21,30 @@ def padded(array: np.ndarray, runs: int) -> np.ndarray:
     return array[np.minimum(np.arange(runs), len(array) - 1)]
 
 
+@dataclass(frozen=True)
 class RunsFirst:
-    """The layout of an array that stays in memory. It is the caller's, so one copy is enough."""
+    """The layout of an array that stays in memory. It is the caller's, so one copy is enough.
+
+    Attributes:
+        stride_bytes: From the start of one run's part to that of the next.
+    """
+
+    stride_bytes: int
 
     def copy_in(self, array: np.ndarray, runs: int) -> np.ndarray:
-        room = aligned_bytes(runs * (array.nbytes // len(array)))
-        copy = room.view(array.dtype).reshape(runs, *array.shape[1:])
+        room = aligned_bytes(runs * self.stride_bytes)
+        copy = self._in_use(room, runs, array)
         copy[: len(array)] = array
         copy[len(array) :] = array[-1]
-        return copy
+        return room
 
     def copy_out(self, advanced: np.ndarray, like: np.ndarray) -> np.ndarray:
-        return advanced[: len(like)]
+        return self._in_use(advanced, len(like), like)
+
+    def _in_use(self, room: np.ndarray, runs: int, like: np.ndarray) -> np.ndarray:
+        """A view of the first runs' elements, without the gaps between them."""
+        rows = room[: runs * self.stride_bytes].reshape(runs, self.stride_bytes)
+        return rows[:, : like[0].nbytes].view(like.dtype).reshape(runs, *like.shape[1:], copy=False)
 
 
 @dataclass(frozen=True)

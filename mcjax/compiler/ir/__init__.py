@@ -8,7 +8,7 @@ called sweeps, write them.
 """
 
 from mcjax.compiler.ir.memory import Axis, Fold, Store, Stores, Sweep, store, sweep, terms
-from mcjax.compiler.ir.order import schedule
+from mcjax.compiler.ir.order import frequencies, schedule
 from mcjax.compiler.ir.step import LoweredStep
 from mcjax.compiler.ir.values import (
     BOOL,
@@ -42,6 +42,7 @@ __all__ = [
     "Sweep",
     "Value",
     "check_size",
+    "frequencies",
     "schedule",
     "store",
     "sweep",

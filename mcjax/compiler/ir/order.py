@@ -1,4 +1,4 @@
-"""The order in which to compute values."""
+"""The order in which to compute values, and how often."""
 
 from collections.abc import Container, Sequence
 
@@ -26,3 +26,12 @@ def schedule(
             if value not in known:
                 stack.extend((source, False) for source in reversed(value.sources))
     return ordered
+
+
+def frequencies(values: Sequence[Value]) -> dict[Value, float]:
+    """About how often each value of a schedule is computed, as the loops among them repeat."""
+    times = dict.fromkeys(values, 1.0)
+    for loop in dict.fromkeys(value.result_of.loop for value in values if value.op == "result"):
+        for value in schedule(loop.next, depth=loop.depth):
+            times[value] *= loop.repeats
+    return times

@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 
 from mcjax.compiler.ir.memory import Sweep
-from mcjax.compiler.ir.order import schedule
+from mcjax.compiler.ir.order import frequencies, schedule
 from mcjax.compiler.ir.values import STEP, Value
 
 
@@ -13,8 +13,8 @@ class LoweredStep:
     """One step of one run, as values.
 
     A load or a write names a table by its position in the program's `(*shared, *data, *carry)`,
-    followed by the temporaries. A run's own part of a table begins at `row` times its size, and
-    that of a temporary at `slot` times its size.
+    followed by the temporaries. A run's own part of its data begins at `row` times its size, that
+    of the carry at `row` times its stride, and that of a temporary at `slot` times its size.
 
     Attributes:
         row: The run's place in its batch.
@@ -28,6 +28,7 @@ class LoweredStep:
         next_memory: The same after the step.
         tables: How many read-only arrays there are.
         row_bytes: One run's bytes in each of those and in each array of the carry; 0 if shared.
+        carry_strides: The elements from one run's part of each array of the carry to the next's.
         temporaries: One run's bytes in each array that lasts only while the run is in progress,
             and holds anything at first.
         own_bytes: All the memory that one run may write.
@@ -43,6 +44,7 @@ class LoweredStep:
     next_memory: Value
     tables: int
     row_bytes: list[int]
+    carry_strides: list[int]
     temporaries: list[int]
     own_bytes: int
 
@@ -66,12 +68,7 @@ class LoweredStep:
     @functools.cached_property
     def frequencies(self) -> dict[Value, float]:
         """About how often a step computes each of its values."""
-        frequencies = {value: 1.0 for value in self.values if value.depth >= STEP}
-        loops = dict.fromkeys(value.result_of.loop for value in self.values if value.op == "result")
-        for loop in loops:
-            for value in schedule(loop.next, depth=loop.depth):
-                frequencies[value] *= loop.repeats
-        return frequencies
+        return frequencies([value for value in self.values if value.depth >= STEP])
 
     @functools.cached_property
     def sweeps(self) -> list[Sweep]:

@@ -25,7 +25,7 @@ from mcjax.compiler.lowering.finiteness import NonFiniteFlag
 from mcjax.compiler.lowering.reductions import identity
 from mcjax.compiler.lowering.rules import READS_TABLES, REDUCTIONS, RULES
 from mcjax.compiler.lowering.scope import Scope, may_overwrite, scalar_type
-from mcjax.compiler.lowering.storage import Storage
+from mcjax.compiler.lowering.storage import Storage, aligned_size
 from mcjax.compiler.staging.graph import Atom, Block, Equation, Var
 from mcjax.compiler.staging.program import Program
 
@@ -74,6 +74,7 @@ def lower(program: Program) -> LoweredStep:
         next_memory=builder.memory,
         tables=read_only,
         row_bytes=[0] * len(program.shared) + [var.nbytes for var in per_run],
+        carry_strides=[aligned_size(var.shape) for var in program.carry],
         temporaries=storage.temporaries,
         own_bytes=carried_bytes + sum(storage.temporaries),
     )
@@ -109,9 +110,10 @@ def _tested_for_finiteness(program: Program) -> list[int]:
 
 
 def _table(number: int, var: Var, row: Value, *, is_writable: bool) -> Table:
-    if var.size > _LARGEST_INDEX:
+    stride = aligned_size(var.shape) if is_writable else var.size
+    if stride > _LARGEST_INDEX:
         raise Unfusable(f"reads a table whose size, {var.size:,}, needs 64-bit indices")
-    return Table(number, row * var.size, var.shape, scalar_type(var), is_writable)
+    return Table(number, row * stride, var.shape, scalar_type(var), is_writable)
 
 
 def _carried(builder: Builder, var: Var) -> Scalars:

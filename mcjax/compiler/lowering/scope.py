@@ -4,6 +4,7 @@ JAX's arrays never change, but a step should not copy a table to replace one row
 into the table itself, after whatever still needs the old contents has been copied out of it.
 """
 
+import math
 from collections import ChainMap, Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
@@ -12,6 +13,7 @@ import numpy as np
 from mcjax.compiler.errors import Unfusable
 from mcjax.compiler.ir import KEY
 from mcjax.compiler.lowering.arrays import Lazy, Operand, Table, in_registers, is_large, tables_read
+from mcjax.compiler.lowering.elementwise import ELEMENTWISE
 from mcjax.compiler.lowering.storage import Storage
 from mcjax.compiler.staging.graph import Atom, Block, Constant, Equation, Var
 
@@ -63,6 +65,7 @@ class Scope:
         # For each variable, how many of the equations to come and of the outputs read it.
         self._readers = Counter(atom for atom in block.outputs if isinstance(atom, Var))
         self._compared = _compared(block)
+        self._only_assigned = _only_assigned(block)
         self._read_in_loops: set[Var] = set()
         for equation in block.equations:
             self._readers.update(equation.reads)
@@ -96,10 +99,14 @@ class Scope:
             is_reread = self._readers[var] > 1 or var in self._read_in_loops
             # One loop may fuse a product with a sum and another not; `v == v.max()` sees that.
             must_round_once = result.dtype.kind == "f" and var in self._compared
-            most_work = 0 if must_round_once else _WORK_TO_REDO
+            usual_limit = math.inf if var in self._only_assigned else _WORK_TO_REDO
+            most_work = 0 if must_round_once else usual_limit
             if (is_reread and result.work > most_work) or result.nesting > _DEEPEST_NESTING:
                 result = self.storage.copy(result)
         self._operands[var] = result
+
+    def readers_of(self, var: Var) -> list[Equation]:
+        return [equation for equation in self.block.equations if var in equation.inputs]
 
     def is_needed_later(self, var: Var) -> bool:
         return self._readers[var] > 0
@@ -151,6 +158,21 @@ def may_overwrite(equation: Equation) -> bool:
     """Whether it may make a large result by changing a table in place."""
     can_write = is_update(equation) or bool(equation.blocks)
     return can_write and any(is_large(var.shape) for var in equation.outputs)
+
+
+def _only_assigned(block: Block) -> set[Var]:
+    """The variables that lead only, and element by element, to outputs of their own shape.
+
+    One loop writes those outputs, and computes such a variable once however often it is read.
+    """
+    variables: set[Var] = set()
+    needed_otherwise: set[Var] = set()
+    for equation in reversed(block.equations):
+        results = set(equation.outputs) - needed_otherwise
+        variables.update(results)
+        shapes = {var.shape for var in results} if equation.name in ELEMENTWISE else set()
+        needed_otherwise.update(var for var in equation.reads if var.shape not in shapes)
+    return variables
 
 
 def _compared(block: Block) -> set[Var]:

@@ -26,9 +26,15 @@ from mcjax.compiler.lowering.arrays import (
 from mcjax.compiler.lowering.elementwise import is_finite
 from mcjax.compiler.lowering.finiteness import NonFiniteFlag
 
-_ALIGNED_ELEMENTS = 16  # each run's part of a large temporary begins at a multiple of this
+ALIGNED_ELEMENTS = 16  # fill a cache line, and the widest vector, in float32
 _LARGEST_TEMPORARY = 2**26
 _WORK_TO_REPEAT = 2  # an element that takes more is stored, if it will be read many times
+
+
+def aligned_size(shape: Sequence[int]) -> int:
+    """The room for one run's array, such that a large one begins with a cache line in every run."""
+    size = math.prod(shape)
+    return size + -size % ALIGNED_ELEMENTS if is_large(shape) else size
 
 
 class Storage:
@@ -54,11 +60,9 @@ class Storage:
 
     def allocate(self, shape: Sequence[int], dtype: np.dtype) -> Table:
         """A new temporary, which holds anything until it is written."""
-        size = math.prod(shape)
-        if size > _LARGEST_TEMPORARY:
-            raise Unfusable(f"is too large: it makes an array of {size:,} elements")
-        if is_large(shape):
-            size += -size % _ALIGNED_ELEMENTS
+        if math.prod(shape) > _LARGEST_TEMPORARY:
+            raise Unfusable(f"is too large: it makes an array of {math.prod(shape):,} elements")
+        size = aligned_size(shape)
         table = Table(self.next_number, self.slot * size, tuple(shape), dtype, is_writable=True)
         self.temporaries.append(size * dtype.itemsize)
         return table
@@ -119,13 +123,18 @@ class Storage:
             if not (isinstance(operand, Table) and operand.number == table.number)
         }
         by_shape: dict[tuple[int, ...], list[tuple[Table, Table | Lazy]]] = defaultdict(list)
+        set_aside: dict[tuple[int, ...], list[tuple[Table, Table | Lazy]]] = defaultdict(list)
         for table, operand in changing.values():
             in_other_loops = {n for n, (other, _) in changing.items() if other.shape != table.shape}
             elsewhere = operand.reads_elsewhere if isinstance(operand, Lazy) else frozenset()
             would_read_new = tables_read(operand) & in_other_loops or elsewhere & changing.keys()
-            source = self.copy(operand) if would_read_new else self.indexable(operand)
+            source = self.indexable(operand)
+            if would_read_new:
+                copy = self.allocate(source.shape, source.dtype)
+                set_aside[table.shape].append((copy, source))
+                source = copy
             by_shape[table.shape].append((table, source))
-        for shape, pairs in by_shape.items():
+        for shape, pairs in (*set_aside.items(), *by_shape.items()):
             self._assign_in_one_loop(shape, pairs)
         for number in changing.keys() & self.non_finite_flags.keys():
             self.non_finite_flags[number].set(self.builder.constant(True, BOOL))

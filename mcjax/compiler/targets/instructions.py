@@ -3,9 +3,10 @@
 Nothing here depends on the processor.
 """
 
+import contextlib
 import itertools
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -78,11 +79,21 @@ class Writer:
         self.declarations: set[str] = set()
         self._label = "entry"  # of the basic block that is being written
         self._numbers = itertools.count()
+        self._recent: dict[str, Name] = {}  # the instructions since the last label or store
+        self._may_repeat = True
 
     def assign(self, instruction: str) -> Name:
-        name = f"%{self._fresh()}"
-        self.lines.append(f"{name} = {instruction}")
-        return name
+        if self._may_repeat or instruction not in self._recent:
+            self._recent[instruction] = name = f"%{self._fresh()}"
+            self.lines.append(f"{name} = {instruction}")
+        return self._recent[instruction]
+
+    @contextlib.contextmanager
+    def without_repeats(self) -> Iterator[None]:
+        """Within it, an instruction whose result is still at hand is not written again."""
+        self._may_repeat = False
+        yield
+        self._may_repeat = True
 
     def call(self, function: str, result_type: str, *arguments: Typed) -> Name:
         types = ", ".join(argument.type for argument in arguments)
@@ -210,6 +221,7 @@ class Writer:
     def _start_block(self, label: str) -> None:
         self.lines.append(f"{label}:")
         self._label = label
+        self._recent.clear()
 
     # Vectors
 
@@ -269,7 +281,37 @@ class Writer:
     def store(self, dtype: np.dtype, pointer: Name, name: Name, lanes: int = SCALAR) -> None:
         name = self.convert(name, dtype, stored(dtype), lanes)
         stored_type = type_of(stored(dtype), lanes)
-        self.lines.append(f"store {stored_type} {name}, ptr {pointer}{self._alignment}")
+        self._write(f"store {stored_type} {name}, ptr {pointer}{self._alignment}")
+
+    def load_first(
+        self, dtype: np.dtype, pointer: Name, count: int, lanes: int, with_mask: bool
+    ) -> Name:
+        """A vector whose first `count` lanes are loaded, and whose others are 0."""
+        if count == lanes:
+            return self.load(dtype, pointer, lanes)
+        if not with_mask:
+            picks = [min(lane, count) for lane in range(lanes)]
+            short = self.load(dtype, pointer, count)
+            return self.shuffle(type_of(dtype, count), short, "zeroinitializer", picks)
+        vector_type = type_of(stored(dtype), lanes)
+        name = f"llvm.masked.load.{_suffix(stored(dtype), lanes)}.p0"
+        zeros = Typed(vector_type, "zeroinitializer")
+        loaded = self.call(
+            name, vector_type, Typed("ptr", pointer), _first_lanes(count, lanes), zeros
+        )
+        return self.convert(loaded, stored(dtype), dtype, lanes)
+
+    def store_first(
+        self, dtype: np.dtype, pointer: Name, name: Name, count: int, lanes: int
+    ) -> None:
+        """Store the first `count` lanes, in pieces: a masked store would stall the next load."""
+        if count < lanes:
+            name = self.shuffle(type_of(dtype, lanes), name, "poison", range(count))
+        self.store(dtype, pointer, name, count)
+
+    def _write(self, instruction: str) -> None:
+        self.lines.append(instruction)
+        self._recent.clear()
 
     # Arithmetic
 
@@ -324,13 +366,23 @@ class Writer:
 
     def _intrinsic(self, value: Value, operands: Sequence[Name], lanes: int) -> Name:
         name = "fabs" if value.op == "abs" else value.op
-        vector = "" if lanes == SCALAR else f"v{lanes}"
-        element = f"{'f' if value.is_float else 'i'}{8 * value.dtype.itemsize}"
         value_type = type_of(value.dtype, lanes)
         arguments = [Typed(value_type, operand) for operand in operands]
         if value.op == "ctlz":
             arguments.append(Typed("i1", "false"))  # the count is defined for 0 too
-        return self.call(f"llvm.{name}.{vector}{element}", value_type, *arguments)
+        return self.call(f"llvm.{name}.{_suffix(value.dtype, lanes)}", value_type, *arguments)
+
+
+def _suffix(dtype: np.dtype, lanes: int) -> str:
+    """A type, as the name of an intrinsic spells it."""
+    vector = "" if lanes == SCALAR else f"v{lanes}"
+    return f"{vector}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
+
+
+def _first_lanes(count: int, lanes: int) -> Typed:
+    """The mask that is true in the first `count` lanes."""
+    mask = ", ".join(f"i1 {int(lane < count)}" for lane in range(lanes))
+    return Typed(type_of(BOOL, lanes), f"<{mask}>")
 
 
 def _conversion(old: np.dtype, new: np.dtype) -> str:

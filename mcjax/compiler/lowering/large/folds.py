@@ -4,7 +4,7 @@ The loop of a reduction also does the elementwise work that leads up to it.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from jax.lax import DotDimensionNumbers
@@ -18,9 +18,11 @@ from mcjax.compiler.lowering.arrays import (
     Position,
     Scalars,
     Table,
+    constant_position,
     in_registers,
     is_large,
     lazy,
+    view,
     window,
 )
 from mcjax.compiler.lowering.elementwise import add, convert, is_finite, minimum, multiply
@@ -157,8 +159,16 @@ def dot_general(
     *,
     dimension_numbers: DotDimensionNumbers,
     result_type: np.dtype,
+    layout: Sequence[int],
+    is_stored: bool,
     **_: object,
 ) -> Table | Lazy:
+    """A product of two arrays.
+
+    Args:
+        layout: The order in which its axes lie in memory, if it is stored.
+        is_stored: Whether to store it even if it sums nothing.
+    """
     (left_summed, right_summed), (left_batch, right_batch) = dimension_numbers
     left_free = _other_axes(left, [*left_batch, *left_summed])
     right_free = _other_axes(right, [*right_batch, *right_summed])
@@ -180,13 +190,36 @@ def dot_general(
         )
         return multiply(convert(a, result_type), convert(b, result_type))
 
-    if left_summed:
-        zero = storage.builder.constant(0, result_type)
-        return storage.fold(shape, _lengths(left, left_summed), product, add, zero)
+    terms = _lengths(left, left_summed)
+    if is_stored or math.prod(terms) > 1:
+        return _sums(storage, shape, terms, product, result_type, layout)
+
+    def only_term(position: Position) -> Value:
+        return product([*position, *constant_position(storage.builder, [0] * len(terms))])
 
     def is_aligned(factor: Operand) -> bool:
         return not left_batch and math.prod(factor.shape) == math.prod(shape)
 
     aligned = [factor for factor in (lefts, rights) if is_aligned(factor)]
     moved = [factor for factor in (lefts, rights) if not is_aligned(factor)]
-    return lazy(storage.builder, shape, result_type, product, aligned=aligned, moved=moved, work=1)
+    return lazy(
+        storage.builder, shape, result_type, only_term, aligned=aligned, moved=moved, work=1
+    )
+
+
+def _sums(
+    storage: Storage,
+    shape: Sequence[int],
+    terms: Sequence[int],
+    term: Callable[[Position], Value],
+    dtype: np.dtype,
+    layout: Sequence[int],
+) -> Table | Lazy:
+    def in_layout(position: Position) -> Value:
+        return term([*_in_order(layout, position[: len(shape)]), *position[len(shape) :]])
+
+    zero = storage.builder.constant(0, dtype)
+    table = storage.fold([shape[axis] for axis in layout], terms, in_layout, add, zero)
+    if list(layout) == sorted(layout):
+        return table
+    return view(table, shape, lambda position: [position[axis] for axis in layout])

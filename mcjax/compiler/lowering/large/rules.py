@@ -7,8 +7,10 @@ from mcjax.compiler.lowering.elementwise import ELEMENTWISE
 from mcjax.compiler.lowering.large import elements, folds, shapes, windows
 from mcjax.compiler.lowering.rules import ARITHMETIC, BITWISE, SCATTERS, family
 from mcjax.compiler.lowering.scope import Scope, is_update, scalar_type
+from mcjax.compiler.lowering.storage import ALIGNED_ELEMENTS
 from mcjax.compiler.staging.graph import Equation, Var
 
+_MOST_IDLE_LANES = 0.2  # for each lane in use
 _REDUCTIONS = {f"reduce_{name}": combine for name, combine in (ARITHMETIC | BITWISE).items()}
 
 RULES: dict[str, Callable[..., Operand | Sequence[Operand]]] = {
@@ -42,6 +44,21 @@ def results(scope: Scope, equation: Equation) -> Sequence[Operand]:
         (operand,) = scope.writable([operand], spared)
     operands = [operand, *map(scope.operand, others)]
     result_type = scalar_type(equation.outputs[0])
-    rule = RULES[equation.name]
-    made = rule(scope.storage, *operands, **equation.params, result_type=result_type)
+    params = equation.params | {"result_type": result_type}
+    if equation.name == "dot_general":
+        params |= _storage_of_product(scope, *equation.outputs)
+    made = RULES[equation.name](scope.storage, *operands, **params)
     return made if isinstance(made, Sequence) else [made]
+
+
+def _storage_of_product(scope: Scope, product: Var) -> dict[str, object]:
+    """How to keep a product, judging by what reads it."""
+    layout = range(len(product.shape))
+    match scope.readers_of(product):
+        case [reader] if reader.name == "transpose":  # as autodiff gives a matrix's gradient
+            layout = reader.params["permutation"]
+            (product,) = reader.outputs
+    # Stored, an outer product lets its readers go on from row to row with full vectors.
+    row = product.shape[-1] if len(product.shape) > 1 else 0
+    has_ragged_rows = -row % ALIGNED_ELEMENTS > _MOST_IDLE_LANES * row
+    return {"layout": layout, "is_stored": has_ragged_rows and len(scope.readers_of(product)) > 1}

@@ -1,116 +1,139 @@
 """Vectors that have, in their lanes, neighbouring iterations of one run's sweep."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from mcjax.compiler.ir import INDEX, Address, Store, Sweep, Value, schedule, terms
+from mcjax.compiler.targets.cpu.accesses import Direction, loads
+from mcjax.compiler.targets.cpu.registers import Registers
 from mcjax.compiler.targets.instructions import COUNT, Name, Writer, stored
 from mcjax.compiler.targets.vectors import Vectors
 
 
-class Direction:
-    """What it means for a sweep to have its vectors along one counter, or along none."""
+class Surroundings(NamedTuple):
+    """What all sweeps of a kernel are written with.
 
-    def __init__(self, sweep: Sweep, counter: Value | None) -> None:
-        self.counter = counter
-        self._depth = sweep.depth
-        self._scalars = {axis.counter for axis in sweep.all_axes} - {counter}
-        for value in sweep.values:
-            is_in_loop = value.op in ("input", "result")
-            if not is_in_loop and not any(map(self.is_vector, value.args)):
-                self._scalars.add(value)
+    Attributes:
+        tables: The address of each table.
+        panel: That of `PANEL_BYTES` which a sweep may use while it lasts.
+    """
 
-    def is_vector(self, value: Value) -> bool:
-        return value.depth >= self._depth and value not in self._scalars
+    out: Writer
+    registers: Registers
+    tables: Sequence[Name]
+    panel: Name
 
-    def stride(self, index: Value) -> int | None:
-        """How far apart the lanes' elements lie; None if that follows no rule."""
-        factors = terms(index, self._depth)
-        if any(self.is_vector(term) and term is not self.counter for term in factors):
-            return None
-        return 0 if self.counter is None else factors[self.counter]
+
+class Count(NamedTuple):
+    """A counter's value in 64 bits: that of a loop, and a fixed place in the loop's tile."""
+
+    name: Name
+    shift: int = 0
+
+
+class Iterations(NamedTuple):
+    """Those that a vector holds.
+
+    Attributes:
+        counts: Each counter, as it is in the first lane.
+        given: The scalars that have been computed for them already.
+        lanes: The length of the vector, a power of two. LLVM takes others apart at every loop.
+        active: How many of the first lanes hold an iteration. The others touch no memory.
+    """
+
+    counts: Mapping[Value, Count]
+    given: Mapping[Value, Name]
+    lanes: int = 1
+    active: int = 1
+
+    def at(self, counter: Value, count: Count) -> "Iterations":
+        return self._replace(counts={**self.counts, counter: count})
 
 
 class ElementVectors(Vectors):
-    """The values of some iterations of a sweep.
-
-    Args:
-        given: The run's scalars from around the sweep.
-        counts: Each counter in 64 bits, as it is in the first lane.
-    """
+    """The values of some iterations of a sweep, whose lanes lie in the given direction."""
 
     def __init__(
-        self,
-        out: Writer,
-        lanes: int,
-        sweep: Sweep,
-        direction: Direction,
-        tables: Sequence[Name],
-        given: Mapping[Value, Name],
-        counts: Mapping[Value, Name],
+        self, around: Surroundings, sweep: Sweep, direction: Direction, iterations: Iterations
     ) -> None:
-        super().__init__(out, lanes)
+        out = around.out
+        super().__init__(out, iterations.lanes)
         self._depth = sweep.depth
+        self._loads = set(loads(sweep))
         self._direction = direction
-        self._tables = tables
-        self._counts = counts
-        for value, name in given.items():
+        self._tables = around.tables
+        self._has_masks = around.registers.has_masks
+        self._counts = iterations.counts
+        self._active = iterations.active
+        for value, name in iterations.given.items():
             self.define(value, name)
-        for counter, count in counts.items():
-            first = out.convert(count, COUNT, INDEX)
-            self.define(counter, out.ramp(first, lanes) if self.is_vector(counter) else first)
+        for counter, count in iterations.counts.items():
+            first = out.convert(out.assign(f"add i64 {count.name}, {count.shift}"), COUNT, INDEX)
+            self.define(counter, out.ramp(first, self._lanes) if self.is_vector(counter) else first)
 
     def is_vector(self, value: Value) -> bool:
-        return self._direction.is_vector(value)
+        return self._direction.changes(value)
 
     def compute(self, values: Sequence[Value]) -> None:
-        self.compute_at(self._depth, schedule(values, depth=self._depth))
+        """A load computes only as much of its index as its address needs."""
+        self.compute_at(self._depth, schedule(values, known=self._loads, depth=self._depth))
 
     def _load(self, load: Value) -> None:
         out = self._out
         (index,) = load.args
-        stride = self._direction.stride(index)
+        dtype = load.dtype
         if not self.is_vector(load):
-            loaded = out.load(load.dtype, self.pointer(load.address, index, load.dtype))
-        elif stride == 1:
-            loaded = out.load(
-                load.dtype, self.pointer(load.address, index, load.dtype), self._lanes
-            )
+            loaded = out.load(dtype, self._pointer(load.address, index, dtype))
+        elif self._direction.stride(index) == 1:
+            pointer = self._pointer(load.address, index, dtype)
+            loaded = out.load_first(dtype, pointer, self._active, self._lanes, self._has_masks)
         else:
-            pointers = self._lane_pointers(load.address, index, load.dtype)
-            loaded = out.vector(load.dtype, [out.load(load.dtype, at) for at in pointers])
+            pointers = self.lane_pointers(load.address, index, dtype)
+            loaded = out.vector(dtype, [out.load(dtype, pointer) for pointer in pointers])
         self.define(load, loaded)
 
     def store(self, store: Store, vector: Name) -> None:
-        """Put each lane of a vector where the store's index says."""
+        """Put each active lane of a vector where the store's index says."""
         out = self._out
         dtype = store.value.dtype
         if self._direction.stride(store.index) == 1:
-            out.store(dtype, self.pointer(store.address, store.index, dtype), vector, self._lanes)
+            pointer = self._pointer(store.address, store.index, dtype)
+            out.store_first(dtype, pointer, vector, self._active, self._lanes)
             return
-        pointers = self._lane_pointers(store.address, store.index, dtype)
+        pointers = self.lane_pointers(store.address, store.index, dtype)[: self._active]
         for pointer, scalar in zip(pointers, out.scalars(dtype, vector, self._lanes)):
             out.store(dtype, pointer, scalar)
 
-    def pointer(self, address: Address, index: Value, dtype: np.dtype) -> Name:
-        """The address of the first lane's element, for an index that has a stride.
-
-        It is summed in 64 bits, so that LLVM sees how it moves with each counter.
-        """
+    def lane_pointers(self, address: Address, index: Value, dtype: np.dtype) -> list[Name]:
+        """The address of each lane's element. An inactive lane has that of the last active one."""
         out = self._out
-        pointer = out.offset(stored(dtype), self._tables[address.table], address.offset)
-        for term, factor in terms(index, self._depth).items():
-            wide = self._counts.get(term) or out.convert(self.name(term), INDEX, COUNT)
-            pointer = out.offset(dtype, pointer, out.assign(f"mul i64 {wide}, {factor}"))
-        return pointer
-
-    def _lane_pointers(self, address: Address, index: Value, dtype: np.dtype) -> list[Name]:
-        out = self._out
+        lanes = [min(lane, self._active - 1) for lane in range(self._lanes)]
         stride = self._direction.stride(index)
         if stride is not None:
-            first = self.pointer(address, index, dtype)
-            return [out.offset(dtype, first, lane * stride) for lane in range(self._lanes)]
+            first = self._pointer(address, index, dtype)
+            return [out.offset(dtype, first, lane * stride) for lane in lanes]
+        self.compute([index])
         start = out.offset(dtype, self._tables[address.table], address.offset)
         indices = out.scalars(INDEX, self.vector(index), self._lanes)
-        return [out.offset(dtype, start, out.convert(i, INDEX, COUNT)) for i in indices]
+        return [out.offset(dtype, start, out.convert(indices[i], INDEX, COUNT)) for i in lanes]
+
+    def _pointer(self, address: Address, index: Value, dtype: np.dtype) -> Name:
+        """The address of the first lane's element, for an index that has a stride.
+
+        It is summed in 64 bits, so that LLVM sees how it moves with each counter. What is fixed
+        comes last, so that a whole tile shares the rest.
+        """
+        out = self._out
+        pointer = self._tables[address.table]
+        fixed = address.offset
+        for term, factor in terms(index, self._depth).items():
+            if term in self._counts:
+                wide, shift = self._counts[term]
+                fixed += shift * factor
+            else:
+                self.compute([term])
+                wide = out.convert(self.name(term), INDEX, COUNT)
+            pointer = out.offset(dtype, pointer, out.assign(f"mul i64 {wide}, {factor}"))
+        return out.offset(stored(dtype), pointer, fixed)

@@ -3,13 +3,14 @@
     void kernel(void **buffers, int64 runs, int64 start, int64 stop)
 
 The buffers are the shared tables, the per-run data as (runs, size), the carry, and the temporaries
-as (lanes, size). An array of the carry is (runs, size) if it stays in memory, and otherwise
+as (lanes, size). An array of the carry is (runs, stride) if it stays in memory, and otherwise
 (size, runs). `runs` is a multiple of the number of lanes.
 """
 
 from collections.abc import Sequence
 
 from mcjax.compiler.ir import CALL, GROUP, INDEX, STEP, LoweredStep, Value, schedule
+from mcjax.compiler.targets.cpu.registers import Registers
 from mcjax.compiler.targets.cpu.runs import RunVectors
 from mcjax.compiler.targets.instructions import COUNT, SCALAR, Name, Typed, Writer, stored, type_of
 from mcjax.compiler.targets.vectors import NO_NUMBER
@@ -42,11 +43,11 @@ ARCHITECTURES = frozenset(_FLUSHING)
 
 
 def emit(
-    step: LoweredStep, lanes: int, vector_bytes: int, architecture: str, *, on_windows: bool
+    step: LoweredStep, lanes: int, registers: Registers, architecture: str, *, on_windows: bool
 ) -> str:
     """The LLVM module of the kernel that takes `lanes` runs at a time."""
     out = Writer()
-    _Loops(out, step, lanes, vector_bytes).write()
+    _Loops(out, step, lanes, registers).write()
     flushing_call = _FLUSHING[architecture].format(call=f"call void @steps({_PARAMETERS})")
     # A large frame must touch each page of the stack. On Windows LLVM calls the system's __chkstk
     # for that unasked, and would take "inline-asm" for the name of another such function.
@@ -70,7 +71,7 @@ def emit(
 class _Loops:
     """Writes the nest of loops: over groups of runs, over blocks of steps, and within a block."""
 
-    def __init__(self, out: Writer, step: LoweredStep, lanes: int, vector_bytes: int) -> None:
+    def __init__(self, out: Writer, step: LoweredStep, lanes: int, registers: Registers) -> None:
         self.out = out
         self.step = step
         self.lanes = lanes
@@ -78,7 +79,7 @@ class _Loops:
         self.scratch = {value: self._reserve(value) for value in step.ahead}
         buffers = self._buffers(step.tables + len(step.carry) + len(step.temporaries))
         self.carry_buffers = buffers[step.tables :]
-        self.values = RunVectors(out, step, lanes, buffers, vector_bytes)
+        self.values = RunVectors(out, step, lanes, buffers, registers)
 
     def write(self) -> None:
         first_k = self.out.convert("%start", COUNT, self.step.first_k.dtype)

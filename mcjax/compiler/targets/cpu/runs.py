@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mcjax.compiler.ir import BOOL, INDEX, LoweredStep, Stores, Sweep, Value
+from mcjax.compiler.targets.cpu.elements import Surroundings
+from mcjax.compiler.targets.cpu.registers import Registers
 from mcjax.compiler.targets.cpu.sweeps import write_sweep
-from mcjax.compiler.targets.cpu.transpose import load_columns, store_columns
+from mcjax.compiler.targets.cpu.tiling import PANEL_BYTES
+from mcjax.compiler.targets.cpu.transpose import load_columns, most_columns, store_columns
 from mcjax.compiler.targets.instructions import COUNT, Name, Typed, Writer, stored, type_of
 from mcjax.compiler.targets.vectors import NO_NUMBER, Vectors
-
-_CHEAP_SHUFFLE_BYTES = 16
-_MOST_COLUMNS = 4
 
 
 class _Row(NamedTuple):
@@ -34,15 +34,21 @@ class RunVectors(Vectors):
 
     Args:
         tables: The address of each table.
-        vector_bytes: The width of the processor's registers, for the sweeps.
+        registers: Those of the processor, for the sweeps.
     """
 
     def __init__(
-        self, out: Writer, step: LoweredStep, lanes: int, tables: Sequence[Name], vector_bytes: int
+        self,
+        out: Writer,
+        step: LoweredStep,
+        lanes: int,
+        tables: Sequence[Name],
+        registers: Registers,
     ) -> None:
         super().__init__(out, lanes)
         self._tables = tables
-        self._vector_bytes = vector_bytes
+        panel = out.reserve("i8", PANEL_BYTES if step.sweeps else 0)
+        self._around_sweeps = Surroundings(out, registers, tables, panel)
         self._row_pointers: dict[_Row, list[Name]] = {}  # one for each lane
         self._loads_by_offset: dict[_Row, dict[int, Value]] = defaultdict(dict)
         for value in step.values:
@@ -100,8 +106,7 @@ class RunVectors(Vectors):
 
     def _column_counts(self, dtype: np.dtype) -> list[int]:
         """How many neighbours can be transposed at once, from most to fewest."""
-        most = min(_CHEAP_SHUFFLE_BYTES // dtype.itemsize, _MOST_COLUMNS, self._lanes)
-        return [count for count in (4, 2, 1) if count <= most]
+        return [count for count in (4, 2, 1) if count <= most_columns(dtype, self._lanes)]
 
     def _pointers(self, table: int, dtype: np.dtype, index: Value) -> list[Name]:
         starts = self._out.scalars(INDEX, self.vector(index), self._lanes)
@@ -143,7 +148,7 @@ class RunVectors(Vectors):
             given = {value: self.name(value) for value in sweep.given}
             for value, array in spilled.items():
                 given[value] = out.load(value.dtype, out.offset(value.dtype, array, lane))
-            write_sweep(out, sweep, given, self._tables, self._vector_bytes)
+            write_sweep(self._around_sweeps, sweep, given)
 
         if mask.is_constant and mask.number:
             out.repeat(str(self._lanes), in_lane)

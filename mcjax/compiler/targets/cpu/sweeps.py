@@ -1,212 +1,225 @@
-"""The loops of one run's sweep, with vectors along one of its axes."""
+"""The loops of one run's sweep, a tile at a time."""
 
 import functools
-import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
-from mcjax.compiler.ir import Axis, Fold, Sweep, Value
-from mcjax.compiler.targets.cpu.elements import Direction, ElementVectors
-from mcjax.compiler.targets.instructions import Name, Typed, Writer, literal, type_of
+from mcjax.compiler.ir import Axis, Fold, Sweep, Value, schedule
+from mcjax.compiler.targets.cpu.accesses import Direction, computed, loads
+from mcjax.compiler.targets.cpu.elements import Count, ElementVectors, Iterations, Surroundings
+from mcjax.compiler.targets.cpu.tiling import Tiling, best_tiling, next_power_of_two
+from mcjax.compiler.targets.cpu.transpose import load_columns, most_columns
+from mcjax.compiler.targets.instructions import Name, Typed, literal, type_of
 
-_MOST_LANES = 32
-_LONG_BODY = 40  # values
-_VERY_LONG_BODY = 200
-_OPERATIONS_PER_SCATTERED_LANE = 2
-_OPERATIONS_ACROSS_LANES = 10  # to reduce a vector to a scalar
-
-
-class _Iterations(NamedTuple):
-    """Those that a vector holds: the counters of the first, and how many there are."""
-
-    counts: dict[Value, Name]
-    lanes: int
+_Tile = list[list[Iterations]]  # the vectors of each row
+# Writes the code for a tile, and maps the carried names to the next.
+_Body = Callable[[_Tile, Sequence[Name]], Sequence[Name]]
 
 
-# Writes the code for some iterations, and maps the carried names to the next.
-_Body = Callable[[_Iterations, Sequence[Name]], Sequence[Name]]
-
-
-def write_sweep(
-    out: Writer,
-    sweep: Sweep,
-    given: Mapping[Value, Name],
-    tables: Sequence[Name],
-    vector_bytes: int,
-) -> None:
+def write_sweep(around: Surroundings, sweep: Sweep, given: Mapping[Value, Name]) -> None:
     """Write a sweep for the run whose scalars are `given`."""
-    _Nest(out, sweep, given, tables, vector_bytes).write()
-
-
-def sweep_operations(sweep: Sweep, vector_bytes: int) -> float:
-    """About how many instructions one run's sweep takes."""
-    register_lanes = _register_lanes(sweep, vector_bytes)
-    return _operations(sweep, _best_axis(sweep, register_lanes), register_lanes)
-
-
-def _register_lanes(sweep: Sweep, vector_bytes: int) -> int:
-    widest = max(value.dtype.itemsize for value in (*sweep.values, *sweep.results))
-    return vector_bytes // widest
-
-
-def _registers_at_a_time(sweep: Sweep) -> int:
-    """Several hide the latency of a short body. A long one would only spill."""
-    if len(sweep.values) > _VERY_LONG_BODY:
-        return 1
-    return 2 if len(sweep.values) > _LONG_BODY else 4
-
-
-def _best_axis(sweep: Sweep, register_lanes: int) -> Axis | None:
-    """The axis along which vectors take the fewest instructions; of equals, the last."""
-    axes = reversed(sweep.all_axes)
-    return min(axes, key=lambda axis: _operations(sweep, axis, register_lanes), default=None)
-
-
-def _operations(sweep: Sweep, along: Axis | None, register_lanes: int) -> float:
-    if along is None:
-        return len(sweep.values)
-    direction = Direction(sweep, along.counter)
-    lanes = along.length / math.ceil(along.length / register_lanes)
-
-    def access(index: Value) -> float:
-        return 1 if direction.stride(index) in (0, 1) else _OPERATIONS_PER_SCATTERED_LANE * lanes
-
-    loads = sum(access(value.args[0]) for value in sweep.values if value.op == "load")
-    arithmetic = sum(value.op not in ("load", "input") for value in _beside_addresses(sweep))
-    stores = sum(access(store.index) for store in sweep.stores)
-    if sweep.fold is None:
-        return (loads + arithmetic + stores) * sweep.iterations / lanes
-    results = math.prod(axis.length for axis in sweep.axes)
-    finishing = _OPERATIONS_ACROSS_LANES if along in sweep.fold.axes else stores / lanes
-    return (loads + arithmetic + 1) * sweep.iterations / lanes + finishing * results
-
-
-def _beside_addresses(sweep: Sweep) -> set[Value]:
-    """The values of an iteration, but for those that only say where to load or store."""
-    needed = {store.value for store in sweep.stores}
-    for value in reversed(sweep.values):
-        if value in needed and value.op != "load":
-            needed.update(value.operands)
-    return needed.intersection(sweep.values)
+    with around.out.without_repeats():
+        _Nest(around, best_tiling(sweep, around.registers)).write(given)
 
 
 class _Nest:
-    def __init__(
-        self,
-        out: Writer,
-        sweep: Sweep,
-        given: Mapping[Value, Name],
-        tables: Sequence[Name],
-        vector_bytes: int,
-    ) -> None:
-        self.out = out
-        self.sweep = sweep
-        self.given = given
-        self.tables = tables
-        register_lanes = _register_lanes(sweep, vector_bytes)
-        self.along = _best_axis(sweep, register_lanes)
-        self.direction = Direction(sweep, self.along and self.along.counter)
-        self.most_lanes = min(_registers_at_a_time(sweep) * register_lanes, _MOST_LANES)
+    def __init__(self, around: Surroundings, tiling: Tiling) -> None:
+        self.around = around
+        self.out = around.out
+        self.sweep = tiling.sweep
+        self.tiling = tiling
 
-    def write(self) -> None:
+    def write(self, given: Mapping[Value, Name]) -> None:
+        tiling = self.tiling
         fold = self.sweep.fold
+        # The rows come last, so that the columns which they share stay in the cache.
+        axes = sorted(tiling.kept, key=lambda axis: (axis == tiling.beside, axis == tiling.along))
+        before_rows = [axis for axis in axes if axis != tiling.beside]
 
-        def body(iterations: _Iterations, _: Sequence[Name]) -> list[Name]:
+        def for_each_row(tile: _Tile, _: Sequence[Name]) -> Sequence[Name]:
+            if tiling.packed is not None:
+                for column, iterations in enumerate(tile[0]):
+                    self._pack(tiling.packed, column, iterations)
+            return self._loops(axes[len(before_rows) :], tile, finish, [])
+
+        def finish(tile: _Tile, _: Sequence[Name]) -> list[Name]:
             if fold is None:
-                self._store_all(iterations)
-            elif self.along is not None and self.along in fold.axes:
-                self._fold_across_lanes(fold, self.along, iterations)
+                self._store_all(tile)
+            elif tiling.folds_across_lanes:
+                self._fold_across_lanes(fold, tile)
             else:
-                self._fold_in_each_lane(fold, iterations)
+                self._fold_in_each_lane(fold, tile)
             return []
 
-        self._loops(self.sweep.axes, _Iterations({}, 1), body, [])
+        zeros = {axis.counter: Count("0") for axis in self.sweep.all_axes}
+        self._loops(before_rows, [[Iterations(zeros, given)]], for_each_row, [])
 
-    def _values(self, iterations: _Iterations) -> ElementVectors:
-        counts, lanes = iterations
-        return ElementVectors(
-            self.out, lanes, self.sweep, self.direction, self.tables, self.given, counts
-        )
+    # Loops
 
     def _loops(
-        self, axes: Sequence[Axis], outer: _Iterations, body: _Body, first: Sequence[Typed]
+        self, axes: Sequence[Axis], outer: _Tile, body: _Body, first: Sequence[Typed]
     ) -> Sequence[Name]:
-        """Loop over some axes, that of the vectors innermost. Returns the last carried names."""
+        """Loop over some axes, the last innermost. Returns the last carried names."""
         if not axes:
             return body(outer, [typed.name for typed in first])
-        axis, *inner = sorted(axes, key=lambda axis: axis == self.along)
+        axis, *inner = axes
+        tiling = self.tiling
+        strides = {tiling.along: tiling.vectors * tiling.lanes, tiling.beside: tiling.rows}
+        stride = strides.get(axis, 1)
 
-        def iterate(count: Name, carried: Sequence[Name], lanes: int) -> Sequence[Name]:
-            iterations = _Iterations(outer.counts | {axis.counter: count}, lanes)
+        def iterate(count: Name, carried: Sequence[Name], length: int) -> Sequence[Name]:
             typed = [Typed(old.type, name) for old, name in zip(first, carried)]
-            return self._loops(inner, iterations, body, typed)
+            return self._loops(inner, self._extended(outer, axis, count, length), body, typed)
 
-        if axis != self.along:
-            each = functools.partial(iterate, lanes=outer.lanes)
-            return self.out.fixed_loop(axis.length, 1, each, first)
-
-        # What is left after the whole vectors makes one shorter vector, so no lane is out of range.
-        left_over = axis.length % self.most_lanes
+        left_over = axis.length % stride
         whole = axis.length - left_over
-        each = functools.partial(iterate, lanes=self.most_lanes)
-        carried = self.out.fixed_loop(whole, self.most_lanes, each, first)
+        each = functools.partial(iterate, length=stride)
+        carried = self.out.fixed_loop(whole, stride, each, first)
         return iterate(str(whole), carried, left_over) if left_over else carried
 
-    def _store_all(self, iterations: _Iterations) -> None:
-        values = self._values(iterations)
-        values.compute(self.sweep.results)
+    def _extended(self, tile: _Tile, axis: Axis, count: Name, length: int) -> _Tile:
+        """The tile over `length` positions of one more axis, from `count` on."""
+        if axis != self.tiling.along:
+            counts = [Count(count, shift) for shift in range(length)]
+            return [[each.at(axis.counter, at) for each in row] for at in counts for row in tile]
+        full = self.tiling.lanes
+
+        def vector(outer: Iterations, shift: int) -> Iterations:
+            active = min(length - shift, full)
+            lanes = full if self.tiling.folds_across_lanes else next_power_of_two(active)
+            return outer.at(axis.counter, Count(count, shift))._replace(lanes=lanes, active=active)
+
+        return [[vector(outer, shift) for shift in range(0, length, full)] for (outer,) in tile]
+
+    # Values
+
+    def _values(self, iterations: Iterations) -> ElementVectors:
+        return ElementVectors(self.around, self.sweep, self.tiling.direction, iterations)
+
+    def _compute(self, vectors: Sequence[ElementVectors], wanted: Sequence[Value]) -> None:
+        """Take the vectors in turns, so that the processor finds independent work side by side."""
+        depth = self.sweep.depth
+        for value in schedule(wanted, known=set(loads(self.sweep)), depth=depth):
+            for values in vectors:
+                values.compute_at(depth, [value])
+
+    def _store_all(self, tile: _Tile) -> None:
+        vectors = [self._values(iterations) for row in tile for iterations in row]
+        self._compute(vectors, [store.value for store in self.sweep.stores])
         for store in self.sweep.stores:
-            values.store(store, values.vector(store.value))
+            for values in vectors:
+                values.store(store, values.vector(store.value))
 
-    def _fold_in_each_lane(self, fold: Fold, outer: _Iterations) -> None:
+    # Folds
+
+    def _fold_in_each_lane(self, fold: Fold, tile: _Tile) -> None:
         (store,) = self.sweep.stores
-        total = self._accumulate(fold, outer, outer.lanes)
-        values = self._values(outer)
-        values.compute([store.index])
-        values.store(store, total)
+        totals = self._accumulate(fold, tile, [iterations.lanes for iterations in tile[0]])
+        for row, row_totals in zip(tile, totals):
+            for iterations, total in zip(row, row_totals):
+                self._values(iterations).store(store, total)
 
-    def _fold_across_lanes(self, fold: Fold, along: Axis, outer: _Iterations) -> None:
+    def _fold_across_lanes(self, fold: Fold, tile: _Tile) -> None:
+        """Reduce the rows together, to one vector that has a lane for each."""
+        (store,) = self.sweep.stores
+        lanes = self.tiling.lanes
+        totals = self._accumulate(fold, tile, [lanes] * self.tiling.vectors)
+        combine = functools.partial(self._combined, fold)
+        vectors = [functools.reduce(functools.partial(combine, lanes), row) for row in totals]
+        for _ in range(lanes.bit_length() - 1):  # each round halves the lanes that a row has
+            vector_type = type_of(fold.identity.dtype, lanes)
+            pairs = list(zip(vectors[::2], [*vectors[1::2], literal(fold.identity.number, lanes)]))
+            if len(vectors) == 1:
+                lanes //= 2
+            picks = [range(0, 2 * lanes, 2), range(1, 2 * lanes, 2)]
+            if len(tile) == 1:  # halves are cheaper to pick than every other lane
+                picks = [range(lanes), range(lanes, 2 * lanes)]
+            halves = [[self.out.shuffle(vector_type, *pair, p) for p in picks] for pair in pairs]
+            vectors = [combine(lanes, left, right) for left, right in halves]
+        across_rows = Direction(self.sweep, *filter(None, [self.tiling.beside]))
+        results = tile[0][0]._replace(lanes=lanes, active=len(tile))
+        ElementVectors(self.around, self.sweep, across_rows, results).store(store, *vectors)
+
+    def _accumulate(self, fold: Fold, outer: _Tile, widths: Sequence[int]) -> list[Sequence[Name]]:
+        """Loop over the folded axes. Each row gets a vector of totals of each of these widths."""
         (store,) = self.sweep.stores
         dtype = fold.identity.dtype
-        lanes = min(2 ** math.ceil(math.log2(along.length)), self.most_lanes)
-        total = self._accumulate(fold, outer, lanes)
-        while lanes > 1:
-            half = lanes // 2
-            low, high = (
-                self.out.shuffle(type_of(dtype, lanes), total, "poison", range(start, start + half))
-                for start in (0, half)
-            )
-            total = self._combined(fold, low, high, half)
-            lanes = half
-        values = self._values(outer)
-        values.compute([store.index])
-        values.store(store, total)
+        packed = self.tiling.packed
 
-    def _accumulate(self, fold: Fold, outer: _Iterations, lanes: int) -> Name:
-        """Loop over the folded axes, and return the total of each lane."""
-        (store,) = self.sweep.stores
+        def add_terms(tile: _Tile, carried: Sequence[Name]) -> list[Name]:
+            totals = list(carried)
+            for number, row in enumerate(tile):
+                vectors = list(map(self._values, row))
+                for column, (iterations, values) in enumerate(zip(row, vectors)):
+                    if packed is not None:
+                        place = self._in_panel(packed, iterations, column)
+                        values.define(packed, self.out.load(packed.dtype, place, iterations.lanes))
+                self._compute(vectors, [store.value])
+                for at, (iterations, values) in enumerate(zip(row, vectors), number * len(widths)):
+                    totals[at] = self._with_term(fold, iterations, totals[at], values)
+            return totals
 
-        def add_term(iterations: _Iterations, carried: Sequence[Name]) -> list[Name]:
-            values = self._values(iterations)
-            values.compute([store.value])
-            term = self._padded(fold, values.vector(store.value), iterations.lanes, lanes)
-            return [self._combined(fold, carried[0], term, lanes)]
+        nothing = [Typed(type_of(dtype, n), literal(fold.identity.number, n)) for n in widths]
+        axes = sorted(self.tiling.folded, key=lambda axis: axis == self.tiling.along)
+        prepared = [list(map(self._with_invariants, row)) for row in outer]
+        totals = self._loops(axes, prepared, add_terms, nothing * len(outer))
+        return [totals[at : at + len(widths)] for at in range(0, len(totals), len(widths))]
 
-        nothing = Typed(type_of(fold.identity.dtype, lanes), literal(fold.identity.number, lanes))
-        (total,) = self._loops(fold.axes, outer, add_term, [nothing])
-        return total
+    def _with_term(
+        self, fold: Fold, iterations: Iterations, total: Name, values: ElementVectors
+    ) -> Name:
+        lanes = iterations.lanes
+        combined = self._combined(fold, lanes, total, values.vector(self.sweep.stores[0].value))
+        if iterations.active == lanes or not self.tiling.folds_across_lanes:
+            return combined
+        picks = [lane if lane < iterations.active else lanes + lane for lane in range(lanes)]
+        return self.out.shuffle(type_of(fold.identity.dtype, lanes), combined, total, picks)
 
-    def _padded(self, fold: Fold, vector: Name, lanes: int, wanted: int) -> Name:
-        """The vector, lengthened with the fold's identity."""
-        if lanes == wanted:
-            return vector
-        padding = literal(fold.identity.number, lanes)
-        picks = [min(lane, lanes) for lane in range(wanted)]
-        return self.out.shuffle(type_of(fold.identity.dtype, lanes), vector, padding, picks)
-
-    def _combined(self, fold: Fold, left: Name, right: Name, lanes: int) -> Name:
-        values = self._values(_Iterations({}, lanes))
+    def _combined(self, fold: Fold, lanes: int, left: Name, right: Name) -> Name:
+        values = self._values(Iterations({}, {}, lanes, lanes))
         values.define(fold.left, left)
         values.define(fold.right, right)
         values.compute([fold.combined])
         return values.vector(fold.combined)
+
+    @functools.cached_property
+    def _invariants(self) -> list[Value]:
+        """The scalars that stay the same throughout a fold, such as the start of a gathered row."""
+        changing = Direction(self.sweep, *self.tiling.folded, *filter(None, [self.tiling.along]))
+        outermost = (value for value in computed(self.sweep) if value.depth == self.sweep.depth)
+        return [value for value in outermost if not changing.changes(value)]
+
+    def _with_invariants(self, iterations: Iterations) -> Iterations:
+        values = self._values(iterations)
+        values.compute(self._invariants)
+        named = {value: values.name(value) for value in self._invariants}
+        return iterations._replace(given={**iterations.given, **named})
+
+    # The panel
+
+    def _pack(self, load: Value, column: int, outer: Iterations) -> None:
+        """Transpose what a load reads for one vector, along the whole fold, into the panel."""
+        (axis,) = self.tiling.folded
+
+        def copy(count: Name, _: Sequence[Name], length: int) -> list[Name]:
+            places = [outer.at(axis.counter, Count(count, shift)) for shift in range(length)]
+            rows = self._values(places[0]).lane_pointers(load.address, load.args[0], load.dtype)
+            for at, vector in zip(places, load_columns(self.out, load.dtype, rows, 0, length)):
+                self.out.store(load.dtype, self._in_panel(load, at, column), vector, at.lanes)
+            return []
+
+        stride = most_columns(load.dtype, outer.lanes)
+        whole = axis.length - axis.length % stride
+        self.out.fixed_loop(whole, stride, functools.partial(copy, length=stride))
+        for count in range(whole, axis.length):
+            copy(str(count), [], 1)
+
+    def _in_panel(self, load: Value, iterations: Iterations, column: int) -> Name:
+        """The panel has a row of full vectors for each position in the fold."""
+        (axis,) = self.tiling.folded
+        count = iterations.counts[axis.counter]
+        row_length = self.tiling.vectors * self.tiling.lanes
+        row_start = self.out.assign(f"mul i64 {count.name}, {row_length}")
+        row = self.out.offset(load.dtype, self.around.panel, row_start)
+        return self.out.offset(
+            load.dtype, row, count.shift * row_length + column * self.tiling.lanes
+        )

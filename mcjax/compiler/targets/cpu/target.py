@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from mcjax.compiler.errors import Unfusable
 from mcjax.compiler.ir import LoweredStep
 from mcjax.compiler.targets.cpu.emit import ARCHITECTURES, emit
+from mcjax.compiler.targets.cpu.registers import AVX2, AVX512, NEON, SSE, Registers
 from mcjax.compiler.targets.cpu.workload import Workload, lanes_for, workload
 from mcjax.compiler.targets.target import C_FUNCTIONS, Rendering, load_llvm
 
@@ -37,11 +38,13 @@ class CpuTarget:
         return "windows" in self.triple.split("-")
 
     @property
-    def vector_bytes(self) -> int:
+    def registers(self) -> Registers:
+        if self.architecture == "aarch64":
+            return NEON
         features = self.features.split(",")
         if "+avx512f" in features:
-            return 64
-        return 32 if "+avx2" in features else 16
+            return AVX512
+        return AVX2 if "+avx2" in features else SSE
 
     @property
     def library(self) -> frozenset[str]:
@@ -49,11 +52,11 @@ class CpuTarget:
 
     def render(self, step: LoweredStep) -> Rendering:
         lanes = self._lanes(step)
-        text = emit(step, lanes, self.vector_bytes, self.architecture, on_windows=self.is_windows)
+        text = emit(step, lanes, self.registers, self.architecture, on_windows=self.is_windows)
         return Rendering(text, lanes)
 
     def workload(self, step: LoweredStep) -> Workload:
-        return workload(step, self.vector_bytes)
+        return workload(step, self.registers)
 
     def link(self, module: "ModuleRef") -> None:
         """The loader finds the C library in the process."""
@@ -64,7 +67,7 @@ class CpuTarget:
         return target.create_target_machine(self.cpu, self.features, opt=2, jit=True)
 
     def _lanes(self, step: LoweredStep) -> int:
-        return lanes_for(step, self.vector_bytes)
+        return lanes_for(step, self.registers)
 
 
 def host() -> CpuTarget:

@@ -6,6 +6,14 @@ import numpy as np
 
 from mcjax.compiler.targets.instructions import Name, Writer, type_of
 
+_CHEAP_SHUFFLE_BYTES = 16
+_MOST_COLUMNS = 4
+
+
+def most_columns(dtype: np.dtype, lanes: int) -> int:
+    """How many neighbouring entries can be transposed at once."""
+    return min(_CHEAP_SHUFFLE_BYTES // dtype.itemsize, _MOST_COLUMNS, lanes)
+
 
 def load_columns(
     out: Writer, dtype: np.dtype, rows: Sequence[Name], first: int, count: int

@@ -5,63 +5,74 @@ from collections import Counter
 from typing import NamedTuple
 
 from mcjax.compiler.ir import STEP, LoweredStep, Sweep
-from mcjax.compiler.targets.cpu.sweeps import sweep_operations
+from mcjax.compiler.targets.cpu.accesses import Direction, loads
+from mcjax.compiler.targets.cpu.registers import Registers
+from mcjax.compiler.targets.cpu.tiling import best_tiling, operations_of
 
 _MANY_LOADS = 48
 _FEW_LOADS = 16
 _LARGE_STEP = 1200  # values
 _SMALL_STEP = 300
-_FIRST_LEVEL_BYTES = 24 * 1024  # of a cache of 32 KB
 _MOST_GROUP_BYTES = 2**24
 
 
+class _Cache(NamedTuple):
+    size: int  # the bytes that the runs' own arrays may fill
+    miss: float  # the cost of each further byte, in instructions
+
+
+_CACHES = _Cache(size=24 * 1024, miss=1 / 16), _Cache(size=512 * 1024, miss=1 / 8)
+
+
 class Workload(NamedTuple):
-    """Rough counts for one step, with a guess at how often its loops repeat.
+    """Rough counts for one step of one run, with a guess at how often its loops repeat.
 
     Attributes:
         size: The values to generate code for.
-        operations: Those that are computed for a whole group of runs at once.
-        accesses: The loads and stores among them, which go lane by lane.
-        swept: The instructions in one run's sweeps.
-        swept_bytes: What those write at every step.
+        operations: The run's share of the instructions that serve a whole group of runs.
+        accesses: The loads and stores among those, which go lane by lane.
+        swept: The instructions in its sweeps.
+        missed: The wait for arrays that the caches do not hold, in instructions.
     """
 
     size: int
     operations: float
     accesses: float
     swept: float
-    swept_bytes: int
+    missed: float
 
 
-def workload(step: LoweredStep, vector_bytes: int) -> Workload:
-    accesses = 0.0
-    swept = 0.0
+def workload(step: LoweredStep, registers: Registers) -> Workload:
+    lanes = lanes_for(step, registers)
+    operations = accesses = swept = 0.0
+    missed = _misses(_swept_bytes(step), lanes)
     for value, frequency in step.frequencies.items():
         if isinstance(value.attribute, Sweep):
-            swept += frequency * sweep_operations(value.attribute, vector_bytes)
+            swept += frequency * best_tiling(value.attribute, registers).operations
+            missed += frequency * _misses(_constant_bytes(value.attribute), lanes=1)
         elif value.op == "store":
             accesses += frequency * (len(value.args) - 1)
         elif value.op == "load" and value.varies:
             accesses += frequency
-    operations = sum(step.frequencies.values())
-    return Workload(len(step.all_values), operations, accesses, swept, _swept_bytes(step))
+        else:
+            sharing = min(lanes, registers.width // value.dtype.itemsize) if value.varies else lanes
+            operations += frequency * operations_of(value, sharing) / sharing
+    return Workload(len(step.all_values), operations, accesses, swept, missed)
 
 
-def lanes_for(step: LoweredStep, vector_bytes: int) -> int:
+def lanes_for(step: LoweredStep, registers: Registers) -> int:
     """As many runs as suit the registers, or fewer if their arrays would not stay in the cache."""
-    work = workload(step, vector_bytes)
+    operations = sum(step.frequencies.values())
+    swept_bytes = _swept_bytes(step)
+    most = _lanes_for_registers(step, registers.width // 4)
+    choices = [most >> halvings for halvings in range(most.bit_length())]
+    fitting = [lanes for lanes in choices if lanes * step.own_bytes <= _MOST_GROUP_BYTES] or [1]
+    return min(fitting, key=lambda lanes: operations / lanes + _misses(swept_bytes, lanes))
 
-    def is_too_many(lanes: int) -> bool:
-        overflows_cache = lanes * work.swept_bytes > _FIRST_LEVEL_BYTES
-        # With half the lanes, the work that they share counts twice as much for each.
-        sweeps_matter_more = work.swept > 2 * work.operations / (lanes // 2)
-        overflows_memory = lanes * step.own_bytes > _MOST_GROUP_BYTES
-        return (overflows_cache and sweeps_matter_more) or overflows_memory
 
-    lanes = _lanes_for_registers(step, vector_bytes // 4)
-    while lanes > 1 and is_too_many(lanes):
-        lanes //= 2
-    return lanes
+def _misses(swept_bytes: int, lanes: int) -> float:
+    """What one run's step waits for the part of its group's arrays that a cache does not hold."""
+    return sum(max(swept_bytes - cache.size / lanes, 0) * cache.miss for cache in _CACHES)
 
 
 def _lanes_for_registers(step: LoweredStep, vector_lanes: int) -> int:
@@ -87,3 +98,12 @@ def _swept_bytes(step: LoweredStep) -> int:
                 table = store.address.table
                 written[table] = max(written.get(table, 0), elements * store.value.dtype.itemsize)
     return sum(written.values())
+
+
+def _constant_bytes(sweep: Sweep) -> int:
+    """What it reads of the tables that no step writes, such as a matrix that all runs share."""
+    total = 0
+    for load in (each for each in loads(sweep) if not each.after):
+        walked = (axis for axis in sweep.all_axes if Direction(sweep, axis).changes(load))
+        total += load.dtype.itemsize * math.prod(axis.length for axis in walked)
+    return total
