@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
 
 from mcjax._util import checks
-from mcjax.compiler import Block, Program
+from mcjax.compiler import Block, Program, Var
 
 Precision = Literal["float32", "float64"]
 
@@ -123,16 +124,20 @@ def free_bytes() -> int:
     return min(map(on, devices()))
 
 
-def footprint(program: Program, block: Block) -> int:
-    """Roughly the bytes that one run keeps busy in a block."""
+def footprint(program: Program, block: Block, untouched: Container[Var] = ()) -> int:
+    """Roughly the bytes that one run keeps busy in a block, which hardly uses the `untouched`."""
+
+    def sizes(variables: Sequence[Var]) -> list[int]:
+        return [var.nbytes for var in variables if var not in untouched]
+
     shared = set(program.shared)
     largest = 0
     for equation in block.walk():
         if equation.reads <= shared:
             shared.update(equation.outputs)
         else:
-            largest = max([largest, *(var.nbytes for var in equation.outputs)])
-    return 2 * (largest + sum(var.nbytes for var in program.carry))
+            largest = max([largest, *sizes(equation.outputs)])
+    return 2 * (largest + sum(sizes(program.carry)))
 
 
 def _held_bytes(program: Program) -> int:

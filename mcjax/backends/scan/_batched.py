@@ -12,11 +12,14 @@ from jax import lax
 from mcjax._util.jax_helpers import PyTree
 from mcjax.backends._contract import Array, Arrays, Step
 from mcjax.backends._placement import footprint
+from mcjax.backends.scan._deferred import DeferredWrites, LoopState
 from mcjax.backends.scan._evaluate import evaluate
 from mcjax.compiler import Block, Program, split_draws
 
 _TILE_BYTES = 2**19  # about a core's second-level cache
 _WIDEST_TILE = 1024
+_NARROWEST_TILE = 8  # XLA unrolls a loop over two or three runs, and then makes no vectors
+_LARGEST_NARROW_TILE_BYTES = 2**23
 
 
 class _StaticLoop(NamedTuple):
@@ -42,6 +45,7 @@ class Batched:
     def __init__(self, program: Program, is_tiled: bool) -> None:
         self.program = program
         self.is_tiled = is_tiled
+        self._writes = DeferredWrites(program)
         self.begin = jax.jit(self._begin)
         self.advance = jax.jit(self._advance)
         self.observe = jax.jit(self._observe)
@@ -73,39 +77,46 @@ class Batched:
         loop = self._pipelined if self.is_tiled else self._in_static_loops
 
         def advance_tile(data: Arrays, carry: Arrays) -> Arrays:
-            return loop(shared, data, carry, start, stop)
+            state = loop(shared, data, jax.vmap(self._writes.enter)(carry), start, stop)
+            return jax.vmap(self._writes.leave)(state)
 
         return self._in_tiles(self.program.step, advance_tile, list(data), list(carry))
 
     def _in_static_loops(
-        self, shared: Arrays, data: Arrays, carry: Arrays, start: Step, stop: Step
-    ) -> Arrays:
+        self, shared: Arrays, data: Arrays, state: LoopState, start: Step, stop: Step
+    ) -> LoopState:
         """An accelerator waits on the host at each iteration of a loop of unknown length.
 
         So such loops repeat static ones, the longest first, and take only the last steps singly.
         """
-        step = jax.jit(functools.partial(self.step, shared, data))
 
-        def repeated(loop: _StaticLoop, start: Step, times: Step, carry: Arrays) -> Arrays:
-            def once(done: jax.Array, carry: Arrays) -> Arrays:
+        @jax.jit
+        def step(k: jax.Array, state: LoopState) -> LoopState:
+            def one_run(data: Arrays, state: LoopState) -> LoopState:
+                return self._writes.step(self.program.step, [*shared, *data, k], state)
+
+            return jax.vmap(one_run)(data, state)
+
+        def repeated(loop: _StaticLoop, start: Step, times: Step, state: LoopState) -> LoopState:
+            def once(done: jax.Array, state: LoopState) -> LoopState:
                 first = start + done * loop.steps
 
-                def one_step(offset: jax.Array, carry: Arrays) -> Arrays:
-                    return step(first + offset, carry)
+                def one_step(offset: jax.Array, state: LoopState) -> LoopState:
+                    return step(first + offset, state)
 
-                return lax.fori_loop(0, loop.steps, one_step, carry, unroll=loop.unroll)
+                return lax.fori_loop(0, loop.steps, one_step, state, unroll=loop.unroll)
 
-            return lax.fori_loop(jnp.zeros_like(times), times, once, carry)
+            return lax.fori_loop(jnp.zeros_like(times), times, once, state)
 
         for loop in _STATIC_LOOPS:
             times = (stop - start) // loop.steps
-            carry = repeated(loop, start, times, carry)
+            state = repeated(loop, start, times, state)
             start = start + times * loop.steps
-        return lax.fori_loop(start, stop, step, carry)
+        return lax.fori_loop(start, stop, step, state)
 
     def _pipelined(
-        self, shared: Arrays, data: Arrays, carry: Arrays, start: Step, stop: Step
-    ) -> Arrays:
+        self, shared: Arrays, data: Arrays, state: LoopState, start: Step, stop: Step
+    ) -> LoopState:
         """Hash one step ahead, or XLA would copy the hash into every look-up that uses it."""
         draws, rest = split_draws(self.program)
 
@@ -115,18 +126,20 @@ class Batched:
 
             return jax.vmap(one_run)(data)
 
-        def step(k: jax.Array, loop: tuple[Arrays, Arrays]) -> tuple[Arrays, Arrays]:
-            def one_run(data: Arrays, carry: Arrays, drawn: Arrays) -> Arrays:
-                return evaluate(rest, [*shared, *data, k, *carry, *drawn], written_out=True)
+        def step(k: jax.Array, loop: tuple[LoopState, Arrays]) -> tuple[LoopState, Arrays]:
+            def one_run(data: Arrays, state: LoopState, drawn: Arrays) -> LoopState:
+                return self._writes.step(rest, [*shared, *data, k], state, drawn)
 
             return jax.vmap(one_run)(data, *loop), draw(k + 1, written_out=True)
 
-        carry, _ = lax.fori_loop(start, stop, step, (carry, draw(start, written_out=False)))
-        return carry
+        state, _ = lax.fori_loop(start, stop, step, (state, draw(start, written_out=False)))
+        return state
 
     def _in_tiles(self, block: Block, function: Callable[..., PyTree], *batch: PyTree) -> PyTree:
         runs = len(jax.tree.leaves(batch)[0])
-        tiles = math.ceil(runs / _cache_tile(self.program, block)) if self.is_tiled else 1
+        untouched = self._writes.untouched if block is self.program.step else ()
+        busy_bytes = footprint(self.program, block, untouched)
+        tiles = math.ceil(runs / _cache_tile(busy_bytes)) if self.is_tiled else 1
         if tiles == 1:
             return function(*batch)
         width = math.ceil(runs / tiles)
@@ -146,7 +159,8 @@ class Batched:
 batched = functools.lru_cache(32)(Batched)
 
 
-def _cache_tile(program: Program, block: Block) -> int:
+def _cache_tile(busy_bytes: int) -> int:
     """The most runs, as a power of two, that fit in a CPU core's cache."""
-    fitting = min(max(_TILE_BYTES // footprint(program, block), 1), _WIDEST_TILE)
+    narrowest = _NARROWEST_TILE if _NARROWEST_TILE * busy_bytes <= _LARGEST_NARROW_TILE_BYTES else 1
+    fitting = min(max(_TILE_BYTES // max(busy_bytes, 1), narrowest), _WIDEST_TILE)
     return 1 << (fitting.bit_length() - 1)

@@ -14,29 +14,38 @@ from mcjax.compiler import Atom, Block, Constant, Equation, Var
 
 Values = Sequence[ArrayLike]
 Visit = Callable[[Equation, Values], None]
+Replacements = Mapping[Var, Callable[..., jax.Array]]
 
 _LONGEST_SUM = 16
 _MOST_TERMS = 32
+_MOST_SEPARATE_HASHES = 3
 
 _hash = jax.jit(threefry.rounds)  # JAX's own is a loop on CPU
 
 
 def evaluate(
-    block: Block, inputs: Values, *, written_out: bool = False, visit: Visit | None = None
+    block: Block,
+    inputs: Values,
+    *,
+    written_out: bool = False,
+    visit: Visit | None = None,
+    instead: Replacements | None = None,
 ) -> list[jax.Array]:
     """The block's outputs.
 
     Args:
         written_out: Spell out hashes and small products, which XLA then fuses but compiles slower.
         visit: Is shown each equation with its operands, also inside branches and loops.
+        instead: For some variables, what to call on the operands in place of their equation.
     """
-    return _Evaluator(written_out, visit).block(block, {}, inputs)
+    return _Evaluator(written_out, visit, instead or {}).block(block, {}, inputs)
 
 
 @dataclass(frozen=True)
 class _Evaluator:
     written_out: bool
     visit: Visit | None
+    instead: Replacements
 
     def block(
         self, block: Block, around: Mapping[Var, ArrayLike], inputs: Values
@@ -54,6 +63,8 @@ class _Evaluator:
         return [jnp.asarray(read(atom)) for atom in block.outputs]
 
     def _apply(self, equation: Equation, operands: list, values: Mapping[Var, ArrayLike]) -> Values:
+        if equation.outputs and equation.outputs[0] in self.instead:
+            return [self.instead[equation.outputs[0]](*operands)]
         blocks = [functools.partial(self.block, block, values) for block in equation.blocks]
         match equation.name:
             case "while":
@@ -64,7 +75,7 @@ class _Evaluator:
             case "scan":
                 return _scan(blocks[0], operands, **equation.params)
             case "threefry2x32" if self.written_out:
-                return _hash(*operands)
+                return _written_out_hash(operands, equation.outputs[0].shape)
             case "dot_general" if self.written_out and _is_small_product(equation):
                 ((left_axis,), (right_axis,)), _ = equation.params["dimension_numbers"]
                 left, right = operands
@@ -72,6 +83,14 @@ class _Evaluator:
         primitive = equation.primitive
         results = primitive.bind(*operands, **primitive.get_bind_params(equation.params))
         return results if primitive.multiple_results else [results]
+
+
+def _written_out_hash(words: list, shape: tuple[int, ...]) -> Values:
+    """XLA makes vectors along the last axis, which should be the runs, not a split's few keys."""
+    if len(shape) != 1 or not 1 < shape[0] <= _MOST_SEPARATE_HASHES:
+        return _hash(*words)
+    hashes = map(_hash, *(jnp.unstack(jnp.broadcast_to(word, shape)) for word in words))
+    return [jnp.stack(halves) for halves in zip(*hashes)]
 
 
 def _scan(
