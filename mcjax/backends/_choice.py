@@ -11,7 +11,8 @@ from mcjax.compiler import Program, Unfusable
 
 BackendName = Literal["auto", "scan", "fused"]
 
-_SHORTEST = 2e5  # run-steps; a shorter job is over at once on either back end
+_SHORTEST = 2e5  # run-steps; a shorter job is over at once on either back end,
+_SHORTEST_SECONDS = 0.02  # unless its steps are so heavy that scan would take this long on a CPU
 _FEWEST_COSTED_RUNS = 32  # scan takes about as long for one run as for so many
 _NO_BINDINGS = "a kernel on the GPU needs `pip install cuda-bindings`"
 _REPORT = "report this with the output of `mcjax check`"
@@ -50,7 +51,7 @@ def choose(
             return chosen(fused, "fused was asked for")
         if lacks_bindings:
             return chosen(Scan(), _NO_BINDINGS)
-        if costed_runs * steps < _SHORTEST:
+        if _is_short(program, costed_runs * steps):
             return chosen(Scan(), TOO_SHORT)
         if drawback := fused.drawback(program, costed_runs, steps):
             return chosen(Scan(), drawback)
@@ -65,3 +66,10 @@ def choose(
         if has_failed:
             warn(f"The step {obstacle}. Scan takes its place, and is slower: please {_REPORT}.")
         return chosen(Scan(), f"the step {obstacle}")
+
+
+def _is_short(program: Program, run_steps: int) -> bool:
+    if run_steps >= _SHORTEST:
+        return False
+    is_heavy = run_steps * Scan().cost(program).step_seconds >= _SHORTEST_SECONDS
+    return not (is_heavy and _placement.on_cpu())

@@ -12,15 +12,14 @@ Array = np.ndarray | jax.Array
 Arrays = Sequence[Array]
 Step = int | Array
 
+COSTED_CORES = 2  # a cost is for so many, so that no machine chooses otherwise than another
+
 
 class Cost(NamedTuple):
     """Rough times, which only need to rank the back ends and to size a batch's chunks."""
 
     compile_seconds: float
-    step_seconds: float  # of one run, with all cores at work
-
-    def seconds(self, run_steps: float) -> float:
-        return self.compile_seconds + run_steps * self.step_seconds
+    step_seconds: float  # of one run, with `COSTED_CORES` at work
 
 
 class Functions(Protocol):

@@ -148,3 +148,23 @@ def test_auto_fuses_a_step_that_is_mostly_normal_draws():
     problem = sign_problem(x0=np.zeros(8), loss=None, grad=grad, gap=lambda x: x @ x)
     simulation = Simulation(problem, harmonic(), KEY, None)
     assert simulation.choose("auto", runs=10**5, steps=10**5, threads=1).name == "fused"
+
+
+def chosen_for(loss, x0, runs, steps):
+    problem = sign_problem(x0=x0, loss=loss, gap=jnp.sum)
+    choice = Simulation(problem, harmonic(), KEY, None).choose("auto", runs, steps, threads=1)
+    return f"{choice.name}: {choice.reason}"
+
+
+def test_auto_fuses_a_runs_own_matrices_even_in_a_job_of_few_steps():
+    def loss(x, z):
+        return jnp.sum(jnp.tanh(x @ x) * z.astype(float))
+
+    assert chosen_for(loss, np.eye(60), runs=100, steps=500).startswith("fused")
+    assert chosen_for(loss, np.eye(60), runs=10, steps=5).startswith("scan: the job is too short")
+
+
+def test_auto_leaves_a_large_shared_matrix_to_xla():
+    matrix = np.eye(500)
+    chosen = chosen_for(lambda x, z: x @ (matrix @ x), np.ones(500), runs=1000, steps=1000)
+    assert chosen == "scan: XLA takes this step faster"

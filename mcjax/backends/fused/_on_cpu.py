@@ -2,7 +2,7 @@
 
 from mcjax._util.host_arrays import from_host, to_host
 from mcjax.backends import _placement
-from mcjax.backends._contract import Arrays, Cost, Functions, Step
+from mcjax.backends._contract import COSTED_CORES, Arrays, Cost, Functions, Step
 from mcjax.backends.fused import cpu
 from mcjax.backends.fused._functions import KernelFunctions
 from mcjax.backends.fused.cpu_callback import Callback
@@ -11,7 +11,7 @@ from mcjax.compiler import Program
 
 TOO_SHORT = "the job is too short to repay compiling"
 
-_COSTED_CORES = 2  # on which scan's cost was measured
+_CALLS = 4  # that share a compilation, as those of a study or a sweep do
 
 
 class FusedOnCpu:
@@ -19,7 +19,7 @@ class FusedOnCpu:
 
     def cost(self, program: Program) -> Cost:
         cost = cpu.cost(program)
-        return Cost(cost.compile_seconds, cost.step_seconds / _COSTED_CORES)
+        return Cost(cost.compile_seconds, cost.step_seconds / COSTED_CORES)
 
     def drawback(self, program: Program, runs: int, steps: int) -> str | None:
         """Why scan would be faster, if it would."""
@@ -27,11 +27,10 @@ class FusedOnCpu:
             return "the runs go to an accelerator that has no kernel, or to several CPU devices"
         fused = self.cost(program)
         scan = Scan().cost(program)
-        if fused.seconds(runs * steps) <= scan.seconds(runs * steps):
-            return None
-        return (
-            TOO_SHORT if fused.step_seconds < scan.step_seconds else "the step is too large to gain"
-        )
+        saved = _CALLS * runs * steps * (scan.step_seconds - fused.step_seconds)
+        if saved < 0:
+            return "XLA takes this step faster"
+        return TOO_SHORT if saved < fused.compile_seconds - scan.compile_seconds else None
 
     def compile(self, program: Program, runs: int, threads: int) -> "_CpuExecutable":
         return _CpuExecutable(program, runs, threads)

@@ -1,6 +1,5 @@
 """Scan as a back end: what it costs, and where its arrays lie."""
 
-import math
 import threading
 from collections.abc import Callable
 
@@ -11,15 +10,9 @@ from mcjax._util.jax_helpers import PyTree
 from mcjax.backends import _placement
 from mcjax.backends._contract import Array, Arrays, Cost, Functions, Step
 from mcjax.backends._placement import Placement
+from mcjax.backends.scan import _cost
 from mcjax.backends.scan._batched import batched
-from mcjax.compiler import Block, Equation, Program
-
-# Measured on two cores.
-_COMPILE_SECONDS = 0.7
-_SECONDS_PER_ELEMENT = 6e-11
-_ELEMENTS_OF_OVERHEAD = 100
-_WORK_OF_AN_ELEMENT = {"threefry2x32": 15, "erf_inv": 50}
-_TYPICAL_ITERATIONS = 8  # of a while loop
+from mcjax.compiler import Program
 
 _LIVE_FOOTPRINTS = 4  # XLA's unrolled loops keep the values of several steps
 
@@ -28,8 +21,7 @@ class Scan:
     name = "scan"
 
     def cost(self, program: Program) -> Cost:
-        elements = _ELEMENTS_OF_OVERHEAD + _block_work(program.step)
-        return Cost(_COMPILE_SECONDS, elements * _SECONDS_PER_ELEMENT)
+        return _cost.cost(program)
 
     def compile(self, program: Program, runs: int, threads: int) -> "ScanExecutable":
         if _placement.on_cpu() and len(_placement.devices()) == 1:
@@ -107,19 +99,3 @@ class _FirstCallAlone:
                 self._is_compiled = True
                 return result
         return self._function(*arguments)
-
-
-def _block_work(block: Block) -> int:
-    return sum(map(_work, block.equations))
-
-
-def _work(equation: Equation) -> int:
-    """About the elements that an equation computes for one run. Under vmap, all branches run."""
-    elements = sum(var.size for var in equation.outputs)
-    if equation.blocks:
-        iterations = {"while": _TYPICAL_ITERATIONS, "scan": equation.params.get("length", 1)}
-        return elements + iterations.get(equation.name, 1) * sum(map(_block_work, equation.blocks))
-    if equation.name != "dot_general":
-        return elements * _WORK_OF_AN_ELEMENT.get(equation.name, 1)
-    (summed_axes, _), _ = equation.params["dimension_numbers"]
-    return elements * math.prod(equation.inputs[0].shape[axis] for axis in summed_axes)
