@@ -2,7 +2,18 @@
 
 import dataclasses
 
-from workloads import applications, averaged, qlearning, regression, repellent, sag, softmax, td
+from workloads import (
+    applications,
+    averaged,
+    gossip,
+    network,
+    qlearning,
+    regression,
+    repellent,
+    sag,
+    softmax,
+    td,
+)
 from workloads.workload import Workload
 
 WORKLOADS = {
@@ -15,6 +26,7 @@ WORKLOADS = {
     "logistic": averaged.logistic,
     "saddle": averaged.saddle,
     "wide": lambda: regression.token(d=128, every_step=False),
+    "wide700": lambda: dataclasses.replace(regression.token(d=700, every_step=False), runs=256),
     "wide1024": lambda: dataclasses.replace(regression.token(d=1024, every_step=False), runs=256),
     "sag": sag.sag,
     "methods.sag": sag.built_in,
@@ -22,6 +34,10 @@ WORKLOADS = {
     "qlearning": qlearning.qlearning,
     "softmax": softmax.softmax,
     "repellent": repellent.repellent,
+    "network20": lambda: network.network(20),
+    "network60": lambda: network.network(60),
+    "minibatch": lambda: network.network(60, batch=24),
+    "gossip": gossip.gossip,
 }
 
 __all__ = ["WORKLOADS", "Workload"]
