@@ -11,6 +11,8 @@ from mcjax.chains._masks import count_members as count_members
 from mcjax.chains._masks import sum_over_members as sum_over_members
 from mcjax.chains._repellent import Walker as Walker
 from mcjax.chains._repellent import self_repellent
+from mcjax.chains._replay import Replay as Replay
+from mcjax.chains._replay import replay
 from mcjax.chains._subsampling import Batch as Batch
 from mcjax.chains._subsampling import MinSep as MinSep
 from mcjax.chains._subsampling import (
@@ -38,6 +40,7 @@ __all__ = [
     "lazy_walk",
     "metropolis_walk",
     "min_sep",
+    "replay",
     "reshuffling",
     "self_repellent",
     "simple_walk",

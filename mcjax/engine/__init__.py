@@ -4,7 +4,14 @@ from mcjax.engine._arguments import check_method, check_record
 from mcjax.engine._collecting import results_on_devices
 from mcjax.engine._descent import Descent, State
 from mcjax.engine._explain import explain
-from mcjax.engine._recorders import Envelope, Envelopes, MeanAtEveryStep, Recorder, Recorders
+from mcjax.engine._recorders import (
+    Envelope,
+    Envelopes,
+    MeanAtEveryStep,
+    Recorder,
+    Recorders,
+    scalar_gap,
+)
 from mcjax.engine._runs import Runs, Stepper
 from mcjax.engine._simulate import engine_settings, run, simulate
 from mcjax.engine._simulation import Simulation
@@ -61,6 +68,7 @@ __all__ = [
     "pooled",
     "results_on_devices",
     "run",
+    "scalar_gap",
     "simulate",
     "take_runs",
     "versions",

@@ -94,6 +94,8 @@ def draw_curves(
     if axis == _LOGARITHM:
         xscale = xscale or "linear"
         yscale = yscale or "linear"
+    if quantity == "coverage":  # what matters is its distance from a level near 1
+        yscale = yscale or "linear"
     ax.set_xscale(xscale or _scale_for(curve.x for curve in curves.values()))
     ax.set_yscale(yscale or _scale_for(curve.value for curve in curves.values()))
 

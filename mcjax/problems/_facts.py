@@ -10,7 +10,7 @@ import numpy as np
 
 from mcjax._util.errors import InputError, TooLargeError
 from mcjax._util.jax_helpers import PyTree
-from mcjax.chains import FiniteChain
+from mcjax.chains import FiniteChain, Replay
 from mcjax.stats import Hypothesis, checked
 from mcjax.theory import LinearRecursion
 from mcjax.theory.pl import Constants
@@ -125,7 +125,7 @@ def mixing_facts(chain: FiniteChain) -> MixingFacts:
             f"The chain is reducible: it has {len(analysis.classes)} classes, so it leaves some "
             "states for good or never reaches them. Use an irreducible chain."
         )
-    if analysis.period > 1:
+    if analysis.period > 1 and not isinstance(chain, Replay):  # which is periodic on purpose
         cautions.append(
             f"The chain is periodic, with period {analysis.period}: it never mixes, and the "
             "theorems do not apply. With P its `analysis.matrix`, the lazy chain "

@@ -1,6 +1,7 @@
 """Statistics over independent runs, in NumPy float64. The first axis always counts the runs."""
 
 from mcjax.stats._crossings import calibrate, crossing
+from mcjax.stats._crossings import clopper_pearson as clopper_pearson
 from mcjax.stats._crossings import judge_counts as judge_counts
 from mcjax.stats._crossings import judge_probability as judge_probability
 from mcjax.stats._crossings import judge_sups as judge_sups

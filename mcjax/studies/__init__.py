@@ -6,7 +6,10 @@ from mcjax.studies._compare._grids import grid
 from mcjax.studies._compare._study import SAMPLES_USED as SAMPLES_USED
 from mcjax.studies._compare._study import compare
 from mcjax.studies._convergence import convergence
+from mcjax.studies._coverage._intervals import Interval
+from mcjax.studies._coverage._study import coverage
 from mcjax.studies._mixing_scaling._study import mixing_scaling
+from mcjax.studies._sample_complexity import sample_complexity
 from mcjax.studies._tail_growth import tail_growth
 from mcjax.studies._tails import tails
 from mcjax.studies.evidence._exact_mean import ExactMean as ExactMean
@@ -38,6 +41,7 @@ from mcjax.studies.stability_paper import generalization, optimization, stabilit
 __all__ = [
     "Curve",
     "Gaps",
+    "Interval",
     "Job",
     "Plan",
     "Report",
@@ -46,11 +50,13 @@ __all__ = [
     "bias",
     "compare",
     "convergence",
+    "coverage",
     "generalization",
     "grid",
     "mixing_scaling",
     "optimization",
     "pathwise",
+    "sample_complexity",
     "stability",
     "tail_growth",
     "tails",

@@ -3,6 +3,7 @@
 from mcjax.theory import markov, pl, stability
 from mcjax.theory._bias import stationary_bias as stationary_bias
 from mcjax.theory._closed_forms import CycleAnalysis as CycleAnalysis
+from mcjax.theory._closed_forms import RotationAnalysis as RotationAnalysis
 from mcjax.theory._closed_forms import StickyAnalysis as StickyAnalysis
 from mcjax.theory._crossing import Crossing as Crossing
 from mcjax.theory._crossing import ScalarField as ScalarField

@@ -109,3 +109,32 @@ class CycleAnalysis(Analysis):
         """dist(k), which is the same from every start."""
         distribution = np.fft.irfft((1 - self._gaps) ** k, self.n)
         return float(np.abs(distribution - 1 / self.n).sum() / 2)
+
+
+class RotationAnalysis(Analysis):
+    """Each state is followed by the next, and the last by the first."""
+
+    def __init__(self, n: int) -> None:
+        self.n = n
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        rows = np.arange(self.n)
+        return sparse.csr_array((np.ones(self.n), (rows, (rows + 1) % self.n)))
+
+    @cached_property
+    def stationary(self) -> np.ndarray:
+        return np.full(self.n, 1 / self.n)
+
+    @cached_property
+    def period(self) -> int:
+        return self.n
+
+    def poisson(self, values: ArrayLike) -> np.ndarray:
+        values = self._values(values)
+        centred = values - values.mean(axis=0)
+        solution = centred - centred.cumsum(axis=0)
+        return solution - solution.mean(axis=0)
+
+    def advance(self, masses: np.ndarray) -> np.ndarray:
+        return np.roll(masses, 1, axis=0)

@@ -42,6 +42,7 @@ CASES = {
     "iid": Case("iid", (LAW,), LAW),
     "sticky": Case("sticky", (LAW, 0.7), LAW),
     "cycle": Case("lazy_cycle", (5,), np.full(5, 0.2)),
+    "replay": Case("replay", (5,), np.full(5, 0.2)),
     "simple walk": Case("simple_walk", (PAW,), DEGREES / 8),
     "lazy walk": Case("lazy_walk", (PAW,), DEGREES / 8),
     "metropolis": Case("metropolis_walk", (PAW, TARGET), TARGET),

@@ -114,7 +114,7 @@ def conclude(store: Store, manifest: Manifest) -> Iterator[PointReport]:
             notes += _notes_on_origin(plan, jobs, experiment)
             notes += inputs.notes
             has_every_job = bool(results) and _required_jobs(plan) <= set(results)
-            report = plan.conclude(results) if has_every_job else Report({})
+            report = plan.report(results) if has_every_job else Report({})
         report = dataclasses.replace(report, notes=(*notes, *report.notes), results=results)
         yield PointReport(label, report, is_finished=not shortfalls)
 

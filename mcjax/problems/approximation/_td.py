@@ -36,6 +36,7 @@ def td(
     start: int | ArrayLike | str = "stationary",
     x0: ArrayLike | None = None,
     seed: int = 0,
+    independent: bool = False,
 ) -> ReadyProblem:
     r"""Evaluate a policy by TD(0), along one trajectory.
 
@@ -64,6 +65,8 @@ def td(
             random, and the trajectory begins in its stationary distribution.
         x0: The start; zero by default, and always for an entry that only terminal states use.
         seed: That of random features.
+        independent: Draw every move afresh from the trajectory's stationary distribution. The fixed
+            point stays the same, so this is the baseline for what the trajectory's memory costs.
 
     Returns:
         A problem with the exact answers of `linear`. Its gap is |x - x*|^2 / 2, where x* is TD's
@@ -77,6 +80,7 @@ def td(
     """
     mdp = check_mdp(mdp)
     discount = checks.real("discount", discount, least=0, below=1)
+    checks.one_of("independent", independent, [False, True])
     policy = check_policy(mdp, policy)
     is_terminal = _episodes.terminal_states(mdp, policy > 0)
     phi = _check_features(mdp, features, seed)
@@ -118,9 +122,10 @@ def td(
             )
         return left[:, :, None] * right[:, None, :] + np.diag(pull)
 
+    chain = chains.iid(moves.stationary) if independent else chains.Moves(moves, first)
     samples = Samples(
-        moves,
-        moves.leaving(first),
+        chain.analysis,
+        chain.start if independent else moves.leaving(first),
         residuals=left * (right @ root.x_star - rewards)[:, None],
         largest_norm=np.max(np.linalg.norm(left, axis=1) * np.linalg.norm(right, axis=1)),
         find_matrices=find_matrices,
@@ -131,7 +136,7 @@ def td(
         field = _FieldByMove(left, right, rewards)
     else:
         field = _FieldByState(trajectory, rewards, discount, phi)
-    return linear_problem(chains.Moves(moves, first), _pulled(field, pull), root, samples, x0)
+    return linear_problem(chain, _pulled(field, pull), root, samples, x0)
 
 
 def _follow(

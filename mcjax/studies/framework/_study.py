@@ -11,10 +11,16 @@ import jax
 
 from mcjax._util.jax_helpers import own_settings
 from mcjax.backends import BackendName, Precision
+from mcjax.chains import Replay
 from mcjax.core import Process
 from mcjax.studies.framework._precision import Widened, computing_in, precision_in_force
 from mcjax.studies.framework._report import Report
 from mcjax.studies.jobs._contract import AbstractJob, Options
+
+_ONE_RECORD = (
+    "The runs are overlapping windows of one record, which wraps around. The intervals speak of "
+    "this record alone, and not of the source that made it."
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,25 @@ class Plan:
     jobs: Mapping[str, AbstractJob]
     conclude: Callable[[Mapping[str, Any]], Report]
     takes_summaries: bool = False
+
+    def report(self, results: Mapping[str, Any]) -> Report:
+        """Conclude, and add the notes that the jobs call for in any study.
+
+        Args:
+            results: Those of the jobs, by their names.
+
+        Returns:
+            What the study returns, but for the results themselves.
+        """
+        report = self.conclude(results)
+        parts = jax.tree.leaves([job.problem for job in self.jobs.values()], is_leaf=_is_replay)
+        if not any(map(_is_replay, parts)):
+            return report
+        return dataclasses.replace(report, notes=(*report.notes, _ONE_RECORD))
+
+
+def _is_replay(part: object) -> bool:
+    return isinstance(part, Replay)
 
 
 class Study:
@@ -120,4 +145,4 @@ def _report(
             plan = make_plan()
         results = {name: computed(job) for name, job in plan.jobs.items()}
         with own_settings():
-            return dataclasses.replace(plan.conclude(results), results=results)
+            return dataclasses.replace(plan.report(results), results=results)
