@@ -18,6 +18,7 @@ nav:
       - docs/deep-tails.md
       - docs/your-method.md
       - docs/compare.md
+      - docs/inference.md
       - docs/your-data.md
       - docs/batches.md
       - docs/gpu.md

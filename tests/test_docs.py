@@ -48,6 +48,11 @@ def test_the_comparison_in_the_docs_runs(tmp_path):
     assert report["SGD: a"].value in (0.25, 1, 4)
 
 
+def test_the_examples_of_inference_are_short():
+    lengths = [len(block.splitlines()) for block in blocks(ROOT / "docs/inference.md", "python")]
+    assert max(lengths) <= 15
+
+
 def test_no_block_of_code_escapes_these_tests():
     for page in PAGES:
         languages = set(re.findall(r"(?s)```(\w*)\n.*?```", page.read_text()))

@@ -17,7 +17,7 @@ from mcjax.engine import Recorder, Result, Rounding, check_record, scalar_gap
 from mcjax.stats import CONFIDENCE, UNRESOLVED, Estimate, Finding
 from mcjax.studies.evidence._draft import Draft
 from mcjax.studies.evidence._gaps import rounding_advice
-from mcjax.studies.framework._report import Report, known_curve, measured_curve
+from mcjax.studies.framework._report import Curve, Report, known_curve, measured_curve
 from mcjax.studies.framework._study import Plan, Study
 from mcjax.studies.framework._subject import method_of
 from mcjax.studies.jobs._plain import Job
@@ -124,10 +124,10 @@ def sample_complexity(
             draft.findings[name] = stats.measured(quantiles, detail, caveat)
             if len(accuracies) > 1:
                 draft.curves[_STEPS][name] = measured_curve("1/accuracy", 1 / accuracies, quantiles)
-            if len(accuracies) > 1 and name == _STEPS:
-                draft.findings["exponent"] = _exponent(accuracies, quantiles)
+        if len(accuracies) > 1:
+            draft.findings["exponent"] = _exponent(accuracies, draft.curves[_STEPS][_STEPS])
         if _is_measured(result, accuracies[-1]):
-            _add_shares(draft, times, delta, steps)
+            _add_shares(draft, times, accuracies[-1], delta, steps)
         return draft.report(result)
 
     recorders = {_STEPS: _LastAbove(accuracies), _PASSAGE: _FirstWithin(accuracies)}
@@ -198,7 +198,8 @@ def _detail(name: str, accuracy: float, delta: float, horizon: int) -> str:
     return f"With probability 1 - {delta:g}, the gap is at most {accuracy:g} {when}."
 
 
-def _exponent(accuracies: np.ndarray, steps: Estimate) -> Finding:
+def _exponent(accuracies: np.ndarray, curve: Curve) -> Finding:
+    steps = Estimate(curve.value, curve.low, curve.high)
     is_usable = np.isfinite(steps).all(axis=0) & (steps.low > 0)
     if is_usable.sum() < 2:
         return stats.measured(UNRESOLVED, "Fewer than two accuracies have steps with both limits.")
@@ -208,12 +209,15 @@ def _exponent(accuracies: np.ndarray, steps: Estimate) -> Finding:
     return stats.measured(exponent, f"The p with which the steps grow like accuracy^-p, {span}.")
 
 
-def _add_shares(draft: Draft, times: Mapping[str, np.ndarray], delta: float, horizon: int) -> None:
+def _add_shares(
+    draft: Draft, times: Mapping[str, np.ndarray], accuracy: float, delta: float, horizon: int
+) -> None:
     """Add the share of the runs whose time is later than each step, for the least accuracy."""
     steps = np.array(check_record(None, horizon))
     side = stats.error_per_side(CONFIDENCE, len(steps))
     curves = draft.curves["share of runs"]
-    for name, label in {_STEPS: "above it now or later", _PASSAGE: "not yet within it"}.items():
+    labels = {_STEPS: f"above {accuracy:g} now or later", _PASSAGE: f"not yet within {accuracy:g}"}
+    for name, label in labels.items():
         ordered = np.sort(times[name][:, -1])
         later = len(ordered) - np.searchsorted(ordered, steps, side="right")
         shares = stats.clopper_pearson(later, len(ordered), side)

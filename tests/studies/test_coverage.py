@@ -284,6 +284,15 @@ def test_a_run_that_diverges_is_not_covered():
     assert "200 of 200 runs diverged" in report.notes[-1]
 
 
+def test_what_rounding_decides_is_unresolved():
+    problem = problems.linear(chains.iid(2), A=[1, 1], b=[1e6 + 1, 1e6 - 1], x0=1e6)
+    options = SMALL | {"intervals": ["true covariance"]}
+    for finding in studies.coverage(problem, AVERAGED, precision="float32", **options).values():
+        assert np.isnan(finding.value)
+        assert "rounding" in finding.caveats[0]
+    assert studies.coverage(problem, AVERAGED, **options)["true covariance"].low > 0.8
+
+
 def test_widths_that_are_no_numbers_are_pointed_out():
     intervals = [Fixed("nan", np.nan), Fixed("negative", -1.0), Fixed("all", np.inf)]
     report = studies.coverage(flipping(), AVERAGED, intervals=intervals, **SMALL)
@@ -309,6 +318,11 @@ def test_widths_that_are_no_numbers_are_pointed_out():
         ({"level": 95}, "level must be"),
         ({"level": 0.99, "replicas": 50}, "at least 99"),
         ({"block": 0}, "block must be"),
+        ({"block": lambda k: jnp.sqrt(k - 5)}, "a length at every step"),
+        (
+            {"problem": problems.linear(chains.replay(2), [1, 1], [1, 0]), "intervals": []},
+            "repeats",
+        ),
         ({"intervals": "bootstrap"}, "must be a list"),
         ({"intervals": ["batch_means"]}, "Did you mean 'batch means'"),
         ({"intervals": [Independent]}, "an instance"),

@@ -66,7 +66,7 @@ def test_the_quantiles_are_those_of_the_whole_paths(backend):
         for name, succeeded in {"steps": stays, "first passage": has_been}.items():
             least = np.argmax(succeeded.sum(axis=0) >= 900)
             assert report.curves["steps"][name].value[place] == least
-    curve = report.curves["share of runs"]["above it now or later"]
+    curve = report.curves["share of runs"]["above 0.1 now or later"]
     np.testing.assert_allclose(curve.value, 1 - stays.mean(axis=0)[curve.x], atol=1e-12)
     assert report["first passage"].high < report["steps"].low
 

@@ -20,6 +20,7 @@ KOLMOGOROV = "Kolmogorov distance"
 
 _AXIS = "averaged iterates n"
 _CELLS = 2**13  # of equal normal probability, in which the standardized errors are counted
+_LEAST_ROUNDINGS = 100  # of the optimum, that a width must span
 _COVERED = "covered by "
 _INVALID = "invalid in "
 _INFINITE = "infinite in "
@@ -64,13 +65,14 @@ def add_coverages(
         else:
             medians = [each.quantiles(np.array(0.5), side) for each in tally.histograms[name]]
             width = measured_curve(_AXIS, n, np.transpose(medians))
+        covered, rounding = _unless_rounding_decides(covered, width.value, tally, inference)
         draft.curves["coverage"][name] = measured_curve(_AXIS, n, covered)
         draft.curves["median width"][name] = width
         detail = (
             f"The coverage at n = {n[-1]:,}, for the level {inference.level:g}. The median width "
             f"is {formatting.number(width.value[-1], 3)}. {description}"
         )
-        draft.findings[name] = stats.measured(covered, detail, *_caveats(tally, name))
+        draft.findings[name] = stats.measured(covered, detail, rounding, *_caveats(tally, name))
     if descriptions:
         draft.curves["coverage"]["level"] = known_curve(_AXIS, n, inference.level, "exact")
 
@@ -87,9 +89,10 @@ def _caveats(tally: Tally, name: str) -> list[str]:
     ]
 
 
-def add_kolmogorov_distance(draft: Draft, tally: Tally, burn_in: int) -> None:
+def add_kolmogorov_distance(draft: Draft, tally: Tally, inference: Inference) -> None:
     """Add the distance to the normal limit, with the band of Dvoretzky, Kiefer and Wolfowitz."""
-    n = tally.steps - burn_in
+    assert inference.variance is not None
+    n = tally.steps - inference.burn_in
     runs = len(tally.runs)
     shares_below = tally.counts[STANDARDIZED].cumsum(axis=1) / runs
     seen = np.abs(shares_below - np.arange(1, _CELLS + 1) / _CELLS).max(axis=1)
@@ -99,8 +102,21 @@ def add_kolmogorov_distance(draft: Draft, tally: Tally, burn_in: int) -> None:
         low=np.maximum(seen - margin, 0),
         high=np.minimum(seen + margin + 1 / _CELLS, 1),
     )
+    deviations = np.sqrt(inference.variance / n)
+    distance, rounding = _unless_rounding_decides(distance, deviations, tally, inference)
     draft.curves[KOLMOGOROV]["to the normal limit"] = measured_curve(_AXIS, n, distance)
     detail = f"That of the standardized error from the standard normal, at n = {n[-1]:,}."
     too_small = f"{runs:,} runs resolve no distance below {margin:.2g}."
     caveat = "" if seen[-1] > margin else too_small
-    draft.findings[KOLMOGOROV] = stats.measured(distance, detail, caveat)
+    draft.findings[KOLMOGOROV] = stats.measured(distance, detail, rounding or caveat)
+
+
+def _unless_rounding_decides(
+    shares: Estimate, scales: np.ndarray, tally: Tally, inference: Inference
+) -> tuple[Estimate, str]:
+    """The shares, unresolved where they rest on distances that are lost beside u'x*; a caveat."""
+    precision = tally.settings["precision"]
+    is_lost = scales < _LEAST_ROUNDINGS * np.finfo(precision).eps * abs(inference.truth)
+    known = (np.where(is_lost, unknown, part) for unknown, part in zip((np.nan, 0, 1), shares))
+    caveat = f"It is decided by the rounding of u'x* = {inference.truth:g} in {precision}."
+    return Estimate(*known), caveat if is_lost[-1] else ""

@@ -14,7 +14,7 @@ from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree, as_pytree
 from mcjax.core import Method, Problem, Schedule
 from mcjax.engine import check_method, check_record
-from mcjax.problems import plain_sgd
+from mcjax.problems import plain_sgd, step_sizes
 from mcjax.studies._coverage import _findings
 from mcjax.studies._coverage._bootstrap import Bootstrap, fewest_replicas
 from mcjax.studies._coverage._inference import Along, Inference
@@ -104,7 +104,7 @@ def coverage(
     level = checks.share("level", level)
     batches = checks.count("batches", batches, least=2)
     replicas = _check_replicas(replicas, level)
-    block_length, block_text = _check_block(block)
+    block_length, block_text = _check_block(block, steps)
     counts = _counts(record, steps, burn_in, batches)
     target = target_of(problem, direction, x_star, covariance)
     along = Along(inner, target.direction)
@@ -144,9 +144,11 @@ def coverage(
             left_out = "The true covariance and the Kolmogorov distance are left out."
             draft.notes.append(f"{left_out} {target.why_no_variance}")
         else:
-            _findings.add_kolmogorov_distance(draft, tally, burn_in)
+            _findings.add_kolmogorov_distance(draft, tally, inference)
             if covariance is None:
                 draft.notes += _notes_on_covariance(inner)
+        if problem.data is not None:
+            draft.notes.append("Each run draws its own data, but all must cover the same x_star.")
         if tally.failures:
             diverged = f"{tally.failures:,} of {len(tally.runs):,} runs diverged"
             draft.notes.append(f"{diverged}. They are not covered, and their widths count as +inf.")
@@ -196,11 +198,14 @@ def _check_replicas(replicas: int | None, level: float) -> int:
     return checks.count(f"At the level {level:g}, replicas", replicas, least=fewest)
 
 
-def _check_block(block: int | Schedule | None) -> tuple[Schedule, str]:
+def _check_block(block: int | Schedule | None, steps: int) -> tuple[Schedule, str]:
     """The length of a block as a function of k, and in words."""
     if block is None:
         return as_pytree(_usual_block), "k^0.4 steps"
     if callable(block):
+        lengths = step_sizes(block, np.r_[0, np.geomspace(1, steps).round()])
+        if not np.all(lengths >= 0):
+            raise InputError(f"block must give a length at every step k; got {lengths.min()}.")
         return as_pytree(block), "block(k) steps"
     length = checks.count("block", block, most=prng.MOST_STEPS)
     return methods.constant(length), f"{length:,} steps"

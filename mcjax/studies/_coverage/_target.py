@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from mcjax._util import checks, prng
 from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree, outline
+from mcjax.chains import Replay
 from mcjax.core import Problem
 from mcjax.problems import ReadyProblem
 
@@ -40,8 +41,8 @@ def target_of(
     u = np.eye(1, ends[-1])[0] if direction is None else _flat("direction", direction, shapes)
     if not u.any():
         raise InputError("direction is zero, so there is nothing to estimate.")
-    if x_star is None and isinstance(problem, ReadyProblem):
-        x_star = problem.x_star
+    if x_star is None:
+        x_star = getattr(problem, "x_star", None)
     if x_star is None:
         raise InputError("Coverage needs the optimum, which this problem lacks. Pass x_star=.")
     truth = float(u @ _flat("x_star", x_star, shapes))
@@ -52,6 +53,8 @@ def target_of(
         matrix = _check_covariance(covariance, len(u))
     elif not isinstance(problem, ReadyProblem):
         return unknown._replace(why_no_variance="If you know the covariance, pass covariance=.")
+    elif isinstance(problem.chain, Replay):
+        return unknown._replace(why_no_variance="A record that repeats has no long-run variance.")
     else:
         try:
             matrix = problem.averaged_covariance
