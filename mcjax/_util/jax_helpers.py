@@ -120,6 +120,11 @@ def look_up(table: Any, row: jax.Array) -> jax.Array:
     return jax.lax.dynamic_index_in_dim(jnp.asarray(table), row, keepdims=False)
 
 
+def look_up_each(table: jax.Array, rows: jax.Array) -> jax.Array:
+    """table[rows] for rows known to be in range."""
+    return table.at[rows.astype(jnp.uint32)].get(mode="promise_in_bounds")
+
+
 def as_data(number: float) -> jax.Array:
     """The number as an argument of the traced program, which then serves other values too."""
     return jnp.asarray(np.array([number]))[0]  # a scalar would be written into the program

@@ -74,9 +74,15 @@ def from_seed(seed: int) -> jax.Array:
         return jax.random.wrap_key_data(jnp.asarray(words), impl=threefry.IMPL)
 
 
-def for_resampling(origin: np.ndarray, streams: np.ndarray, k: int) -> np.ndarray:
-    """A uniform number for each stream at the step k, apart from all that its run draws."""
-    a, b = origin[:, None]
-    words = a + streams.astype(np.uint32), b + np.uint32(k)
-    bits, _ = threefry.rounds(*words, np.uint32(1), _SALT)
-    return bits / 2.0**32
+def for_splitting(key: jax.Array) -> jax.Array:
+    """The key of a deep tail's ensembles, or of the choice of a start's rare draw."""
+    return jax.random.fold_in(key, _SALT + np.uint32(3))
+
+
+def for_resampling(origin: ArrayLike, streams: ArrayLike, k: ArrayLike) -> jax.Array:
+    """Four uniform numbers for each stream at the step k, apart from all that its run draws."""
+    a, b = jnp.asarray(origin)
+    words = a + jnp.asarray(streams)[:, None], b + jnp.asarray(k).astype(jnp.uint32)
+    bits, _ = threefry.rounds(*words, np.arange(1, 5, dtype=np.uint32)[None], _SALT)
+    dropped = max(31 - jnp.finfo(float).nmant, 0)  # so that none is rounded up to 1
+    return (bits >> dropped).astype(float) * 2.0 ** (dropped - 32)

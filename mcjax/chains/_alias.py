@@ -15,6 +15,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from scipy import sparse
 
+from mcjax._util import cuts
 from mcjax._util.bits import is_below, scale_bits
 from mcjax._util.jax_helpers import as_data, look_up
 
@@ -64,6 +65,7 @@ class AliasTable(eqx.Module):
     def draw(self, row: ArrayLike, high: jax.Array, low: jax.Array) -> jax.Array:
         """The state that the random bits (high, low) pick in a row."""
         row = jnp.asarray(row, jnp.uint32)
+        high = cuts.marked(high, self._rare_depths)
         if self.rows is None:
             log_width = self.log_width
             first_slot = row << log_width
@@ -73,6 +75,15 @@ class AliasTable(eqx.Module):
         slot = first_slot + ((high >> 1) >> (31 - log_width))
         cut_high, cut_low, below, above = look_up(self.slots, slot)
         return jnp.where(is_below(high, low, cut_high, cut_low), below, above).astype(jnp.int32)
+
+    def _rare_depths(self) -> cuts.Depths:
+        """A rare state lies below the cut of its own slot."""
+        slot_bits = self.log_width if self.rows is None else jnp.max(self.rows[:, 1])
+        slot_bits = jnp.asarray(slot_bits, jnp.uint32)
+        cut_high, cut_low, below, above = jnp.asarray(self.slots).T
+        is_in_lower_half = (cut_high << slot_bits) >> 31 == 0
+        counts = is_in_lower_half & (below != above)
+        return cuts.depths_of_cuts(cut_high, cut_low, slot_bits, counts)
 
 
 class Distribution(eqx.Module):
@@ -107,7 +118,7 @@ class Distribution(eqx.Module):
     def draw(self, high: jax.Array, low: jax.Array) -> jax.Array:
         """The state that the random bits (high, low) pick."""
         if self.table is None:
-            return scale_bits(high, low, self.size)
+            return scale_bits(cuts.marked(high), low, self.size)
         return self.table.draw(0, high, low)
 
 

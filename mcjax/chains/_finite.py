@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax._util import checks, labelled_arrays
+from mcjax._util import checks, cuts, labelled_arrays
 from mcjax._util.bits import bits64, is_below, scale_bits, threshold
 from mcjax._util.errors import InputError
 from mcjax.chains._alias import AliasTable, Distribution, DistributionOfAnySize
@@ -119,7 +119,9 @@ class Sticky(FiniteChain):
         self.redraw_below = threshold(1 - analysis.stay)
 
     def step(self, key: jax.Array, z: jax.Array) -> jax.Array:
-        redraws = is_below(*bits64(key), *self.redraw_below)
+        high, low = bits64(key)
+        high = cuts.marked(high, lambda: cuts.depths_of_cuts(*self.redraw_below, slot_bits=0))
+        redraws = is_below(high, low, *self.redraw_below)
         fresh = self.distribution.draw(*bits64(key, 1))
         return jnp.where(redraws, fresh, z)
 
@@ -131,7 +133,8 @@ class LazyCycle(FiniteChain):
         super().__init__(CycleAnalysis(n), start)
 
     def step(self, key: jax.Array, z: jax.Array) -> jax.Array:
-        move = scale_bits(*bits64(key), 3) - 1
+        high, low = bits64(key)
+        move = scale_bits(cuts.marked(high), low, 3) - 1
         moved = z + move
         n = self._start.size
         return jnp.where(moved < 0, n - 1, jnp.where(moved == n, 0, moved))

@@ -50,6 +50,12 @@ class Workers:
                 self._done += length * runs
             start += length
 
+    def count(self, run_steps: int) -> None:
+        """Take note of work that was done in one piece."""
+        self._check()
+        with self._lock:
+            self._done += run_steps
+
     def _check(self) -> None:
         if self._stop.is_set():
             raise _Stopped

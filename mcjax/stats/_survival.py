@@ -1,5 +1,6 @@
 """The probability that a supremum exceeds c, from weighted ensembles and plain runs."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ class Passages:
             unbiased estimate of the probability.
         squares: The sum of the squares of all those runs' weights.
         plain_counts: How many of the `plain_runs` passed.
+        by_gap_alone: Whether each ensemble followed the gap alone, and so sees fewer routes.
     """
 
     levels: np.ndarray
@@ -36,6 +38,7 @@ class Passages:
     squares: np.ndarray
     plain_counts: np.ndarray
     plain_runs: int
+    by_gap_alone: np.ndarray
 
     @staticmethod
     def pooled(parts: Sequence["Passages"]) -> "Passages":
@@ -48,6 +51,7 @@ class Passages:
             np.sum([part.squares for part in shared], axis=0),
             np.sum([part.plain_counts for part in shared], axis=0),
             sum(part.plain_runs for part in shared),
+            np.concatenate([part.by_gap_alone for part in shared]),
         )
 
     def has_any_beyond(self, c: float) -> bool:
@@ -59,9 +63,12 @@ class Passages:
         if len(levels) == len(self.levels):
             return self
         kept = np.isin(self.levels, levels)
-        weights = self.weights[:, kept]
-        return Passages(
-            levels, weights, self.squares[kept], self.plain_counts[kept], self.plain_runs
+        return dataclasses.replace(
+            self,
+            levels=levels,
+            weights=self.weights[:, kept],
+            squares=self.squares[kept],
+            plain_counts=self.plain_counts[kept],
         )
 
 

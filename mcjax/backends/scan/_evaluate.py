@@ -14,6 +14,7 @@ from mcjax.compiler import Atom, Block, Constant, Equation, Var
 
 Values = Sequence[ArrayLike]
 Visit = Callable[[Equation, Values], None]
+Instead = Callable[[Equation, list], Values | None]
 
 _LONGEST_SUM = 16
 _MOST_TERMS = 32
@@ -22,21 +23,28 @@ _hash = jax.jit(threefry.rounds)  # JAX's own is a loop on CPU
 
 
 def evaluate(
-    block: Block, inputs: Values, *, written_out: bool = False, visit: Visit | None = None
+    block: Block,
+    inputs: Values,
+    *,
+    written_out: bool = False,
+    visit: Visit | None = None,
+    instead: Instead | None = None,
 ) -> list[jax.Array]:
     """The block's outputs.
 
     Args:
         written_out: Spell out hashes and small products, which XLA then fuses but compiles slower.
         visit: Is shown each equation with its operands, also inside branches and loops.
+        instead: Likewise, and may give the equation's results in its place.
     """
-    return _Evaluator(written_out, visit).block(block, {}, inputs)
+    return _Evaluator(written_out, visit, instead).block(block, {}, inputs)
 
 
 @dataclass(frozen=True)
 class _Evaluator:
     written_out: bool
     visit: Visit | None
+    instead: Instead | None
 
     def block(
         self, block: Block, around: Mapping[Var, ArrayLike], inputs: Values
@@ -54,6 +62,8 @@ class _Evaluator:
         return [jnp.asarray(read(atom)) for atom in block.outputs]
 
     def _apply(self, equation: Equation, operands: list, values: Mapping[Var, ArrayLike]) -> Values:
+        if self.instead is not None and (given := self.instead(equation, operands)) is not None:
+            return given
         blocks = [functools.partial(self.block, block, values) for block in equation.blocks]
         match equation.name:
             case "while":

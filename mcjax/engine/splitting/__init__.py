@@ -1,20 +1,26 @@
 """Deep tails, by splitting the runs that climb and merging those that do not.
 
-`resampling` is that rule, and `ensembles` takes runs through it. A `pilot` chooses how often, and
-at which levels to count. `splitter` shares out the work, and `tail` is what comes of it.
+A `weighted` process makes `rare_draws`. After each `stretch` of its steps, passages are counted at
+the `levels`, and `scores` steer the `resampling`. `ensembles` takes runs through all the stretches,
+which a `pilot` has chosen. `splitter` shares out that work and the `plain_runs`, and `tail` is what
+comes of it, with its `routes`.
 """
 
 from mcjax.engine.splitting._deep_tail import deep_tail
-from mcjax.engine.splitting._ensembles import SIZE
-from mcjax.engine.splitting._splitter import ENSEMBLES, GROUP, Score, Splitter
+from mcjax.engine.splitting._pilot import GROUP
+from mcjax.engine.splitting._plain_runs import PLAIN_RUNS
+from mcjax.engine.splitting._saving import BegunTail, Saving
+from mcjax.engine.splitting._splitter import ENSEMBLES, Score, Splitter
 from mcjax.engine.splitting._tail import KIND, DeepTail, join_tails, pooled, tail_from
 
 __all__ = [
     "ENSEMBLES",
     "GROUP",
     "KIND",
-    "SIZE",
+    "PLAIN_RUNS",
+    "BegunTail",
     "DeepTail",
+    "Saving",
     "Score",
     "Splitter",
     "deep_tail",

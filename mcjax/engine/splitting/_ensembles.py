@@ -1,21 +1,48 @@
-"""A batch of weighted ensembles on their way, and their counts of first passages."""
+"""Taking a batch of weighted ensembles from the start to the horizon."""
 
-from collections.abc import Callable, Iterator
+import functools
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import jax
 import numpy as np
+from jax import lax
 
+from mcjax import backends
 from mcjax._util import prng
-from mcjax._util.errors import InputError
-from mcjax.backends import Array
-from mcjax.engine._recorders import PEAK
-from mcjax.engine._runs import Runs, Stepper
-from mcjax.engine.splitting._resampling import Ranking, rank, resample
-from mcjax.stats import Passages
+from mcjax._util.jax_helpers import PyTree
+from mcjax.backends import Array, Arrays, Functions, Step
+from mcjax.engine._runs import Layout, Runs, Stepper
+from mcjax.engine._workers import Workers
+from mcjax.engine.splitting._levels import Levels
+from mcjax.engine.splitting._routes import ROUTES, Sight, Witness
+from mcjax.engine.splitting._saving import Saving
+from mcjax.engine.splitting._stretch import Rules, Tally, between_stretches
 
-SIZE = 2048  # the runs of an ensemble; as many plain runs go beside it
-MOST_ENSEMBLES = prng.MOST_RUNS // (2 * SIZE)
-ENVELOPE = "envelope"
+LEAST_SIZE = 2**10  # the runs of an ensemble
+MOST_SIZE = 2**14
+MOST_ENSEMBLES = prng.MOST_RUNS // MOST_SIZE
+_STRETCHES_PER_CALL = 32  # on an accelerator
+
+Scorer = Callable[[Step, PyTree], jax.Array]  # of the step, and the states of all the runs
+
+
+class Design(NamedTuple):
+    """Any design gives an unbiased estimate. A good one gives a small variance.
+
+    Attributes:
+        size: The runs of an ensemble.
+        edges: The steps at which the stretches end. Without any, the runs choose them.
+        levels: The values of c at which passages are counted.
+        rarest: The level whose crossings are shown as routes.
+    """
+
+    size: int
+    edges: np.ndarray
+    levels: Levels
+    rarest: float
 
 
 @dataclass(frozen=True)
@@ -23,110 +50,150 @@ class Setup:
     """What all ensembles of one deep tail share.
 
     Attributes:
-        origin: The key's, from which the resampling draws too.
-        score: Of each run, if not its gap.
-        least_probability: Of a score at one step. No effort is spent on rarer ones.
-        devices: A batch must have a multiple of so many runs.
-        stretches: Cuts some steps of so many runs into pieces, between which Ctrl-C is heard.
+        traced: The back end's functions for use under `jit`.
+        structure: That of a `Particle`.
+        coordinates: How many of them a route shows.
+        runs: How many a batch should have.
+        floor: As in `Rules`.
     """
 
     stepper: Stepper
+    traced: Functions
+    structure: PyTree
+    scorer: Scorer | None
+    coordinates: int
     origin: np.ndarray
-    after: int
-    score: Callable[[Runs], Array] | None
-    least_probability: float
-    devices: int
-    stretches: Callable[[int, int, int], Iterator[int]]
+    horizon: int
+    floor: float
+    runs: int
+
+    def batches(self, numbers: range, size: int) -> list[range]:
+        count = self.ensembles_in_a_batch(size)
+        return [numbers[first : first + count] for first in range(0, len(numbers), count)]
+
+    def ensembles_in_a_batch(self, size: int) -> int:
+        return max(self.runs // size, 1)
 
 
-class Ensembles:
-    """Some ensembles side by side. Ensemble e has the streams from 2 e SIZE on."""
+class Counts(NamedTuple):
+    """What some ensembles found.
 
-    def __init__(self, setup: Setup, numbers: range, levels: np.ndarray) -> None:
-        self._setup = setup
-        self._levels = levels
-        self._shape = len(numbers), SIZE
-        self._streams = 2 * SIZE * np.array(numbers)[:, None] + np.arange(SIZE)
-        self._runs = self._start(self._streams)
-        self._no_peaks = self._runs.carry.accumulators
-        self._weights = np.full(self._shape, 1 / SIZE)
-        self._passed = np.zeros(self._shape, int)  # how many levels lie below each run's supremum
-        # A run that passes the levels from i up to j is entered at j, and taken away again at i.
-        self._entries = np.zeros((len(numbers), len(levels) + 1))
-        self._squared_entries = np.zeros(len(levels) + 1)
+    Attributes:
+        totals: Over (ensembles, levels, 2), the weights that passed and the sum of their squares.
+        edges: The ends of their stretches.
+        routes: The tables of a `Witness`.
+    """
 
-    def advance(self, stop: int) -> Ranking:
-        """Go on to a step, which is not beyond `after` unless the last was, and rank the runs."""
-        self._runs, passed, scores = self._advanced(self._runs, stop)
-        self._count(np.maximum(self._passed, passed))
-        if self._setup.score is not None:
-            scores = self._rows(self._setup.score(self._runs))
-        has_nothing_to_add = self._passed == len(self._levels)
-        scores = np.where(has_nothing_to_add, -np.inf, scores)
-        return rank(scores, self._weights, self._setup.least_probability)
-
-    def split(self, ranking: Ranking) -> np.ndarray:
-        """Replace the runs by copies, and return the place of each copy's parent."""
-        k = int(self._runs.k)
-        uniforms = prng.for_resampling(self._setup.origin, self._streams[:, 0], k)
-        parents, self._weights = resample(ranking, uniforms)
-        self._runs = self._runs.take(self._padded(parents))
-        self._passed = self._passed.ravel()[parents].reshape(self._shape)
-        return parents
-
-    def weights_beyond(self) -> np.ndarray:
-        """Each ensemble's estimate of the probability of passing each level."""
-        return _totals(self._entries)
-
-    def beside_plain_runs(self) -> Passages:
-        """The counts, with those of as many plain runs, which are taken to the same step now."""
-        runs = self._start(self._streams + SIZE)
-        for stop in (self._setup.after, int(self._runs.k)):
-            runs, passed, _ = self._advanced(runs, stop)
-        counts = _totals(np.bincount(passed.ravel(), minlength=len(self._levels) + 1))
-        squares = _totals(self._squared_entries)
-        return Passages(self._levels, self.weights_beyond(), squares, counts, passed.size)
-
-    def _advanced(self, runs: Runs, stop: int) -> tuple[Runs, np.ndarray, np.ndarray]:
-        """The runs at a later step, how many levels each exceeded on the way, and their gaps."""
-        setup = self._setup
-        start = int(runs.k)
-        runs = runs.with_accumulators(self._no_peaks)
-        for end in setup.stretches(start, stop, self._streams.size):
-            runs = setup.stepper.advance(runs, end)
-        observation = setup.stepper.observe(runs)
-        if stop <= setup.after:  # a run that has diverged will pass every level
-            passed = self._rows(observation.failed) * len(self._levels)
-        else:
-            peaks = self._rows(observation.accumulators[PEAK + ENVELOPE])
-            if np.isnan(peaks[0, 0]):
-                raise InputError(
-                    f"The envelope is NaN at a step from {start + 1} to {stop}. It must be a "
-                    "number at every k > after: return jnp.inf where it claims nothing."
-                )
-            passed = np.searchsorted(self._levels, peaks)
-        return runs, passed, self._rows(observation.values["gap"])
-
-    def _count(self, passed: np.ndarray) -> None:
-        """Count now: by the end, the weight of a run that has passed may have been merged away."""
-        has_risen = passed > self._passed
-        ensembles, _ = np.nonzero(has_risen)
-        weights = self._weights[has_risen]
-        for levels, sign in ((passed[has_risen], 1), (self._passed[has_risen], -1)):
-            np.add.at(self._entries, (ensembles, levels), sign * weights)
-            np.add.at(self._squared_entries, levels, sign * weights**2)
-        self._passed = passed
-
-    def _start(self, streams: np.ndarray) -> Runs:
-        return self._setup.stepper.start(self._padded(streams.ravel()).astype(np.uint32))
-
-    def _padded(self, rows: np.ndarray) -> np.ndarray:
-        return np.pad(rows, (0, -len(rows) % self._setup.devices), mode="edge")
-
-    def _rows(self, array: Array) -> np.ndarray:
-        return np.asarray(array)[: self._streams.size].reshape(self._shape)
+    totals: np.ndarray
+    edges: np.ndarray
+    routes: np.ndarray
 
 
-def _totals(entries: np.ndarray) -> np.ndarray:
+class _Batch(NamedTuple):
+    runs: Runs
+    tally: Tally
+
+
+def run(
+    setup: Setup, design: Design, numbers: range, routes: int, workers: Workers, saving: Saving
+) -> Counts:
+    """Run one batch of ensembles, and keep a route from each of the first so many."""
+    name = f"ensembles {numbers.start} to {numbers.stop} of {design.size} runs"
+    if finished := saving.arrays(f"counts of {name}"):
+        return Counts(*finished)
+    # Spare ones repeat the last, since each other shape would be compiled again.
+    padded = np.minimum(numbers.start + np.arange(setup.ensembles_in_a_batch(design.size)), numbers[-1])
+    streams = (MOST_SIZE * padded[:, None] + np.arange(design.size)).astype(np.uint32)
+    rules = _rules(setup, design, streams[:, 0])
+    tally = Tally.empty(*streams.shape)
+    batch = _Batch(setup.stepper.start(streams.ravel())._replace(k=tally.stop), tally)
+    witness = Witness(min(routes, ROUTES), setup.coordinates, [*setup.origin, numbers.start])
+    edges: list[int] = []
+    if saved := saving.restored(name, (batch, witness.tables, witness.seen)):
+        batch, witness.tables, witness.seen = saved
+        edges = saving.arrays(f"edges of {name}")[0].tolist()
+
+    go_on = _on_the_cpu if backends.on_cpu() else _on_an_accelerator
+    while not edges or edges[-1] < setup.horizon:
+        following = design.edges[len(edges) : len(edges) + _STRETCHES_PER_CALL]
+        batch, sights = go_on(setup, batch, following, rules, workers, len(numbers) * design.size)
+        for each in sights:
+            edges.append(int(each.step))
+            witness.watch(each)
+        if saving.is_due(name):
+            saving.keep({name: (batch, witness.tables, witness.seen), f"edges of {name}": np.array(edges)})
+            saving.write(name)
+
+    entries = np.asarray(batch.tally.entries, np.float64)[: len(numbers)]
+    counts = Counts(totals(entries), np.array(edges[1:]), witness.tables)
+    saving.keep({f"counts of {name}": counts, name: None, f"edges of {name}": None})
+    return counts
+
+
+def totals(entries: np.ndarray) -> np.ndarray:
     """For each level, all that is entered above it. Summing from the top keeps the small ones."""
-    return np.maximum(np.cumsum(entries[..., :0:-1], axis=-1)[..., ::-1], 0)
+    return np.maximum(np.cumsum(entries[:, :0:-1], axis=1)[:, ::-1], 0)
+
+
+def _rules(setup: Setup, design: Design, streams: np.ndarray) -> Rules:
+    rarest = np.int32(np.searchsorted(design.levels.values(), design.rarest))
+    rules = Rules(setup.origin, streams, design.levels, setup.floor, setup.horizon, rarest)  # pyright: ignore[reportArgumentType]
+    return jax.device_put(rules)
+
+
+def _resampled(
+    structure: PyTree, scorer: Scorer | None, batch: _Batch, following: Step, rules: Rules
+) -> tuple[_Batch, Sight]:
+    runs, tally = batch
+    particles = structure.unflatten(runs.carry.state)
+    scores = [] if scorer is None else [scorer(runs.k, particles.state)]
+    particles, data, tally, seen = between_stretches(
+        particles, runs.data, scores, tally, following, rules
+    )
+    carry = runs.carry._replace(state=jax.tree.leaves(particles))
+    return _Batch(runs._replace(data=data, carry=carry), tally), seen
+
+
+def _on_the_cpu(
+    setup: Setup, batch: _Batch, following: np.ndarray, rules: Rules, workers: Workers, runs: int
+) -> tuple[_Batch, Sequence[Sight]]:
+    """One stretch. Its kernel is called from Python in any case, and nothing has to be moved."""
+    moved = batch.runs
+    for end in workers.stretches(int(moved.k), int(batch.tally.stop), runs):
+        moved = setup.stepper.advance(moved, end)
+    batch = _Batch(moved._replace(k=np.array(moved.k, batch.tally.stop.dtype)), batch.tally)
+    stop = int(following[0]) if len(following) else 0
+    batch, seen = _resampled(setup.structure, setup.scorer, batch, stop, rules)
+    return batch, [seen]
+
+
+def _on_an_accelerator(
+    setup: Setup, batch: _Batch, following: np.ndarray, rules: Rules, workers: Workers, runs: int
+) -> tuple[_Batch, Sequence[Sight]]:
+    """Many stretches in one compiled loop. Those beyond the horizon are empty, and count nothing."""
+    stepper = setup.stepper
+    stops = np.pad(following, (0, _STRETCHES_PER_CALL - len(following))).astype(batch.tally.stop.dtype)
+    loop = _compiled_loop(setup.traced, stepper.layout, setup.structure, setup.scorer)
+    start = int(batch.runs.k)
+    batch, stacked = loop(stepper.shared, batch, stops, rules)
+    stacked = jax.device_get(stacked)
+    workers.count((int(stacked.step[-1]) - start) * runs)
+    count = np.searchsorted(stacked.step, setup.horizon) + 1
+    sights = [jax.tree.map(operator.itemgetter(each), stacked) for each in range(len(stops))]
+    return batch, sights[:count]
+
+
+@functools.lru_cache(16)
+def _compiled_loop(
+    functions: Functions, layout: Layout, structure: PyTree, scorer: Scorer | None
+) -> Callable[[Arrays, _Batch, Array, Rules], tuple[_Batch, Sight]]:
+    def loop(shared: Arrays, batch: _Batch, stops: Array, rules: Rules) -> tuple[_Batch, Sight]:
+        stepper = Stepper(functions, layout, shared)
+
+        def stretch(batch: _Batch, following: jax.Array) -> tuple[_Batch, Sight]:
+            batch = batch._replace(runs=stepper.advance(batch.runs, batch.tally.stop))
+            return _resampled(structure, scorer, batch, following, rules)
+
+        return lax.scan(stretch, batch, stops)
+
+    return jax.jit(loop)

@@ -1,77 +1,80 @@
-"""A few ensembles, run ahead and thrown away, which set the pace and the levels of the rest."""
+"""A few ensembles, run ahead and thrown away, which set the pace, the effort and the levels."""
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from mcjax.engine.splitting._ensembles import MOST_ENSEMBLES, Ensembles, Setup
+from mcjax.engine.splitting._ensembles import LEAST_SIZE, MOST_ENSEMBLES, MOST_SIZE, Counts, Design
+from mcjax.engine.splitting._levels import Levels
 
-GROUP = 4  # ensembles
+GROUP = 8  # ensembles
 NUMBERS = range(MOST_ENSEMBLES - GROUP, MOST_ENSEMBLES)
-MOST_LEVELS = 8192  # where the probability falls; a few hundred more lie around them
 
-_PACE = 1.0  # by which a stretch should move a run's log(1 / probability), on average
-_MOST_GROWTH = 2  # from one stretch to the next
-_COARSE_BITS = 2
-_FINEST_BITS = 12
-_SPARE_OCTAVES = 32
+# Of one ensemble's estimate, relative to its square. The first gives 64 ensembles a 99% interval
+# whose ends differ by a factor of 1.5. Beyond the second, a pilot's few cannot measure it.
+_WANTED_VARIANCE = 0.35
+_MEASURABLE_VARIANCE = 2.0
+_GROWTH = 4  # of the size, from one pilot to the next
+_LEAST_GAIN = 30  # in the probability that is reached, which makes that growth worth its time
 
 
-class Design(NamedTuple):
-    """Any design gives an unbiased estimate. A good one gives a small variance.
+class _Pilot(NamedTuple):
+    """What a pilot found.
 
     Attributes:
-        edges: The steps at which the stretches end, and the runs are resampled.
-        levels: The values of c at which passages are counted.
+        reach: The least probability that it resolves, or 0 if nothing lies beyond that.
+        variance: The largest on the way there.
     """
 
-    edges: list[int]
-    levels: np.ndarray
+    design: Design
+    reach: float
+    variance: float
 
 
-def design(setup: Setup, steps: int, down_to: float) -> Design:
-    coarse = _floats(np.finfo(float).tiny, np.finfo(float).max, _COARSE_BITS)
-    ensembles = Ensembles(setup, NUMBERS, coarse)
-    edges = [0]
-    length = 1.0
-    depths_before = None
-    while edges[-1] < steps:
-        start = edges[-1]
-        limit = setup.after if start < setup.after else steps
-        edges.append(min(start + round(length), limit))
-        ranking = ensembles.advance(edges[-1])
-        depths = ranking.depths().ravel()
-        if depths_before is not None and edges[-1] < limit:
-            length = _next_length(length, np.abs(depths - depths_before).mean())
-        depths_before = depths[ensembles.split(ranking)]
-    probabilities = ensembles.weights_beyond().mean(axis=0)
-    return Design(edges[1:], _levels(coarse, probabilities, down_to))
+def design(run: Callable[[Design, range], list[Counts]], down_to: float) -> Design:
+    """Take larger ensembles until they reach `down_to`, for as long as that helps."""
+    best = _pilot(run, LEAST_SIZE, down_to)
+    while best.reach > down_to and best.design.size < MOST_SIZE:
+        larger = _pilot(run, _GROWTH * best.design.size, down_to)
+        if larger.reach > max(best.reach / _LEAST_GAIN, down_to):
+            return best.design
+        best = larger
+    doublings = math.ceil(math.log2(max(best.variance / _WANTED_VARIANCE, 1)))
+    return best.design._replace(size=min(best.design.size << doublings, MOST_SIZE))
 
 
-def _next_length(length: float, movement: float) -> float:
-    growth = _PACE / max(movement, _PACE / _MOST_GROWTH)
-    return max(length * growth, 1)
+def _pilot(run: Callable[[Design, range], list[Counts]], size: int, down_to: float) -> _Pilot:
+    coarse = Levels.coarse()
+    batches = run(Design(size, np.zeros(0, int), coarse, math.inf), NUMBERS)
+    levels = coarse.values()
+    weights = np.concatenate([batch.totals[:, : len(levels), 0] for batch in batches])
+    probabilities = weights.mean(axis=0)
+    with np.errstate(invalid="ignore"):
+        variances = np.var(weights / probabilities, axis=0, ddof=1)
+
+    # Levels lie far apart, so what holds at `down_to` is interpolated between two of them.
+    found = np.count_nonzero(probabilities)
+    depths = np.maximum.accumulate(-np.log(probabilities[:found]))
+    wanted = -math.log(down_to)
+    is_needed = depths < wanted
+    is_noisy = is_needed & (variances[:found] > _MEASURABLE_VARIANCE)
+    at_wanted = np.interp(wanted, depths, variances[:found]) if found else 0.0
+    variance = float(np.max(variances[:found], where=is_needed & ~is_noisy, initial=0))
+    if is_noisy.any():
+        reach = float(probabilities[is_noisy.argmax()])
+    else:
+        reach, variance = 0.0, max(variance, min(float(at_wanted), _MEASURABLE_VARIANCE))
+    rarest = float(np.interp(wanted, depths, levels[:found])) if found else math.inf
+    fine = _fine_levels(levels, probabilities, down_to)
+    return _Pilot(Design(size, batches[0].edges, fine, rarest), reach, variance)
 
 
-def _levels(coarse: np.ndarray, probabilities: np.ndarray, down_to: float) -> np.ndarray:
-    """Close together where the probability falls, and sparse around that.
-
-    They have few bits, so round numbers are among them, and two pilots that differ share most.
-    """
+def _fine_levels(coarse: np.ndarray, probabilities: np.ndarray, down_to: float) -> Levels:
+    """From where the probability begins to fall, to some way beyond `down_to`."""
     of_diverging = probabilities[-1]
     last_sure = np.sum(probabilities > 0.999 * probabilities[0]) - 1
     first_beyond = np.sum(probabilities - of_diverging > down_to / 100) + 2
-    lowest, highest = coarse[np.clip([last_sure, first_beyond], 0, len(coarse) - 1)]
-    lowest = min(lowest, highest)
-    octaves = np.log2(highest) - np.log2(lowest) + 1
-    bits = min(int(np.log2(MOST_LEVELS / octaves)), _FINEST_BITS)
-    distances = np.maximum(np.log2(lowest) - np.log2(coarse), np.log2(coarse) - np.log2(highest))
-    around = coarse[distances < _SPARE_OCTAVES]
-    return np.unique(np.r_[0, 1, around, _floats(lowest, highest, bits)])
-
-
-def _floats(lowest: float, highest: float, bits: int) -> np.ndarray:
-    """Those between two positive numbers that have only so many bits after their leading 1."""
-    dropped = np.finfo(float).nmant - bits
-    first, last = np.array([lowest, highest]).view(np.int64) >> dropped
-    return (np.arange(first, last + 1) << dropped).view(float)
+    lowest, highest = coarse[np.clip([last_sure, first_beyond], 1, len(coarse) - 1)]
+    return Levels.fine(min(lowest, highest), highest)

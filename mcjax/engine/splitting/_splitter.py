@@ -1,8 +1,9 @@
 """One deep tail's problem, traced and designed, from which any of its ensembles can be run."""
 
 import functools
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,31 +11,37 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from mcjax import backends
-from mcjax._util import checks, prng
+from mcjax._util import checks, prng, retracing
 from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree, as_float, own_settings, tracing
-from mcjax.backends import Array, BackendName, Choice
+from mcjax.backends import BackendName, Choice, Step
 from mcjax.compiler import Program
 from mcjax.core import Method, Problem, Process
 from mcjax.engine._arguments import check_threads
 from mcjax.engine._descent import Descent
-from mcjax.engine._recorders import Envelope
-from mcjax.engine._runs import Runs
+from mcjax.engine._recorders import Envelope, Peak
 from mcjax.engine._simulation import Simulation
 from mcjax.engine._workers import Workers
-from mcjax.engine.splitting import _pilot
-from mcjax.engine.splitting._ensembles import ENVELOPE, SIZE, Ensembles, Setup
-from mcjax.engine.splitting._pilot import GROUP, Design
+from mcjax.engine.splitting import _ensembles, _pilot, _plain_runs
+from mcjax.engine.splitting._ensembles import LEAST_SIZE, Counts, Design, Scorer, Setup
+from mcjax.engine.splitting._levels import MOST_LEVELS, Levels
+from mcjax.engine.splitting._pilot import GROUP
+from mcjax.engine.splitting._plain_runs import ENVELOPE, PLAIN_RUNS
+from mcjax.engine.splitting._routes import ROUTES, Routes, named_coordinates, steps_of
+from mcjax.engine.splitting._saving import BegunTail, Saving
 from mcjax.engine.splitting._tail import DeepTail, check_size
+from mcjax.engine.splitting._weighted import Weighted
 from mcjax.stats import Passages
 
 Score = Callable[[jax.Array, PyTree], ArrayLike]  # of the step k, as a float, and one run's state
+_Outcome = TypeVar("_Outcome")
 
 ENSEMBLES = 64
 MOST_ENSEMBLES = _pilot.NUMBERS.start
 _SHALLOWEST = 1e-5  # ensembles must see further than the plain runs that check them
 _LEAST_DEPTH = 1e-100  # the squares of the weights must be floats too
 _MOST_STEPS_TO_PASS = 100  # a longer window also gives more passages to count
+_DESIGN = "design"  # its name in a checkpoint
 
 
 class Splitter:
@@ -61,85 +68,137 @@ class Splitter:
         self._backend: BackendName = checks.one_of("backend", backend, ["auto", "scan", "fused"])
         self._threads = check_threads(threads)
         self._progress = progress
-        checks.function("envelope", envelope, "lambda k: 1 / (k + 100)")
-        with _in_float64(), own_settings():
+        self._envelope = checks.function("envelope", envelope, "lambda k: 1 / (k + 100)")
+        with _computing():
             self.simulation = Simulation(problem, method, key, {ENVELOPE: envelope})
         if self.simulation.staged.is_traced:
-            raise InputError("deep_tail resamples on the host: call it outside jit, vmap and grad.")
-        self._score = None if score is None else self._of_all_runs(score)
+            raise InputError("deep_tail adapts to what it finds: call it outside jit, vmap and grad.")
+        self._scorer = None if score is None else self._of_all_runs(score)
+        self._design: Design | None = None
         checks.fits_in_memory(
-            f"{GROUP} ensembles of {SIZE:,} runs on each thread",
-            self._threads * GROUP * SIZE * self.simulation.bytes_per_run(1),
+            f"{GROUP * PLAIN_RUNS:,} runs on each thread",
+            self._threads * GROUP * PLAIN_RUNS * self.simulation.bytes_per_run(1),
             "Use fewer threads, or a smaller state.",
         )
 
     def cautions(self) -> list[str]:
         """Those of `simulate`."""
-        with _in_float64(), own_settings():
+        with _computing():
             return self.simulation.cautions(self._steps)
 
     def check_size(self, ensembles: int) -> None:
         """Refuse so many ensembles before the pilot has chosen the levels, if they may not fit."""
-        check_size(ensembles, _pilot.MOST_LEVELS)
+        check_size(ensembles, MOST_LEVELS)
+        checks.count("ensembles", ensembles, most=MOST_ENSEMBLES)
 
-    def run(self, numbers: range) -> DeepTail:
+    def choose(self, simulation: Simulation | None = None) -> Choice:
+        """`auto` answers as for a long job: so shards agree, and scan's stretches do cost more."""
+        with _computing():
+            runs = ENSEMBLES * PLAIN_RUNS
+            own = simulation or self.simulation
+            return own.choose(self._backend, runs, prng.MOST_STEPS, self._threads)
+
+    def run(self, numbers: range, saving: Saving | None = None) -> DeepTail:
         """The tail that these ensembles give. Each depends only on the key and on its number."""
         self.check_size(len(numbers))
-        with _in_float64(), own_settings():
-            choice = self.choose(len(numbers))
-            design = self._design
-            # One batch fills the accelerator, and on a CPU stays in the cache.
-            width = GROUP if backends.on_cpu() else max(choice.executable.width // SIZE, GROUP)
-            firsts = range(numbers.start, numbers.stop, width)
-            run_steps = 2 * SIZE * len(numbers) * self._steps
-            workers = Workers(choice.executable.workers, run_steps, self._progress)
-            setup = self._setup(choice, workers)
-            batches: dict[int, Passages] = {}
+        saving = saving or Saving(BegunTail(numbers, {}, {}))
+        with _computing():
+            design = self._designed(saving)
+            counts = self._split(design, numbers, saving, "Splitting", ROUTES)
+            return self._tail(numbers, design, counts, self._plain_suprema(numbers, saving))
 
-            def run_batch(first: int) -> None:
-                own = range(first, min(first + width, numbers.stop))
-                ensembles = Ensembles(setup, own, design.levels)
-                for edge in design.edges:
-                    ensembles.split(ensembles.advance(edge))
-                batches[first] = ensembles.beside_plain_runs()
+    def _designed(self, saving: Saving) -> Design:
+        """A checkpoint's ensembles go on under the design with which they began."""
+        if saved := saving.arrays(_DESIGN):
+            size, edges, *levels, rarest = saved
+            self._design = Design(int(size), edges, Levels(*levels), float(rarest))
+        if self._design is None:
+            run = functools.partial(self._split, saving=saving, label="Finding the pace", routes=0)
+            self._design = _pilot.design(run, self._down_to)
+        saving.keep({_DESIGN: jax.tree.map(np.asarray, self._design)})
+        return self._design
 
-            workers.run(run_batch, firsts)
-            passages = Passages.pooled([batches[first] for first in firsts])
-            return self._tail(numbers, passages, choice)
+    def _split(
+        self, design: Design, numbers: range, saving: Saving, label: str, routes: int
+    ) -> list[Counts]:
+        choice, setup = self._weighted
+
+        def run_batch(own: range, workers: Workers) -> Counts:
+            shown = len(range(own.start, min(own.stop, numbers.start + routes)))
+            return _ensembles.run(setup, design, own, shown, workers, saving)
+
+        batches = setup.batches(numbers, design.size)
+        return self._on_threads(run_batch, batches, design.size, choice, label)
+
+    def _plain_suprema(self, numbers: range, saving: Saving) -> np.ndarray:
+        choice = self.choose()
+        stepper = self.simulation.stepper(choice.executable)
+        width = max(choice.executable.width // PLAIN_RUNS, 1)
+        window = range(self._after + 1, self._steps + 1)
+
+        def run_batch(own: range, workers: Workers) -> np.ndarray:
+            return _plain_runs.suprema(stepper, own, width, window, workers, saving)
+
+        batches = [numbers[first : first + width] for first in range(0, len(numbers), width)]
+        return np.concatenate(self._on_threads(run_batch, batches, PLAIN_RUNS, choice, "Simulating"))
+
+    def _on_threads(
+        self,
+        run_batch: Callable[[range, Workers], _Outcome],
+        batches: Sequence[range],
+        size: int,
+        choice: Choice,
+        label: str,
+    ) -> list[_Outcome]:
+        run_steps = sum(map(len, batches)) * size * self._steps
+        workers = Workers(choice.executable.workers, run_steps, self._progress, label)
+        outcomes: dict[int, _Outcome] = {}
+
+        def task(place: int) -> None:
+            outcomes[place] = run_batch(batches[place], workers)
+
+        workers.run(task, range(len(batches)))
+        return [outcomes[place] for place in range(len(batches))]
 
     @functools.cached_property
-    def _design(self) -> Design:
-        workers = Workers(1, SIZE * GROUP * self._steps, self._progress, "Finding the pace")
-        setup = self._setup(self.choose(ENSEMBLES), workers)
-        designs = []
-        workers.run(lambda _: designs.append(_pilot.design(setup, self._steps, self._down_to)), [0])
-        return designs[0]
-
-    def choose(self, ensembles: int) -> Choice:
-        """`auto` answers as for a long job: so shards agree, and scan's stretches do cost more."""
-        runs = SIZE * max(ensembles, ENSEMBLES)
-        return self.simulation.choose(self._backend, runs, prng.MOST_STEPS, self._threads)
-
-    def _setup(self, choice: Choice, workers: Workers) -> Setup:
+    def _weighted(self) -> tuple[Choice, Setup]:
+        plain = self.simulation
+        process = Weighted(plain.process, Peak(ENVELOPE, self._envelope), self._after)
+        simulation = Simulation(process, None, prng.for_splitting(plain.key), None)
+        choice = self.choose(simulation)
+        executable = choice.executable
         steps_to_pass = min(self._steps - self._after, _MOST_STEPS_TO_PASS)
-        return Setup(
-            stepper=self.simulation.stepper(choice.executable),
-            origin=np.asarray(prng.origin(self.simulation.key)),
-            after=self._after,
-            score=self._score,
-            least_probability=min(self._down_to, _SHALLOWEST) / (100 * steps_to_pass),
-            devices=len(backends.devices()),
-            stretches=workers.stretches,
+        # One batch stays in a CPU's cache, and fills an accelerator.
+        fitting = 1 << (executable.width.bit_length() - 1)
+        runs = min(fitting, (GROUP if backends.on_cpu() else ENSEMBLES) * LEAST_SIZE)
+        return choice, Setup(
+            stepper=simulation.stepper(executable),
+            traced=executable.traced(may_fall_back=False),
+            structure=jax.tree.structure(simulation.staged.state),
+            scorer=self._scorer,
+            coordinates=len(self._coordinate_names),
+            origin=np.asarray(prng.origin(simulation.key)),
+            horizon=self._steps,
+            floor=min(self._down_to, _SHALLOWEST) / (100 * steps_to_pass),
+            runs=runs,
         )
 
-    def _of_all_runs(self, score: Score) -> Callable[[Runs], Array]:
+    @functools.cached_property
+    def _coordinate_names(self) -> list[str]:
+        names: list[str] = []
+        one_run = jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct((1, *leaf.shape), leaf.dtype),
+            self.simulation.staged.state,
+        )
+        jax.eval_shape(lambda states: names.extend(named_coordinates(states)), one_run)
+        return names
+
+    def _of_all_runs(self, score: Score) -> Scorer:
         checks.function("score", score, "lambda k, state: state.x @ state.x")
         process = self.simulation.process
-        structure = jax.tree.structure(self.simulation.staged.state)
 
         @jax.jit
-        def scores(k: jax.Array, leaves: list[Array]) -> jax.Array:
-            states = structure.unflatten(leaves)
+        def scores(k: Step, states: PyTree) -> jax.Array:
             if isinstance(process, Descent):
                 states = process.completed(states, in_numpy=False)
             with tracing("The score"):
@@ -150,12 +209,19 @@ class Splitter:
                 raise InputError(f"score must give one number; got shape {found.shape[1:]}.")
             return found
 
-        return lambda runs: scores(runs.k, runs.carry.state)
+        return scores
 
-    def _tail(self, numbers: range, passages: Passages, choice: Choice) -> DeepTail:
+    def _tail(
+        self, numbers: range, design: Design, counts: Sequence[Counts], suprema: np.ndarray
+    ) -> DeepTail:
         simulation = self.simulation
+        choice, _ = self._weighted
+        levels, places = np.unique(design.levels.values(), return_index=True)
+        totals = np.concatenate([each.totals[:, places] for each in counts])
+        plain_counts = len(suprema) - np.searchsorted(np.sort(suprema), levels, side="right")
         splitting = {
-            "stretches": len(self._design.edges),
+            "stretches": len(design.edges),
+            "ensemble_runs": design.size,
             "has_float32_normals": _draws_normals_in_float32(simulation.program),
         }
         return DeepTail(
@@ -165,8 +231,31 @@ class Splitter:
             down_to=self._down_to,
             backend=choice.name,
             settings=simulation.settings | {"device": choice.executable.device} | splitting,
-            passages=passages,
+            passages=Passages(
+                levels=levels,
+                weights=np.ascontiguousarray(totals[..., 0]),
+                squares=totals[..., 1].sum(axis=0),
+                plain_counts=plain_counts,
+                plain_runs=len(suprema),
+                by_gap_alone=np.zeros(len(numbers), bool),
+            ),
+            routes=self._routes(design, np.concatenate([each.routes for each in counts])),
         )
+
+    def _routes(self, design: Design, tables: np.ndarray) -> Routes | None:
+        is_there = ~np.isnan(steps_of(tables))
+        if not is_there.any():
+            return None
+        tables = tables[is_there.any(axis=1)][:, is_there.any(axis=0)]
+        levels = design.levels.values()
+        c = float(levels[np.searchsorted(levels, design.rarest)])
+        steps = steps_of(tables)
+        # Of a fixed length, since each other would be compiled again.
+        padded = np.resize(np.fmax(steps, self._after + 1), is_there.shape[1] * ROUTES)
+        at_each = jax.vmap(lambda k: as_float(self._envelope(k)))
+        envelope = np.asarray(retracing.call(at_each, as_float(padded)))[: steps.size]
+        bound = np.where(steps > self._after, c * envelope.reshape(steps.shape), np.nan)
+        return Routes.of(c, tables, bound, self._coordinate_names)
 
 
 def _draws_normals_in_float32(program: Program) -> bool:
@@ -177,6 +266,9 @@ def _draws_normals_in_float32(program: Program) -> bool:
     )
 
 
-def _in_float64() -> AbstractContextManager[object]:
-    """In float32, normal draws end near 5.4, which is a probability of 1e-7."""
-    return jax.enable_x64(backends.widest_precision() == "float64")
+@contextmanager
+def _computing() -> Iterator[None]:
+    """On one device, and in float64: in float32, normal draws end at a probability of 1e-7."""
+    in_float64 = jax.enable_x64(backends.widest_precision() == "float64")
+    with in_float64, jax.default_device(backends.devices()[0]), own_settings():
+        yield

@@ -17,6 +17,7 @@ from mcjax._util.errors import InputError, warn
 from mcjax.display import formatting, html
 from mcjax.display.formatting import Column, Table
 from mcjax.engine.results._recognition import Match, compare
+from mcjax.engine.splitting._routes import Routes
 from mcjax.stats import CONFIDENCE, Estimate, Passages, Survival
 from mcjax.storage import netcdf
 
@@ -45,6 +46,9 @@ class DeepTail:
         down_to: The least probability that was asked for.
         backend: The back end that took the steps.
         settings: The key, the precision, the device, the libraries and the problem's identity.
+        routes: The way that a few of the rarest runs took, which `plot.routes` draws: their
+            `steps`, `gap`, `chain` and `coordinates` over (routes, points), the level `c` that
+            they crossed, and that `bound` at each point. None if no run got there.
 
     Examples:
         >>> import jax, mcjax
@@ -64,6 +68,7 @@ class DeepTail:
     backend: str
     settings: dict[str, Any]
     passages: Passages
+    routes: Routes | None = None
 
     def survival(
         self, c: ArrayLike, *, confidence: float = CONFIDENCE, splitting: bool = True
@@ -155,6 +160,7 @@ class DeepTail:
             "weight": (("ensemble", "level"), passages.weights),
             "squared_weight": ("level", passages.squares),
             "plain_count": ("level", passages.plain_counts),
+            "by_gap_alone": ("ensemble", passages.by_gap_alone),
         }
         attributes = {
             "horizon": self.horizon,
@@ -164,7 +170,8 @@ class DeepTail:
             "backend": self.backend,
             "settings": json.dumps(self.settings),
         }
-        netcdf.write(xarray.Dataset(variables, attrs=attributes), path, KIND)
+        data = xarray.Dataset(variables, attrs=attributes)
+        netcdf.write(data if self.routes is None else self.routes.added_to(data), path, KIND)
 
     def __repr__(self) -> str:
         return formatting.paragraphs(
@@ -227,6 +234,7 @@ def tail_from(data: "xarray.Dataset") -> DeepTail:
         squares=data["squared_weight"].values,
         plain_counts=data["plain_count"].values,
         plain_runs=int(data.attrs["plain_runs"]),
+        by_gap_alone=data["by_gap_alone"].values,
     )
     return DeepTail(
         ensembles=range(numbers[0], numbers[-1] + 1),
@@ -236,6 +244,7 @@ def tail_from(data: "xarray.Dataset") -> DeepTail:
         backend=data.attrs["backend"],
         settings=json.loads(data.attrs["settings"]),
         passages=passages,
+        routes=Routes.stored_in(data),
     )
 
 
@@ -269,4 +278,5 @@ def pooled(tails: Sequence[DeepTail]) -> DeepTail:
         ensembles=range(first, first + len(passages.weights)),
         backend="+".join(sorted({name for tail in tails for name in tail.backend.split("+")})),
         passages=passages,
+        routes=next((tail.routes for tail in tails if tail.routes is not None), None),
     )

@@ -18,6 +18,8 @@ def upgrade_dataset(dataset: "xarray.Dataset") -> None:
         _upgrade_result(dataset.attrs)
     elif dataset.attrs["mcjax_kind"] == "summary":
         _upgrade_summary(dataset)
+    elif dataset.attrs["mcjax_kind"] == "deep tail":
+        dataset["by_gap_alone"] = "ensemble", np.ones(dataset.sizes["ensemble"], bool)
 
 
 def _upgrade_summary(dataset: "xarray.Dataset") -> None:

@@ -21,7 +21,7 @@ from mcjax.engine import EARLY_STEPS, ENSEMBLES, GROUP, DeepTail, Envelope, Spli
 from mcjax.studies.jobs._contract import Checkpoints, Extent, Options, TracedJob
 from mcjax.studies.jobs._plain import Job, PlainRuns
 
-_ENSEMBLE_RUNS = 2 * engine.SIZE  # with the plain runs beside it
+_ENSEMBLE_RUNS = 2 * engine.PLAIN_RUNS  # the numbers that it takes up, whatever its size
 _PROBE_RUNS = 64
 _MOST_MOVED = 1e-3  # the share of the plain runs that rounding may move across a level
 _ENSEMBLE_BYTES = 2**16  # stored: a weight at each level
@@ -174,8 +174,7 @@ class SplitRuns(TracedJob[DeepTail]):
         return bool(moved < _MOST_MOVED * old.plain_runs)
 
     def choose_backend(self) -> Choice:
-        with self.computing():
-            return self._splitter.choose(int(self._job.ensembles))
+        return self._splitter.choose()
 
     def check_size(self) -> None:
         self._splitter.check_size(int(self._job.ensembles))
