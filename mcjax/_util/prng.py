@@ -7,6 +7,8 @@ The user's key is hashed once into two words (a, b). Run r at step k gets the Th
 Steps use k < 2^31 - 1. Their siblings use k + 2^31, and k = 2^32 - 1 starts the run.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -79,10 +81,13 @@ def for_splitting(key: jax.Array) -> jax.Array:
     return jax.random.fold_in(key, _SALT + np.uint32(3))
 
 
-def for_resampling(origin: ArrayLike, streams: ArrayLike, k: ArrayLike) -> jax.Array:
-    """Four uniform numbers for each stream at the step k, apart from all that its run draws."""
-    a, b = jnp.asarray(origin)
-    words = a + jnp.asarray(streams)[:, None], b + jnp.asarray(k).astype(jnp.uint32)
+def for_resampling(origin: Any, streams: Any, k: Any) -> Any:
+    """Four uniform numbers for each stream at the step k, apart from all that its run draws.
+
+    The arrays may be NumPy's or JAX's.
+    """
+    a, b = origin[:, None, None]
+    words = a + streams[:, None], b + k.astype(np.uint32)
     bits, _ = threefry.rounds(*words, np.arange(1, 5, dtype=np.uint32)[None], _SALT)
     dropped = max(31 - jnp.finfo(float).nmant, 0)  # so that none is rounded up to 1
     return (bits >> dropped).astype(float) * 2.0 ** (dropped - 32)

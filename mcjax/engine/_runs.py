@@ -1,12 +1,10 @@
 """The state of many runs, and the steps from one such state to the next."""
 
-import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 import jax
-import numpy as np
 
 from mcjax._util.jax_helpers import PyTree
 from mcjax.backends import Array, Arrays, Functions, Step
@@ -38,20 +36,6 @@ class Runs(NamedTuple):
     streams: Array  # the number that, with the key and k, decides a run's draws
     data: list[Array]  # what each run drew at its start, and only reads
     carry: Carry
-
-    def take(self, rows: np.ndarray, streams: np.ndarray | None = None) -> "Runs":
-        """Copies of some runs, with their data, which go on with streams of their own.
-
-        Args:
-            rows: The places of the runs to copy. They may repeat.
-            streams: A distinct number for each copy, which no other run uses from step k on. By
-                default the copy in the i-th place takes over the stream of that place.
-        """
-        if streams is None and len(rows) > len(self.streams):
-            raise ValueError("More copies than runs need streams of their own.")
-        own = self.streams[: len(rows)] if streams is None else streams.astype(np.uint32)
-        data, carry = jax.tree.map(lambda array: _taken(array, rows), (self.data, self.carry))
-        return Runs(self.k, own, data, carry)
 
     def with_accumulators(self, accumulators: Mapping[str, Array]) -> "Runs":
         """The same runs with some accumulators replaced: by those of their start, to reset them."""
@@ -112,10 +96,3 @@ class History(NamedTuple):
     observations: Observation
     state: list[Array]
     moments: Mapping[str, Moments] = {}
-
-
-def _taken(array: Array, rows: np.ndarray) -> Array:
-    return array.take(rows, axis=0) if isinstance(array, np.ndarray) else _gather(array, rows)
-
-
-_gather = jax.jit(operator.getitem)  # indexing outside jit takes a millisecond

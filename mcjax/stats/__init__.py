@@ -2,6 +2,7 @@
 
 from mcjax.stats._crossings import calibrate, crossing
 from mcjax.stats._crossings import judge_counts as judge_counts
+from mcjax.stats._crossings import judge_known_probability as judge_known_probability
 from mcjax.stats._crossings import judge_probability as judge_probability
 from mcjax.stats._crossings import judge_sups as judge_sups
 from mcjax.stats._crossings import runs_to_calibrate as runs_to_calibrate

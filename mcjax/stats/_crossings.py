@@ -158,7 +158,7 @@ def judge_probability(
             reason = "Splitting does not resolve it."
         else:
             reason = f"The upper limit is above {delta:g}, but an excess is not sure."
-        return f"{reason} More ensembles in deep_tail may refute it; only plain runs confirm it."
+        return f"{reason} More ensembles in deep_tail may refute it, but cannot confirm it."
 
     splitting = Splitting(plain_high, is_empty)
     finding = give_verdict(
@@ -169,6 +169,24 @@ def judge_probability(
         finding,
         looseness=None if math.isnan(least) else looseness(1, least),
         refuting_factor=refuting_factor(1, constant),
+    )
+
+
+def judge_known_probability(
+    claim: Claim, probability: Estimate, constant: Estimate, *, what: str
+) -> Finding:
+    """Likewise from a computed probability and multiple, whose limits are those of their error."""
+    finding = give_verdict(
+        claim,
+        lambda confidence: probability,
+        what=what,
+        advise=lambda estimate, delta: "It cannot be told from delta.",
+        confidence=CONFIDENCE,
+    )
+    return dataclasses.replace(
+        finding,
+        looseness=looseness(1, constant.value),
+        refuting_factor=refuting_factor(1, lambda confidence: constant),
     )
 
 

@@ -153,6 +153,24 @@ class Survival:
             default=None,
         )
 
+    @functools.cached_property
+    def _weights(self) -> np.ndarray:
+        """Ensembles that followed the gap alone are left out if the others find more."""
+        weights = self.passages.weights
+        if self._others is None:
+            return weights
+        have_missed = weights.mean(axis=0) < mean_of_weights(self._others, _DISAGREEMENT).low
+        is_unseen = ~weights[self.passages.by_gap_alone].any(axis=0) & self._others.all(axis=0)
+        is_wanted = self._others.mean(axis=0) >= self.down_to
+        return self._others if np.any((have_missed | is_unseen) & is_wanted) else weights
+
+    @functools.cached_property
+    def _others(self) -> np.ndarray | None:
+        """The weights of the ensembles that followed more than the gap, if there are both kinds."""
+        by_gap_alone = self.passages.by_gap_alone
+        is_mixed = by_gap_alone.any() and not by_gap_alone.all()
+        return self.passages.weights[~by_gap_alone] if is_mixed else None
+
     @property
     def _first_scarce(self) -> int:
         return int(np.sum(self.passages.plain_counts >= LEAST_RUNS_BEYOND["ample"]))
@@ -160,7 +178,7 @@ class Survival:
     @functools.cached_property
     def _breakdowns(self) -> list[Breakdown]:
         """Each reason why the ensembles fail, at the first level to which it applies."""
-        probabilities = self.passages.weights.mean(axis=0)
+        probabilities = self._weights.mean(axis=0)
         plain_shares = self.passages.plain_counts / self.passages.plain_runs
         breakdowns = []
         for reason, applies in self._reasons().items():
@@ -173,7 +191,7 @@ class Survival:
         return breakdowns
 
     def _reasons(self) -> dict[str, np.ndarray]:
-        weights = self.passages.weights
+        weights = self._weights
         total = weights.sum(axis=0)
         least_ensembles = np.clip(len(weights) / 4, *_LEAST_ENSEMBLES)
         has_few_ensembles = total**2 < least_ensembles * np.sum(weights**2, axis=0)
@@ -193,7 +211,10 @@ class Survival:
         value, low, high = self._plain(side)
         value[self.passages.plain_counts < LEAST_RUNS_BEYOND["precise"]] = np.nan
         resolved = self.by_splitting
-        split = mean_of_weights(self.passages.weights[:, resolved], side)
+        split = mean_of_weights(self._weights[:, resolved], side)
+        if self._others is not None:  # a route that some cannot see must not lower the limit
+            of_others = mean_of_weights(self._others[:, resolved], side)
+            split = split._replace(high=np.maximum(split.high, of_others.high))
         for own, better in zip((value, low, high), split):
             own[resolved] = np.minimum(better, 1)
         # If the ensembles reached `down_to`, their last upper limit also covers higher levels.

@@ -169,7 +169,7 @@ def convergence(
         else:
             draft.notes.append("With every_step=False, nothing is judged at all steps at once.")
         add_limit_law(draft, problem, method, result, mean, quantile_levels)
-        _add_verdicts(draft, evidence, claims, tails)
+        _add_verdicts(draft, evidence, claims, deep, tails)
         draft.notes += deep.notes(results)
         return draft.report(result)
 
@@ -279,12 +279,16 @@ def _rate(evidence: GapEvidence, method: Method | None) -> Finding:
 
 
 def _add_verdicts(
-    draft: Draft, evidence: GapEvidence, claims: Mapping[str, Claim], tails: Mapping[str, DeepTail]
+    draft: Draft,
+    evidence: GapEvidence,
+    claims: Mapping[str, Claim],
+    deep: TailPlan,
+    tails: Mapping[str, DeepTail],
 ) -> None:
     draft.notes += evidence.notes()
     steps = evidence.result.steps
     for name, claim in claims.items():
-        finding = evidence.finding(name, claim, tails.get(tail_of(name)))
+        finding = evidence.finding(name, claim, deep, tails)
         draft.findings[name] = finding
         if callable(claim.bound) and finding.verdict != Verdict.NOT_APPLICABLE:
             bound = bound_at(steps, name, claim.bound)

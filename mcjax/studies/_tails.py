@@ -16,7 +16,6 @@ from mcjax.studies.evidence._deep_tails import (
     Quantiles,
     SplittingChoice,
     TailPlan,
-    crossing_by_splitting,
     tail_of,
 )
 from mcjax.studies.evidence._draft import Draft
@@ -63,7 +62,8 @@ def tails(
         record: The steps of the quantiles' curves, as in `simulate`.
         splitting: Whether to use `deep_tail`, for the bounds and for the last step's quantiles.
             "auto" does where delta, or 1 - level, is below 1e-3 and below 10 / runs. Splitting
-            can show that a bound is violated, but otherwise only that it is not refuted.
+            can show that a bound is violated, but otherwise only that it is not refuted. Where
+            `exact_tail` applies, that judges each bound which the plain runs do not settle.
 
     Returns:
         A report with a finding for each level and each bound, and the quantiles' curves "gap".
@@ -112,9 +112,8 @@ def tails(
             claim = Claim(bound, delta=delta)
             claim = uniform_claim(name, claim, ceiling, window, recorded, is_crossed)
             finding = judge_crossings(claim, gaps, name, after)
-            if (tail := found.get(tail_of(name))) is not None:
-                span = f" it at a step from {after + 1:,} to {steps:,}"
-                finding = crossing_by_splitting(claim, tail, finding, span=span)
+            span = f" it at a step from {after + 1:,} to {steps:,}"
+            finding = deep.crossing(name, bound, window, found)(claim, finding, span)
             finding = unless_rounding_decides(finding, claim, gaps, name, after)
             (last_bound,) = bound_at([steps], name, bound)
             draft.findings[name] = with_last_looseness(finding, gaps, last_bound, delta)

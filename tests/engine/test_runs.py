@@ -1,9 +1,8 @@
-"""Starting, advancing and copying runs."""
+"""Starting and advancing runs."""
 
 import jax
 import numpy as np
-import pytest
-from support import KEY, means_agree
+from support import KEY
 
 import mcjax
 from mcjax.engine import Simulation
@@ -39,23 +38,3 @@ def test_start_and_advance_are_simulate(backend):
     assert runs.k == 5
     np.testing.assert_allclose(steps.observe(runs).values["gap"], result["gap"][:, -1], rtol=1e-12)
     np.testing.assert_allclose(runs.carry.accumulators["peak_one"], result.sup("one"), rtol=1e-12)
-
-
-def test_copies_keep_their_data_and_go_on_with_streams_of_their_own(backend):
-    count = 4000
-    steps = stepper(backend, count)
-    runs = steps.advance(steps.start(np.arange(count, dtype=np.uint32)), 3)
-    parent = jax.tree.map(lambda array: float(array[7]), steps.observe(runs))
-    copies = runs.take(np.full(count, 7))
-    assert np.all(copies.carry.accumulators["peak_one"] == parent.accumulators["peak_one"])
-
-    later = steps.observe(steps.advance(copies, 7)).values
-    assert np.all(later["drift"] == parent.values["drift"])
-    noise = later["gap"] - parent.values["gap"] - 4 * 2 * parent.values["drift"]
-    assert means_agree(np.c_[noise, noise**2], [0, 4])
-    assert not means_agree(np.full(count, noise[0] ** 2), 4)  # as copies on one stream would give
-
-    elsewhere = runs.take(np.full(count, 7), streams=np.arange(count, 2 * count))
-    assert not np.isin(steps.observe(steps.advance(elsewhere, 7)).values["gap"], later["gap"]).any()
-    with pytest.raises(ValueError, match="streams of their own"):
-        runs.take(np.zeros(count + 1, int))

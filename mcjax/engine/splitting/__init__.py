@@ -9,6 +9,7 @@ comes of it, with its `routes`.
 from mcjax.engine.splitting._deep_tail import deep_tail
 from mcjax.engine.splitting._pilot import GROUP
 from mcjax.engine.splitting._plain_runs import PLAIN_RUNS
+from mcjax.engine.splitting._routes import Routes
 from mcjax.engine.splitting._saving import BegunTail, Saving
 from mcjax.engine.splitting._splitter import ENSEMBLES, Score, Splitter
 from mcjax.engine.splitting._tail import KIND, DeepTail, join_tails, pooled, tail_from
@@ -20,6 +21,7 @@ __all__ = [
     "PLAIN_RUNS",
     "BegunTail",
     "DeepTail",
+    "Routes",
     "Saving",
     "Score",
     "Splitter",

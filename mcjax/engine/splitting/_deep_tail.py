@@ -40,9 +40,10 @@ def deep_tail(
     $$P(S > c), \qquad S = \max_{\mathrm{after} < k \le \mathrm{steps}}
     \frac{\mathrm{gap}_k}{\mathrm{envelope}(k)}.$$
 
-    Runs whose gap climbs are copied and the others merged, with weights that keep the estimate
-    unbiased. It may miss a route to a large gap, such as a single rare draw, so it can refute a
-    bound but never prove it. It computes in float64, whatever JAX's switch says, unless on a TPU.
+    Runs whose gap, iterate, memory or chain goes far are copied and the others merged, and rare
+    draws are made more often, with weights that keep the estimate unbiased. It may still miss a
+    route to a large gap, so it can refute a bound but never prove it. It computes in float64,
+    whatever JAX's switch says, unless on a TPU.
 
     Args:
         problem: A `Problem`, or a `Process` that observes a "gap".
@@ -52,10 +53,11 @@ def deep_tail(
         envelope: A positive function of k, which arrives as a float.
         after: The steps up to this one do not count. `steps - 1` leaves only the last.
         down_to: The least probability that you will ask about.
-        score: `score(k, state)` says how near a run is to a large gap; by default the gap does.
-            The state is one run's, as in `Result.final`. Only the order of the scores counts.
-        ensembles: The effort: how many independent ensembles of 2,048 runs, by default 64. A range
-            says which, and `join` puts the tails of adjacent ranges together.
+        score: `score(k, state)` says how near a run is to a large gap. It is followed beside the
+            usual scores. The state is one run's, as in `Result.final`. Its scale does not matter.
+        ensembles: How many independent ensembles, by default 64. Each has 1,024 runs, or up to
+            16,384 if the problem needs them. A range says which, and `join` puts the tails of
+            adjacent ranges together.
         width: In place of `ensembles`, the half-width to aim at for the probability `down_to`, as a
             share of it. 64 ensembles are spent on finding how many that takes, up to 4,096.
         backend, threads, progress: As for `simulate`.

@@ -37,12 +37,14 @@ class Design(NamedTuple):
         edges: The steps at which the stretches end. Without any, the runs choose them.
         levels: The values of c at which passages are counted.
         rarest: The level whose crossings are shown as routes.
+        pace: As in `Rules`.
     """
 
     size: int
     edges: np.ndarray
     levels: Levels
     rarest: float
+    pace: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class Setup:
     scorer: Scorer | None
     coordinates: int
     origin: np.ndarray
+    after: int
     horizon: int
     floor: float
     runs: int
@@ -98,14 +101,16 @@ def run(
     setup: Setup, design: Design, numbers: range, routes: int, workers: Workers, saving: Saving
 ) -> Counts:
     """Run one batch of ensembles, and keep a route from each of the first so many."""
-    name = f"ensembles {numbers.start} to {numbers.stop} of {design.size} runs"
+    name = f"ensembles {numbers.start} to {numbers.stop} of {design.size} runs at {design.pace}"
     if finished := saving.arrays(f"counts of {name}"):
         return Counts(*finished)
     # Spare ones repeat the last, since each other shape would be compiled again.
-    padded = np.minimum(numbers.start + np.arange(setup.ensembles_in_a_batch(design.size)), numbers[-1])
+    padded = np.minimum(
+        numbers.start + np.arange(setup.ensembles_in_a_batch(design.size)), numbers[-1]
+    )
     streams = (MOST_SIZE * padded[:, None] + np.arange(design.size)).astype(np.uint32)
     rules = _rules(setup, design, streams[:, 0])
-    tally = Tally.empty(*streams.shape)
+    tally = Tally.empty(setup.origin, streams)
     batch = _Batch(setup.stepper.start(streams.ravel())._replace(k=tally.stop), tally)
     witness = Witness(min(routes, ROUTES), setup.coordinates, [*setup.origin, numbers.start])
     edges: list[int] = []
@@ -121,7 +126,9 @@ def run(
             edges.append(int(each.step))
             witness.watch(each)
         if saving.is_due(name):
-            saving.keep({name: (batch, witness.tables, witness.seen), f"edges of {name}": np.array(edges)})
+            saving.keep(
+                {name: (batch, witness.tables, witness.seen), f"edges of {name}": np.array(edges)}
+            )
             saving.write(name)
 
     entries = np.asarray(batch.tally.entries, np.float64)[: len(numbers)]
@@ -137,8 +144,8 @@ def totals(entries: np.ndarray) -> np.ndarray:
 
 def _rules(setup: Setup, design: Design, streams: np.ndarray) -> Rules:
     rarest = np.int32(np.searchsorted(design.levels.values(), design.rarest))
-    rules = Rules(setup.origin, streams, design.levels, setup.floor, setup.horizon, rarest)  # pyright: ignore[reportArgumentType]
-    return jax.device_put(rules)
+    numbers = map(np.array, (setup.floor, setup.after, setup.horizon, design.pace, rarest))
+    return jax.device_put(Rules(setup.origin, streams, design.levels, *numbers))
 
 
 def _resampled(
@@ -172,7 +179,9 @@ def _on_an_accelerator(
 ) -> tuple[_Batch, Sequence[Sight]]:
     """Many stretches in one compiled loop. Those beyond the horizon are empty, and count nothing."""
     stepper = setup.stepper
-    stops = np.pad(following, (0, _STRETCHES_PER_CALL - len(following))).astype(batch.tally.stop.dtype)
+    stops = np.pad(following, (0, _STRETCHES_PER_CALL - len(following))).astype(
+        batch.tally.stop.dtype
+    )
     loop = _compiled_loop(setup.traced, stepper.layout, setup.structure, setup.scorer)
     start = int(batch.runs.k)
     batch, stacked = loop(stepper.shared, batch, stops, rules)

@@ -45,7 +45,9 @@ class Levels(NamedTuple):
 
     def values(self) -> np.ndarray:
         """In rising order. One may stand twice."""
-        rows = [(first + np.arange(count, dtype=first.dtype)) << by for first, count, by in zip(*self)]
+        rows = [
+            (first + np.arange(count, dtype=first.dtype)) << by for first, count, by in zip(*self)
+        ]
         return np.sort(np.concatenate(rows).view(jnp.finfo(float).dtype)).astype(np.float64)
 
     def below(self, suprema: jax.Array) -> jax.Array:

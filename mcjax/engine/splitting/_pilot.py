@@ -13,18 +13,22 @@ GROUP = 8  # ensembles
 NUMBERS = range(MOST_ENSEMBLES - GROUP, MOST_ENSEMBLES)
 
 # Of one ensemble's estimate, relative to its square. The first gives 64 ensembles a 99% interval
-# whose ends differ by a factor of 1.5. Beyond the second, a pilot's few cannot measure it.
-_WANTED_VARIANCE = 0.35
+# whose ends differ by a factor of 1.45. Beyond the second, a pilot's few cannot measure it.
+_WANTED_VARIANCE = 0.3
 _MEASURABLE_VARIANCE = 2.0
-_GROWTH = 4  # of the size, from one pilot to the next
+_OF_FEW_PASSAGES = 1.5  # times the variance that their number alone would give
+_SHORTER = 0.4  # the pace of a second pilot
+_GROWTH = 4  # of the size, from each later pilot to the next
 _LEAST_GAIN = 30  # in the probability that is reached, which makes that growth worth its time
+
+_Run = Callable[[Design, range], list[Counts]]
 
 
 class _Pilot(NamedTuple):
     """What a pilot found.
 
     Attributes:
-        reach: The least probability that it resolves, or 0 if nothing lies beyond that.
+        reach: The least probability that it resolves, or 0 if it resolves all that it found.
         variance: The largest on the way there.
     """
 
@@ -33,42 +37,45 @@ class _Pilot(NamedTuple):
     variance: float
 
 
-def design(run: Callable[[Design, range], list[Counts]], down_to: float) -> Design:
-    """Take larger ensembles until they reach `down_to`, for as long as that helps."""
-    best = _pilot(run, LEAST_SIZE, down_to)
-    while best.reach > down_to and best.design.size < MOST_SIZE:
-        larger = _pilot(run, _GROWTH * best.design.size, down_to)
-        if larger.reach > max(best.reach / _LEAST_GAIN, down_to):
+def design(run: _Run, down_to: float) -> Design:
+    """Take shorter stretches and then larger ensembles until they do, or help no more."""
+    best = _pilot(run, LEAST_SIZE, 1.0, down_to)
+    can_shorten = len(best.design.edges) < best.design.edges[-1]
+    if can_shorten and (best.reach > 0 or best.variance > 2 * _WANTED_VARIANCE):
+        best = _pilot(run, LEAST_SIZE, _SHORTER, down_to)
+    while best.reach > 0 and best.design.size < MOST_SIZE:
+        larger = _pilot(run, _GROWTH * best.design.size, best.design.pace, down_to)
+        is_hopeless = larger.reach > max(best.reach / _LEAST_GAIN, _LEAST_GAIN * down_to)
+        if is_hopeless:
             return best.design
         best = larger
     doublings = math.ceil(math.log2(max(best.variance / _WANTED_VARIANCE, 1)))
     return best.design._replace(size=min(best.design.size << doublings, MOST_SIZE))
 
 
-def _pilot(run: Callable[[Design, range], list[Counts]], size: int, down_to: float) -> _Pilot:
+def _pilot(run: _Run, size: int, pace: float, down_to: float) -> _Pilot:
     coarse = Levels.coarse()
-    batches = run(Design(size, np.zeros(0, int), coarse, math.inf), NUMBERS)
+    batches = run(Design(size, np.zeros(0, int), coarse, math.inf, pace), NUMBERS)
     levels = coarse.values()
-    weights = np.concatenate([batch.totals[:, : len(levels), 0] for batch in batches])
-    probabilities = weights.mean(axis=0)
-    with np.errstate(invalid="ignore"):
-        variances = np.var(weights / probabilities, axis=0, ddof=1)
-
-    # Levels lie far apart, so what holds at `down_to` is interpolated between two of them.
-    found = np.count_nonzero(probabilities)
-    depths = np.maximum.accumulate(-np.log(probabilities[:found]))
-    wanted = -math.log(down_to)
-    is_needed = depths < wanted
-    is_noisy = is_needed & (variances[:found] > _MEASURABLE_VARIANCE)
-    at_wanted = np.interp(wanted, depths, variances[:found]) if found else 0.0
-    variance = float(np.max(variances[:found], where=is_needed & ~is_noisy, initial=0))
-    if is_noisy.any():
-        reach = float(probabilities[is_noisy.argmax()])
-    else:
-        reach, variance = 0.0, max(variance, min(float(at_wanted), _MEASURABLE_VARIANCE))
-    rarest = float(np.interp(wanted, depths, levels[:found])) if found else math.inf
+    weights, squares = np.concatenate([batch.totals[:, : len(levels)] for batch in batches]).T
+    probabilities = weights.mean(axis=1)
     fine = _fine_levels(levels, probabilities, down_to)
-    return _Pilot(Design(size, batches[0].edges, fine, rarest), reach, variance)
+    found = slice(np.count_nonzero(probabilities))
+    if not found.stop:
+        return _Pilot(Design(size, batches[0].edges, fine, math.inf, pace), 0.0, 0.0)
+
+    means = probabilities[found]
+    of_passages = _OF_FEW_PASSAGES * squares[found].mean(axis=1) / means / means
+    variances = np.maximum(np.var(weights[found] / means[:, None], axis=1, ddof=1), of_passages)
+    # Levels lie far apart, so what holds at `down_to` is interpolated between two of them.
+    depths = np.maximum.accumulate(-np.log(means))
+    wanted = -math.log(down_to)
+    on_the_way = np.r_[variances[depths < wanted], np.interp(wanted, depths, variances)]
+    is_noisy = on_the_way > _MEASURABLE_VARIANCE
+    reach = max(means[min(is_noisy.argmax(), len(means) - 1)], down_to) if is_noisy.any() else 0.0
+    rarest = float(np.interp(wanted, depths, levels[found]))
+    variance = min(on_the_way.max(), _MEASURABLE_VARIANCE)
+    return _Pilot(Design(size, batches[0].edges, fine, rarest, pace), reach, variance)
 
 
 def _fine_levels(coarse: np.ndarray, probabilities: np.ndarray, down_to: float) -> Levels:

@@ -89,7 +89,9 @@ def sight(step: jax.Array, grouped: Particle, arrivals: jax.Array, parents: jax.
         labels = _scores.labels(particles.state) or [jnp.full_like(particles.gap, jnp.nan)]
         return [particles.gap, as_float(labels[0]), *named_coordinates(particles.state).values()]
 
-    first, arrivals, parents = jax.tree.map(lambda leaf: leaf[:ROUTES], (grouped, arrivals, parents))
+    first, arrivals, parents = jax.tree.map(
+        lambda leaf: leaf[:ROUTES], (grouped, arrivals, parents)
+    )
     return Sight(step, jax.vmap(columns)(first), arrivals, parents)
 
 

@@ -72,7 +72,9 @@ class Splitter:
         with _computing():
             self.simulation = Simulation(problem, method, key, {ENVELOPE: envelope})
         if self.simulation.staged.is_traced:
-            raise InputError("deep_tail adapts to what it finds: call it outside jit, vmap and grad.")
+            raise InputError(
+                "deep_tail adapts to what it finds: call it outside jit, vmap and grad."
+            )
         self._scorer = None if score is None else self._of_all_runs(score)
         self._design: Design | None = None
         checks.fits_in_memory(
@@ -110,8 +112,8 @@ class Splitter:
     def _designed(self, saving: Saving) -> Design:
         """A checkpoint's ensembles go on under the design with which they began."""
         if saved := saving.arrays(_DESIGN):
-            size, edges, *levels, rarest = saved
-            self._design = Design(int(size), edges, Levels(*levels), float(rarest))
+            size, edges, *levels, rarest, pace = saved
+            self._design = Design(int(size), edges, Levels(*levels), float(rarest), float(pace))
         if self._design is None:
             run = functools.partial(self._split, saving=saving, label="Finding the pace", routes=0)
             self._design = _pilot.design(run, self._down_to)
@@ -140,7 +142,9 @@ class Splitter:
             return _plain_runs.suprema(stepper, own, width, window, workers, saving)
 
         batches = [numbers[first : first + width] for first in range(0, len(numbers), width)]
-        return np.concatenate(self._on_threads(run_batch, batches, PLAIN_RUNS, choice, "Simulating"))
+        return np.concatenate(
+            self._on_threads(run_batch, batches, PLAIN_RUNS, choice, "Simulating")
+        )
 
     def _on_threads(
         self,
@@ -178,6 +182,7 @@ class Splitter:
             scorer=self._scorer,
             coordinates=len(self._coordinate_names),
             origin=np.asarray(prng.origin(simulation.key)),
+            after=self._after,
             horizon=self._steps,
             floor=min(self._down_to, _SHALLOWEST) / (100 * steps_to_pass),
             runs=runs,

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from mcjax._util import prng
 from mcjax._util.jax_helpers import PyTree, as_float, look_up_each
@@ -22,7 +23,8 @@ from mcjax.engine.splitting._weighted import TILTED_SHARE, Particle
 
 _TURNOVER = 0.42  # the share of the gap's places that a stretch should hand to other runs
 _MOST_GROWTH = 2  # from one stretch to the next
-_FEWEST_STRETCHES = 128  # so that a rise which the gap does not show is followed too
+_FEWEST_STRETCHES = 256  # so that a rise which the gap does not show is followed too
+_STRETCHES_TO_WINDOW = 48  # at most, at the pace of any one before it: runs forget
 # Their multiples, modulo 1, spread evenly over a cube.
 _IRRATIONALS = 1.2207440846057596 ** -np.arange(1.0, 4)
 
@@ -34,6 +36,7 @@ class Rules(NamedTuple):
         origin: The key's, from which the resampling draws too.
         streams: The first of each ensemble.
         floor: The least probability of a score at one step on which effort is spent.
+        pace: Below 1, stretches that the runs choose are shorter than usual.
         rarest: The place among the levels from which a passage may be shown as a route.
     """
 
@@ -41,7 +44,9 @@ class Rules(NamedTuple):
     streams: Array
     levels: Levels
     floor: Array
+    after: Array
     horizon: Array
+    pace: Array
     rarest: Array
 
 
@@ -53,6 +58,7 @@ class Tally(NamedTuple):
         length: The one that a stretch should have.
         passed: How many levels lie below each run's supremum.
         shares: Each run's share of the gap's places, when it was made.
+        uniforms: For the next resampling. Drawn where they are used, XLA hashes for each run.
         entries: A run that passes the levels from i up to j has its weight, and the square of
             that, entered at j and taken away again at i.
     """
@@ -63,16 +69,19 @@ class Tally(NamedTuple):
     weights: Array
     passed: Array
     shares: Array
+    uniforms: Array
     entries: Array
 
     @staticmethod
-    def empty(ensembles: int, size: int) -> "Tally":
+    def empty(origin: np.ndarray, streams: np.ndarray) -> "Tally":
+        ensembles, size = streams.shape
         floats = jnp.finfo(float).dtype
         even = functools.partial(np.full, (ensembles, size), 1 / size, floats)
         step = np.zeros((), jax.dtypes.canonicalize_dtype(int))
         entries = np.zeros((ensembles, MOST_LEVELS + 1, 2), floats)
         passed = np.zeros((ensembles, size), np.int32)
-        return Tally(step, step, np.ones((), floats), even(), passed, even(), entries)
+        uniforms = prng.for_resampling(origin, streams[:, 0], np.array(0)).astype(floats)
+        return Tally(step, step, np.ones((), floats), even(), passed, even(), uniforms, entries)
 
 
 @functools.partial(jax.jit, donate_argnames="tally")
@@ -96,29 +105,34 @@ def between_stretches(
         return jax.tree.map(lambda leaf: leaf.reshape(*shape, *leaf.shape[1:]), tree)
 
     grouped = by_ensemble(particles)
-    weights = tally.weights / (1 + grouped.excess / as_float(jnp.maximum(tally.stop - tally.start, 1)))
+    weights = tally.weights / (
+        1 + grouped.excess / as_float(jnp.maximum(tally.stop - tally.start, 1))
+    )
     passed = jnp.maximum(rules.levels.below(grouped.peak), tally.passed)
     # By the end, the weight of a run that has passed may have been merged away.
     entries = jax.vmap(_entered)(tally.entries, weights, tally.passed, passed)
     arrivals = jnp.where((tally.passed <= rules.rarest) & (rules.rarest < passed), weights, 0)
     weights = jnp.where(grouped.peak == jnp.inf, 0, weights)  # they have nothing to add
 
-    uniforms = prng.for_resampling(rules.origin, rules.streams, tally.stop)
     leading = [grouped.gap, *by_ensemble(scores)]
     by_gap, claims = jax.vmap(_scores.claims, (0, 0, 0, None))(
         leading, grouped.state, weights, rules.floor
     )
-    parents, new_weights = jax.vmap(resample)(weights, claims, uniforms[:, 0])
+    parents, new_weights = jax.vmap(resample)(weights, claims, tally.uniforms[:, 0])
     rows = (parents + size * jnp.arange(ensembles, dtype=jnp.int32)[:, None]).ravel()
     taken = functools.partial(jax.tree.map, lambda leaf: look_up_each(leaf, rows))
 
-    length = _next_length(tally, _shares(weights * by_gap), rules.horizon)
-    paced = jnp.minimum(tally.stop + jnp.round(length).astype(int), rules.horizon)
-    stop = jnp.where(following > 0, following, paced)
-    copies = taken(particles)._replace(**_rare_draws(uniforms[:, 1:], size, tally.stop, stop))
-    passed, by_gap = (leaf.reshape(shape) for leaf in taken((passed.ravel(), by_gap.ravel())))
-    shares = _shares(new_weights * by_gap)
-    later = Tally(tally.stop, stop, length, new_weights, passed, shares, entries)
+    def paced() -> tuple[Array, Array, Array]:
+        length, stop = _next_stretch(tally, _shares(weights * by_gap), rules)
+        return length, stop, _shares(new_weights * taken(by_gap.ravel()).reshape(shape))
+
+    given = tally.length, jnp.asarray(following, int), tally.shares
+    length, stop, shares = lax.cond(following > 0, lambda: given, paced)
+    rare_draws = _rare_draws(tally.uniforms[:, 1:], size, tally.stop, stop)
+    copies = taken(particles)._replace(**rare_draws)
+    passed = taken(passed.ravel()).reshape(shape)
+    uniforms = prng.for_resampling(rules.origin, rules.streams, stop)
+    later = Tally(tally.stop, stop, length, new_weights, passed, shares, uniforms, entries)
     return copies, taken(data), later, sight(tally.stop, grouped, arrivals, parents)
 
 
@@ -133,19 +147,24 @@ def _shares(claimed: jax.Array) -> jax.Array:
     return claimed / jnp.maximum(claimed.sum(axis=1, keepdims=True), jnp.finfo(float).tiny)
 
 
-def _next_length(tally: Tally, shares: jax.Array, horizon: Array) -> jax.Array:
+def _next_stretch(tally: Tally, shares: jax.Array, rules: Rules) -> tuple[jax.Array, jax.Array]:
+    """The length that it should have, and its end."""
     turnover = jnp.abs(shares - tally.shares).sum(axis=1).mean() / 2
-    growth = _TURNOVER / jnp.maximum(turnover, _TURNOVER / _MOST_GROWTH)
-    longest = jnp.maximum(as_float(horizon) / _FEWEST_STRETCHES, 1)
-    return jnp.where(tally.stop > 0, jnp.clip(tally.length * growth, 1, longest), 1)
+    growth = 1 / jnp.maximum(turnover / (rules.pace * _TURNOVER), 1 / _MOST_GROWTH)
+    longest = jnp.maximum(rules.pace * as_float(rules.horizon) / _FEWEST_STRETCHES, 1)
+    to_window = as_float(rules.after - tally.stop)
+    shortest = jnp.clip(rules.pace * to_window / _STRETCHES_TO_WINDOW, 1, longest)
+    length = jnp.where(tally.stop > 0, jnp.clip(tally.length * growth, shortest, longest), 1)
+    return length, jnp.minimum(tally.stop + jnp.round(length).astype(int), rules.horizon)
 
 
-def _rare_draws(
-    offsets: jax.Array, size: int, start: Array, stop: Array
-) -> dict[str, jax.Array]:
+def _rare_draws(offsets: jax.Array, size: int, start: Array, stop: Array) -> dict[str, jax.Array]:
     """Each run's three numbers are uniform and independent. Between runs they need not be."""
     points = np.outer(_IRRATIONALS, np.arange(size)) % 1
-    shifted = [offset[:, None] + row[None] for offset, row in zip(offsets.T, [as_float(row) for row in points])]
+    shifted = [
+        offset[:, None] + row[None]
+        for offset, row in zip(offsets.T, [as_float(row) for row in points])
+    ]
     coin, which, how_rare = ((each - jnp.floor(each)).ravel() for each in shifted)
     step = start + (coin * (as_float(stop - start) / TILTED_SHARE)).astype(int)
     return {

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 KIND = "deep tail"
 
+_NEGLIGIBLE = 0.01  # of `down_to`
 _BYTES_PER_WEIGHT = 5 * 8  # the intervals take four more arrays of the weights' size
 
 
@@ -124,15 +125,16 @@ class DeepTail:
             doubts.append(
                 f"The tail is resolved down to {self.reach:.2g} only: at c = {doubt.c:.4g}, "
                 f"{doubt.reason}. Beyond that it has the limits of plain runs. More ensembles or "
-                "a better score may help, unless the noise is bounded or heavy-tailed, or a few "
-                "steps carry the rise."
+                "a score of your own may help, unless the noise is bounded, or the rise takes "
+                "several rare draws at once."
             )
         if self.settings["has_float32_normals"]:
             doubts.append(
                 "Normal draws are made in float32, where they end near 5.4. That may cut off "
                 "probabilities below 1e-7: draw in float64."
             )
-        if self.passages.plain_counts[-1] or self.passages.weights[:, -1].any():
+        of_diverging = self.passages.weights[:, -1].mean()
+        if self.passages.plain_counts[-1] or of_diverging > _NEGLIGIBLE * self.down_to:
             doubts.append("Some runs diverge, or nearly so. They count as passing every c.")
         return doubts
 
@@ -140,8 +142,8 @@ class DeepTail:
     def notes(self) -> list[str]:
         """What a reader of these numbers must know."""
         missed_routes = (
-            "Splitting may miss a route to a large gap, such as a single rare draw. Its numbers "
-            "may then be too low: they can refute a bound, but only plain runs can confirm one."
+            "Splitting may miss a route to a large gap, such as a coincidence of rare draws. Its "
+            "numbers may then be too low: they can refute a bound, but never confirm one."
         )
         return [*self.doubts, missed_routes]
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mcjax.engine import DeepTail
 from mcjax.experiments._report import _tables, _xarray
 from mcjax.experiments._report._loaded import Reports
 from mcjax.experiments._report._page import page
@@ -73,7 +74,7 @@ def report(out: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def _write_figures(point: PointReport, number: int, title: str, folder: Path) -> dict[str, bytes]:
-    """Write a figure for each quantity of a point, and return them as PNG."""
+    """Write a figure for each quantity and deep tail of a point, and return them as PNG."""
     from mcjax import plot  # only here and below, since running a batch needs no matplotlib
 
     heading = _heading(title, point.label, point.is_finished)
@@ -83,6 +84,12 @@ def _write_figures(point: PointReport, number: int, title: str, folder: Path) ->
         ax = plot.curves(point.report, quantity, ax=figure.add_subplot())
         _annotate(ax, heading)
         pictures[quantity] = _save(figure, folder / f"{number}-{place}-{_as_file_name(quantity)}")
+    for place, (name, tail) in enumerate(point.report.results.items()):
+        if isinstance(tail, DeepTail) and tail.routes is not None:
+            figure = plot.routes(tail, _new_figure(height=6))
+            figure.suptitle(_heading(name, point.label, point.is_finished), parse_math=False)
+            stem = folder / f"{number}-routes-{place}-{_as_file_name(name)}"
+            pictures[f"the rarest runs of {name!r}"] = _save(figure, stem)
     return pictures
 
 
@@ -128,10 +135,10 @@ def _as_file_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "-", text)[:40].strip("-")
 
 
-def _new_figure() -> "Figure":
+def _new_figure(height: float = 3.6) -> "Figure":
     from matplotlib.figure import Figure
 
-    return Figure(figsize=(6.4, 3.6), layout="constrained")
+    return Figure(figsize=(6.4, height), layout="constrained")
 
 
 def _annotate(ax: "Axes", heading: str) -> None:

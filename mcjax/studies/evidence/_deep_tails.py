@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +14,7 @@ from mcjax._util.errors import InputError
 from mcjax.core import Method, Problem, Process
 from mcjax.engine import DeepTail, Envelope, Rounding
 from mcjax.stats import Claim, Estimate, Finding, Verdict, measured
+from mcjax.studies.evidence._exact_crossing import exact_crossing
 from mcjax.studies.evidence._gaps import Gaps
 from mcjax.studies.jobs._tail import TailJob
 
@@ -117,6 +118,27 @@ class TailPlan:
             for name, delta in self._deltas.items()
             if name in results
         }
+
+    def crossing(
+        self, name: str, bound: Envelope, window: range, tails: Mapping[str, DeepTail]
+    ) -> Callable[[Claim, Finding, str], Finding]:
+        """What improves on the plain runs' verdict on a bound: its tail, and an exact answer."""
+
+        def improved(claim: Claim, finding: Finding, span: str) -> Finding:
+            tail = tails.get(tail_of(name))
+            if tail is not None:
+                finding = crossing_by_splitting(claim, tail, finding, span=span)
+            is_settled = tail is None and finding.verdict != Verdict.INCONCLUSIVE
+            if stats.is_open(claim) and not is_settled:
+                finding = exact_crossing(
+                    self.problem, self.method, bound, window, claim, finding, span=span
+                )
+            if finding.verdict == Verdict.VIOLATED and tail is not None and tail.routes is not None:
+                picture = f"plot.routes(report.results[{tail_of(name)!r}])"
+                return stats.with_caveats(finding, f"{picture} shows the way of the rarest runs.")
+            return finding
+
+        return improved
 
     def notes(self, results: Mapping[str, Any]) -> list[str]:
         """Each of the tails' notes once, with their names unless it is true of all."""

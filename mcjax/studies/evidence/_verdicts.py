@@ -1,6 +1,7 @@
 """Measuring the gap for the verdict on a claim about it, in mean or uniformly in time."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,7 +21,7 @@ from mcjax.stats import (
     judge,
 )
 from mcjax.studies.evidence._bounds import Ceiling, against_ceiling, bound_at, uniform_claim
-from mcjax.studies.evidence._deep_tails import crossing_by_splitting
+from mcjax.studies.evidence._deep_tails import TailPlan
 from mcjax.studies.evidence._exact_mean import (
     MOST_STEPS,
     ExactMean,
@@ -103,10 +104,12 @@ class GapEvidence:
         has_diverged = value == np.inf  # and so stays +inf
         return steps[(is_below | is_above) & ~has_diverged]
 
-    def finding(self, name: str, claim: Claim, tail: DeepTail | None = None) -> Finding:
+    def finding(
+        self, name: str, claim: Claim, deep: TailPlan, tails: Mapping[str, DeepTail]
+    ) -> Finding:
         """The verdict on a claim whose bound is a function of k.
 
-        A claim with a delta must also have been the envelope of this name, and of the `tail`.
+        A claim with a delta must also have been the envelope of this name.
         """
         if self._is_ever_negative:
             statement = f"a gap that is never negative (it falls to {self._least_gap:.4g})"
@@ -122,14 +125,13 @@ class GapEvidence:
                 runs=len(self.result.runs),
             )
         (last_bound,) = bound_at([self.result.horizon], name, claim.bound)
+        improved = deep.crossing(name, claim.bound, self._window, tails)
         sups = self.result.sup(name)
         claim = uniform_claim(
             name, claim, self.ceiling, self._window, self.result.steps, bool(np.any(sups > 1))
         )
         span = f" it within {self.result.horizon:,} steps"
-        finding = stats.judge_sups(claim, sups, span=span)
-        if tail is not None:
-            finding = crossing_by_splitting(claim, tail, finding, span=span)
+        finding = improved(claim, stats.judge_sups(claim, sups, span=span), span)
         gaps = Gaps.of(self.result)
         finding = unless_rounding_decides(finding, claim, gaps, name, after=0)
         return with_last_looseness(finding, gaps, last_bound, delta)

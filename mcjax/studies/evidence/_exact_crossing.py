@@ -1,0 +1,48 @@
+"""The verdict on a uniform bound from the exact probability of crossing it."""
+
+import functools
+
+from mcjax import stats
+from mcjax._util.errors import InputError
+from mcjax.core import Method, Problem, Process
+from mcjax.engine import Envelope
+from mcjax.problems import exact_tail
+from mcjax.stats import Claim, Estimate, Finding, Verdict
+from mcjax.studies.evidence._exact_mean import measurement_text
+
+_FINER = 4  # the grid of a second attempt
+
+
+def exact_crossing(
+    problem: Problem | Process,
+    method: Method | None,
+    bound: Envelope,
+    window: range,
+    claim: Claim,
+    measured: Finding,
+    *,
+    span: str,
+) -> Finding:
+    """The exact finding, or the measured one if there is none or its grid cannot decide."""
+    assert claim.delta is not None
+    on_grid = functools.partial(
+        exact_tail, problem, method, steps=window[-1], after=window[0] - 1, envelope=bound
+    )
+    try:
+        tail = on_grid()
+    except InputError:
+        return measured
+    exact = tail.survival(1.0)
+    if exact.low <= claim.delta < exact.high:
+        tail = on_grid(points=_FINER * tail.points)
+        exact = tail.survival(1.0)
+    is_undecided = exact.low <= claim.delta < exact.high
+    is_contradicted = measured.verdict == Verdict.VIOLATED and exact.high <= claim.delta
+    if is_undecided or is_contradicted:
+        return measured
+
+    runs = measurement_text(Estimate(measured.value, measured.low, measured.high))
+    what = (
+        f"The exact probability of crossing{span}, with its grid's error; the runs measure {runs}"
+    )
+    return stats.judge_known_probability(claim, exact, tail.constant(claim.delta), what=what)
