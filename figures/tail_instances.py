@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from exact_tail import crossing_probability
 from pl_instances import sign
 
-from mcjax import schedules, sgd, studies
+from mcjax import exact_tail, schedules, sgd, studies
 from mcjax.studies import Curve, Plan, Report
+
+_POINTS = 2**14
 
 
 def exact_tail_growth(
@@ -26,8 +27,8 @@ def exact_tail_growth(
         measured = report.curves["uniform quantile"]["every step"]
         is_resolved = np.isfinite(measured.value)
         c = measured.value[is_resolved]
-        setting = {"flip": flip, "a": a, "k0": k0, "steps": steps, "after": after}
-        exact = np.array([crossing_probability(level, **setting) for level in c])
+        window = {"steps": steps, "after": after, "envelope": schedules.harmonic(1, k0)}
+        exact = exact_tail(sign(flip), method, **window, points=_POINTS).survival(c).value
         logs = -np.log(exact)
         probability = results["tail"].survival(c)
         ratio = (part / exact for part in probability)

@@ -1,6 +1,5 @@
 """Rebuild the README's picture: a tail by plain runs, by splitting, and exactly."""
 
-import runpy
 from pathlib import Path
 
 import jax
@@ -14,7 +13,7 @@ FLIP = 0.1
 A = 2
 K0 = 100
 STEPS = 1000
-PLAIN_RUNS = 2**18  # as many as splitting takes
+PLAIN_RUNS = 2**18
 
 
 def main() -> None:
@@ -34,11 +33,8 @@ def main() -> None:
     ax.step(sups, shares, color="0.7", linewidth=4, label=f"{PLAIN_RUNS:,} plain runs")
     mcjax.plot.survival(tail, ax, label="mcjax.deep_tail")
 
-    crossing_probability = runpy.run_path(str(ROOT / "figures/exact_tail.py"))[
-        "crossing_probability"
-    ]
     levels = np.linspace(20, tail.constant(tail.down_to).value, 12)
-    exact = [crossing_probability(c, flip=FLIP, a=A, k0=K0, steps=STEPS) for c in levels]
+    exact = mcjax.exact_tail(problem, method, steps=STEPS, envelope=envelope).survival(levels).value
     ax.plot(levels, exact, "k.", label="exact")
     mcjax.plot.set_labels(
         ax,

@@ -13,7 +13,7 @@ from mcjax.plot import _style
 
 _MOST_COORDINATES = 3
 _MOST_NAMED_STATES = 10
-_DECADES = 8  # of the gap, below its highest
+_DECADES = 5  # of the gap, below its highest
 
 
 def routes(tail: DeepTail, figure: Figure | None = None) -> Figure:
@@ -109,7 +109,7 @@ def _draw_gaps(found: Routes, ax: Axes) -> None:
 
 
 def _draw_chain(found: Routes, ax: Axes) -> None:
-    """A strip for each run. A state colours the steps up to the next point, of which it makes one."""
+    """A strip for each run. A state colours the steps up to the next point."""
     _style.styled(ax).grid(False)
     lowest, highest = np.nanmin(found.chain), np.nanmax(found.chain)
     count = int(highest - lowest) + 1

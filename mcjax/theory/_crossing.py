@@ -101,7 +101,7 @@ def _octaves(spans: np.ndarray, gains: np.ndarray, pushes: np.ndarray, cells: in
 
 
 def _nodes(cells: int, bits: int, octaves: int) -> np.ndarray:
-    """The floats from 1 on that have so many bits, less 1, and their negatives. The last repeats."""
+    """The floats from 1 on with so many bits, less 1, and their negatives. The last repeats."""
     places = np.minimum(np.arange(cells + 1), octaves << bits)
     positive = (_BITS_OF_ONE + (places << (_MANTISSA_BITS - bits))).view(np.float64) - 1
     return np.r_[-positive[:0:-1], positive]

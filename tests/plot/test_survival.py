@@ -18,7 +18,8 @@ def tail_of(law, *, splitting_works=True):
     probabilities = law(LEVELS)
     found = np.where((probabilities > 1e-15) & splitting_works, probabilities, 0)
     weights = np.outer(np.linspace(0.8, 1.2, 64), found)
-    passages = Passages(LEVELS, weights, found**2 / 1e3, np.floor(RUNS * probabilities), RUNS)
+    counts = np.floor(RUNS * probabilities)
+    passages = Passages(LEVELS, weights, found**2 / 1e3, counts, RUNS, np.zeros(64, bool))
     return mcjax.DeepTail(
         ensembles=range(64),
         horizon=10,

@@ -94,8 +94,7 @@ def deep_tail(ensembles, **options):
 
 
 def estimates(tail):
-    constants = [tail.constant(delta).value for delta in (1e-2, 1e-4, 1e-6)]
-    return constants + [tail.survival(c).value for c in (10, 30, 50)]
+    return [tail.constant(delta, confidence=1 - 1e-6) for delta in (1e-2, 1e-4, 1e-6)]
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -113,8 +112,16 @@ def test_a_result_joins_and_resumes(name, assert_released):
 
 @may_warn
 def test_a_deep_tail_joins_new_ensembles():
-    joined = mcjax.join([mcjax.load(STORED / "deep-tail.nc"), deep_tail(range(8, 16))])
-    np.testing.assert_allclose(estimates(joined), estimates(deep_tail(16)), rtol=1e-11)
+    stored, new = mcjax.load(STORED / "deep-tail.nc"), deep_tail(32)
+    joined = mcjax.join([stored, deep_tail(range(8, 32))])
+    assert joined.passages.by_gap_alone.tolist() == [True] * 8 + [False] * 24
+    kept = np.isin(stored.levels, joined.levels)
+    assert kept.mean() > 0.4
+    np.testing.assert_array_equal(joined.passages.weights[:8], stored.passages.weights[:, kept])
+    plain_counts = new.passages.plain_counts[np.isin(new.levels, joined.levels)]
+    np.testing.assert_array_equal(joined.passages.plain_counts, plain_counts)
+    for ours, theirs in zip(estimates(joined), estimates(new)):
+        assert ours.low < theirs.value < ours.high < 3 * ours.low
 
 
 @may_warn

@@ -52,7 +52,7 @@ def test_tails_judges_bounds_by_splitting(tails):
     assert covers(report["low"], laws.chi2.sf(1.6 * EXACT, 1))
     assert report["low"].looseness == pytest.approx(0.8, rel=0.03)
     assert len(report.notes) == 1
-    assert "single rare draw" in report.notes[0]
+    assert "may miss a route" in report.notes[0]
 
 
 @pytest.mark.parametrize(("nudge", "is_violated"), [(1.0001, True), (0.9999, False)])
@@ -129,15 +129,29 @@ def with_a_rare_state(x, z, key):
     return x - jax.random.normal(key) - jnp.where(z == 1, 1e3, 0)
 
 
+def with_a_rare_window(x, z, key):
+    """Its rare numbers lie in the middle of their range, where no draw is pushed."""
+    noise, window = jax.random.split(key)
+    jumps = jnp.abs(jax.random.uniform(window) - 0.3) < 0.5e-8
+    return x - jax.random.normal(noise) - jnp.where(jumps, 1e3, 0)
+
+
 @pytest.mark.parametrize(
-    ("law", "grad"), [([0.5, 0.5], with_a_rare_jump), ([1 - 1e-8, 1e-8], with_a_rare_state)]
+    ("law", "grad", "verdict"),
+    [
+        ([0.5, 0.5], with_a_rare_jump, "violated"),
+        ([1 - 1e-8, 1e-8], with_a_rare_state, "violated"),
+        ([0.5, 0.5], with_a_rare_window, "not refuted"),
+    ],
 )
-def test_a_false_bound_that_splitting_cannot_refute_does_not_hold(law, grad):
+def test_a_bound_that_a_rare_jump_makes_false_does_not_hold(law, grad, verdict):
     problem = mcjax.Problem(mcjax.chains.iid(law), x0=0.0, grad=grad, gap=lambda x: x**2)
     options = {"runs": 100, "steps": 20, "bounds": {"false": lambda k: 2.0}, "delta": DELTA}
     finding = studies.tails(problem, mcjax.sgd(0.05), key=KEY, **options)["false"]
-    assert finding.verdict == "not refuted"
-    assert DELTA < 1 - (1 - 1e-8) ** 20 < finding.plain_high  # any jump takes x to 50
+    truth = 1 - (1 - 1e-8) ** 20  # any jump takes x to 50
+    assert finding.verdict == verdict
+    assert DELTA < truth < finding.plain_high
+    assert covers(finding, truth) == (verdict == "violated")
 
 
 def test_splitting_that_meets_no_crossing_refutes_nothing_and_proves_nothing():
@@ -162,8 +176,19 @@ def test_tail_growth_finds_the_logarithm_of_a_gaussian_tail():
     assert curve.plain_high[0] < 1.2 * laws.chi2.isf(0.1, 1) and curve.plain_high[-1] == np.inf
 
 
-def test_tail_growth_leaves_out_what_heavy_noise_hides():
+def test_tail_growth_finds_the_power_of_heavy_noise():
     problem = noisy(np.ones(1), symmetric_pareto)
+    options = {"runs": 2000, "steps": 1, "deltas": [0.1, 1e-9], "envelope": lambda k: 0.5}
+    report = studies.tail_growth(problem, MEAN, key=KEY, **options)
+    assert covers(report["quantile"], 1e-9**-0.8)
+    assert report["growth"].detail.startswith("Like a power of 1/delta")
+
+
+def test_tail_growth_leaves_out_what_heavy_noise_hides():
+    def around_a_third(key, shape):
+        return jnp.abs(jax.random.uniform(key, shape) - 1 / 3) ** (-1 / 2.5)
+
+    problem = noisy(np.ones(1), around_a_third)
     report = studies.tail_growth(problem, MEAN, key=KEY, runs=2000, steps=5, deltas=[0.1, 1e-12])
     assert np.isnan(report["quantile"].value)
     assert report["quantile"].high == np.inf

@@ -177,7 +177,7 @@ def _on_the_cpu(
 def _on_an_accelerator(
     setup: Setup, batch: _Batch, following: np.ndarray, rules: Rules, workers: Workers, runs: int
 ) -> tuple[_Batch, Sequence[Sight]]:
-    """Many stretches in one compiled loop. Those beyond the horizon are empty, and count nothing."""
+    """Many stretches in one compiled loop. Those beyond the horizon are empty."""
     stepper = setup.stepper
     stops = np.pad(following, (0, _STRETCHES_PER_CALL - len(following))).astype(
         batch.tally.stop.dtype

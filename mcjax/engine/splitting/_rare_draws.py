@@ -120,7 +120,7 @@ def _sites(block: Block, known: Sequence[jax.Array], key: int) -> list[_Site]:
 
 
 def _early(block: Block, known: set[Var]) -> Iterator[Equation]:
-    """The equations, also in branches and loops, that read only what is known or follows from it."""
+    """The equations, also in branches and loops, that follow from what is known."""
     for equation in block.equations:
         if equation.blocks:
             for inner in equation.blocks if not equation.params.get("branches_platforms") else ():

@@ -15,7 +15,7 @@ import mcjax
 from mcjax._util import checks
 from mcjax._util.errors import quiet
 from mcjax.engine import Splitter
-from mcjax.engine.splitting import _ensembles, _resampling
+from mcjax.engine.splitting import _resampling, _stretch
 
 SURE = 1 - FALSE_ALARM
 
@@ -81,8 +81,8 @@ def test_an_unreached_level_is_unresolved_and_never_zero(tail):
     value, low, high = tail.constant(1e-40)
     assert np.isnan(value)
     assert 4.7 < low < stats.norm.isf(1e-40) < high == np.inf
-    assert "single rare draw" in repr(tail)
-    assert "single rare draw" in tail._repr_html_()
+    assert "may miss a route" in repr(tail)
+    assert "may miss a route" in tail._repr_html_()
     assert np.isnan([tail.survival(-1.0).value, tail.constant(0.9).value]).all()
 
 
@@ -109,25 +109,38 @@ def test_it_computes_in_float64_and_warns_of_draws_that_are_not(tail):
 
 
 class Hidden(Walk):
-    """The gap shows the walk at its last step only."""
+    """The gap shows the walk at its last step only, and its state is scrambled."""
 
     def init(self, key, drift):
-        return 0.0, 0
+        return jnp.uint64(0), 0.0
 
     def step(self, key, k, state, drift):
-        return super().step(key, k, state[0], drift), k + 1
+        x = super().step(key, k, place_of(state), drift)
+        bits = jax.lax.bitcast_convert_type(x, jnp.uint64)
+        return bits << 48 | bits >> 16, jnp.where(k == 24, x, 0.0)
 
     def observe(self, state, drift):
-        return {"gap": jnp.where(state[1] == 25, state[0], 0.0)}
+        return {"gap": state[1]}
 
 
-def test_a_score_steers_where_the_gap_cannot():
-    with pytest.warns(mcjax.SimulationWarning, match="resolved down to .* better score"):
-        blind = walk(Hidden())
-    assert np.isnan(blind.survival(4.75).value)
-    steered = walk(Hidden(), score=lambda k, state: state[0])
-    assert steered.reach < 1e-6
-    assert contains(steered.survival(4.75, confidence=SURE), stats.norm.sf(4.75))
+def place_of(state):
+    return jax.lax.bitcast_convert_type(state[0] << 16 | state[0] >> 48, float)
+
+
+def test_a_score_steers_where_the_usual_ones_cannot():
+    with pytest.warns(mcjax.SimulationWarning, match="resolved down to .* a score of your own"):
+        blind = walk(Hidden(), down_to=1e-9)
+    assert np.isnan(blind.survival(6.0).value)
+    steered = walk(Hidden(), down_to=1e-9, score=lambda k, state: place_of(state))
+    assert steered.reach < 1e-9
+    assert contains(steered.survival(6.0, confidence=SURE), stats.norm.sf(6))
+
+
+def test_a_harder_problem_gets_larger_ensembles(tail):
+    harder = walk(steps=8, down_to=1e-12, ensembles=32)
+    assert harder.settings["ensemble_runs"] > tail.settings["ensemble_runs"]
+    assert harder.reach < 1e-12
+    assert contains(harder.survival(7.0, confidence=SURE), stats.norm.sf(7))
 
 
 def test_a_width_sets_the_effort():
@@ -138,10 +151,11 @@ def test_a_width_sets_the_effort():
 
 
 @pytest.mark.parametrize(("k0", "steps", "after"), [(10, 200, 0), (2000, 400, 0), (50, 300, 299)])
-def test_no_upper_limit_lies_below_the_probability_of_one_big_jump(k0, steps, after):
+def test_heavy_noise_has_the_tail_of_one_big_jump(k0, steps, after):
     problem = noisy(np.ones(1), symmetric_pareto)
-    with pytest.warns(mcjax.SimulationWarning, match="heavy-tailed"):
-        tail = mcjax.deep_tail(**setting(problem, k0, steps, after=after), key=KEY)
+    with quiet():  # a uniform draw of 0 makes a run diverge
+        options = {"after": after, "down_to": 1e-9, "ensembles": 32}
+        tail = mcjax.deep_tail(**setting(problem, k0, steps, **options), key=KEY)
     c = np.geomspace(30, 1e12, 400)
     # The last step that counts takes the noise of step j times this. By symmetry, the other
     # noises do not make a jump smaller with a probability of at least a half.
@@ -153,11 +167,10 @@ def test_no_upper_limit_lies_below_the_probability_of_one_big_jump(k0, steps, af
         factors = sizes * np.sqrt(k + 1 + k0)
     jumps = (np.sqrt(2 * c)[:, None] / factors) ** -2.5
     one_jump = -np.expm1(np.log1p(-jumps).sum(axis=1))
-    assert np.all(
-        tail.survival(c, confidence=SURE).high >= one_jump * np.where(one_jump > 1e-3, 0.5, 1)
-    )
-    assert tail.reach > 1e-6
-    assert tail.constant(1e-9).high == np.inf
+    _, low, high = tail.survival(c, confidence=SURE)
+    assert np.all(high >= one_jump * np.where(one_jump > 1e-3, 0.5, 1))
+    deep = np.argmax(one_jump < 1e-9)  # there, one jump is all
+    assert one_jump[deep] / 2 < low[deep] < one_jump[deep]
 
 
 @pytest.mark.parametrize(
@@ -167,7 +180,7 @@ def test_no_upper_limit_lies_below_the_probability_of_one_big_jump(k0, steps, af
         ([[1 - 4e-5, 4e-5, 0], [1 - 4e-5, 0, 4e-5], [1, 0, 0]], 57 * 16e-10),
     ],
 )
-def test_the_plain_runs_limit_covers_a_transition_too_rare_to_be_drawn(matrix, probability):
+def test_a_transition_too_rare_for_plain_runs_is_found_and_within_their_limit(matrix, probability):
     def grad(x, z, key):
         return x - jax.random.normal(key) - jnp.where(z == 2, 1e3, 0)
 
@@ -176,6 +189,7 @@ def test_the_plain_runs_limit_covers_a_transition_too_rare_to_be_drawn(matrix, p
     with quiet():
         tail = mcjax.deep_tail(**setting(problem, 100, 60), key=KEY, down_to=1e-8, ensembles=24)
     assert probability < tail.survival(1e3, splitting=False).high
+    assert probability / 2 < tail.survival(1e3).low < 1.1 * probability
     assert tail.constant(probability / 2, splitting=False).high == np.inf
 
 
@@ -268,23 +282,38 @@ def test_it_refuses_to_be_traced():
         jax.jit(lambda x0: mcjax.deep_tail(**setting(sign_problem(x0=x0), 10, 20), key=KEY))(1.0)
 
 
+@pytest.mark.parametrize("count", [1, 8])
+def test_ensembles_of_the_gap_alone_cannot_hide_a_route_that_others_see(tail, count):
+    c = np.array([4.0, 4.5])
+    weights = tail.passages.weights
+    blind = np.where(tail.levels < 3.8, weights, weights / 1000)
+    passages = dataclasses.replace(
+        tail.passages,
+        weights=np.r_[np.tile(blind, (4, 1)), np.tile(weights, (2, 1))[: 4 * count]],
+        by_gap_alone=np.arange(64 + 4 * count) < 64,
+    )
+    assert contains(dataclasses.replace(tail, passages=passages).survival(c), stats.norm.sf(c))
+    alike = dataclasses.replace(passages, by_gap_alone=np.zeros(64 + 4 * count, bool))
+    pooled = mcjax.stats.mean(alike.weights[:, np.searchsorted(tail.levels, c)])
+    assert not contains(pooled, stats.norm.sf(c))
+
+
 def test_resampling_keeps_the_mean_of_every_weight():
     rng = np.random.default_rng(0)
     offsets = (np.arange(4000) + 0.5) / 4000
-    weights = np.tile(rng.dirichlet(np.ones(64)), (len(offsets), 1))
-    scores = np.tile(rng.normal(size=64), (len(offsets), 1))
-    parents, new = _resampling.resample(_resampling.rank(scores, weights, 1e-9), offsets)
-    kept = np.bincount(parents % 64, new.ravel()) / len(offsets)
-    np.testing.assert_allclose(kept, weights[0], atol=new.max() / len(offsets))
+    weights = rng.dirichlet(np.ones(64)) * (np.arange(64) % 9 > 0)
+    claims = jnp.exp(rng.normal(size=64))
+    parents, new = jax.vmap(_resampling.resample, (None, None, 0))(weights, claims, offsets)
+    kept = np.bincount(np.ravel(parents), np.ravel(new), 64) / len(offsets)
+    np.testing.assert_allclose(kept, weights, atol=float(new.max()) / len(offsets))
+    assert not kept[weights == 0].any()
 
 
-def equal_weights(ranking, uniforms):
+def equal_weights(weights, claims, uniform):
     """A wrong resampler: a parent's weight goes to the copies that it happens to get."""
-    parents, _ = _resampling.resample(ranking, uniforms)
-    weights = np.empty_like(ranking.weights)
-    np.put_along_axis(weights, ranking.order, ranking.weights, axis=1)
-    shared_out = weights.ravel()[parents] / np.bincount(parents)[parents]
-    return _resampling.Copies(parents, shared_out.reshape(weights.shape))
+    parents, _ = _resampling.resample(weights, claims, uniform)
+    copies = jnp.bincount(parents, length=len(weights)).astype(float)
+    return _resampling.Copies(parents, weights[parents] / copies[parents])
 
 
 def replicates(count):
@@ -320,15 +349,17 @@ def test_intervals_cover_and_the_estimate_is_unbiased():
     assert coverage_and_unbiasedness(900) == (True, True)
 
 
-def slightly_heavy(ranking, uniforms):
-    parents, weights = _resampling.resample(ranking, uniforms)
+def slightly_heavy(weights, claims, uniform):
+    parents, weights = _resampling.resample(weights, claims, uniform)
     return _resampling.Copies(parents, 1.01 * weights)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("wrong", [equal_weights, slightly_heavy])
-def test_a_resampler_with_wrong_weights_fails_both(monkeypatch, wrong):
-    monkeypatch.setattr(_ensembles, "resample", wrong)
+def test_a_resampler_with_wrong_weights_fails_both(monkeypatch, request, wrong):
+    monkeypatch.setattr(_stretch, "resample", wrong)
+    _stretch.between_stretches.clear_cache()
+    request.addfinalizer(_stretch.between_stretches.clear_cache)
     assert coverage_and_unbiasedness(40) == (False, False)
 
 
