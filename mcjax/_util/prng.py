@@ -7,6 +7,8 @@ The user's key is hashed once into two words (a, b). Run r at step k gets the Th
 Steps use k < 2^31 - 1. Their siblings use k + 2^31, and k = 2^32 - 1 starts the run.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -74,9 +76,18 @@ def from_seed(seed: int) -> jax.Array:
         return jax.random.wrap_key_data(jnp.asarray(words), impl=threefry.IMPL)
 
 
-def for_resampling(origin: np.ndarray, streams: np.ndarray, k: int) -> np.ndarray:
-    """A uniform number for each stream at the step k, apart from all that its run draws."""
-    a, b = origin[:, None]
-    words = a + streams.astype(np.uint32), b + np.uint32(k)
-    bits, _ = threefry.rounds(*words, np.uint32(1), _SALT)
-    return bits / 2.0**32
+def for_splitting(key: jax.Array) -> jax.Array:
+    """The key of a deep tail's ensembles, or of the choice of a start's rare draw."""
+    return jax.random.fold_in(key, _SALT + np.uint32(3))
+
+
+def for_resampling(origin: Any, streams: Any, k: Any) -> Any:
+    """Four uniform numbers for each stream at the step k, apart from all that its run draws.
+
+    The arrays may be NumPy's or JAX's.
+    """
+    a, b = origin[:, None, None]
+    words = a + streams[:, None], b + k.astype(np.uint32)
+    bits, _ = threefry.rounds(*words, np.arange(1, 5, dtype=np.uint32)[None], _SALT)
+    dropped = max(31 - jnp.finfo(float).nmant, 0)  # so that none is rounded up to 1
+    return (bits >> dropped).astype(float) * 2.0 ** (dropped - 32)
