@@ -13,6 +13,9 @@ _MOST_ROWS = 10**8
 class Replay(FiniteChain):
     """The chain that `replay` makes."""
 
+    def __init__(self, n: int, start: Start) -> None:
+        super().__init__(RotationAnalysis(n), start)
+
     def step(self, key: jax.Array, z: jax.Array) -> jax.Array:
         following = z + 1
         return jnp.where(following == self.n, 0, following)
@@ -41,4 +44,4 @@ def replay(n: int, *, start: Start = "stationary") -> FiniteChain:
         >>> [int(chain.step(jax.random.key(0), row)) for row in (0, 1, 2)]
         [1, 2, 0]
     """
-    return Replay(RotationAnalysis(checks.count("n", n, most=_MOST_ROWS)), start)
+    return Replay(checks.count("n", n, most=_MOST_ROWS), start)

@@ -11,6 +11,7 @@ from workloads import WORKLOADS
 import mcjax
 from benchmarking.device import Device, select
 from benchmarking.measurement import ROUNDS
+from mcjax.backends import Precision
 
 INTERVALS = ["true covariance", "batch means", "random scaling"]
 TRIAL_STEPS = 20_000  # so many that the fused back end is chosen, as in the timed calls
@@ -39,7 +40,7 @@ class CoverageCost(NamedTuple):
 
 def measure_coverage(
     device: Device,
-    precision: str,
+    precision: Precision,
     seconds: float,
     clock: Callable[[], float] = time.perf_counter,
 ) -> CoverageCost:

@@ -357,6 +357,17 @@ def test_pieces_give_the_same_report_in_memory_that_does_not_grow(monkeypatch):
     assert many < few + 10**7
 
 
+@pytest.mark.slow
+def test_every_interval_goes_on_from_a_checkpoint_on_any_back_end(backend, tmp_path):
+    job = every_run(garnet_td(), methods.averaged(mcjax.sgd(SIZES), 30), runs=5, steps=130)
+    whole = job.run(KEY, backend="scan")
+    job.run(KEY, steps=70, record=job.record[:2], backend=backend).save(tmp_path / "begun.nc")
+    resumed = job.run(KEY, resume=mcjax.load(tmp_path / "begun.nc"), backend=backend)
+    assert len(whole.names) == 7
+    for name in whole.names:
+        np.testing.assert_allclose(resumed[name], whole[name], rtol=1e-9)
+
+
 OWN_INTERVAL = """
 import mcjax
 

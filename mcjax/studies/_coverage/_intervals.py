@@ -54,7 +54,7 @@ class Interval(eqx.Module):
         >>> problem = mcjax.problems.linear(mcjax.chains.iid(2), A=[1, 1], b=[1, -1])
         >>> method = mcjax.sgd(0.5, average="uniform")
         >>> options = dict(key=jax.random.key(0), runs=100, steps=100)
-        >>> coverage(problem, method, **options, intervals=[Range()])["Range"].value
+        >>> mcjax.studies.coverage(problem, method, **options, intervals=[Range()])["Range"].value
         1.0
     """
 

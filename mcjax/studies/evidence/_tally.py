@@ -1,7 +1,9 @@
 """Named counts and histograms of some runs, whose size does not grow with their number."""
 
 import json
+import math
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -62,7 +64,10 @@ class Tally:
         import xarray
 
         histograms = [each for own in self.histograms.values() for each in own]
-        arrays = [*self.counts.values(), *(np.c_[each.buckets, each.counts] for each in histograms)]
+        arrays = [
+            *self.counts.values(),
+            *(np.stack([each.buckets, each.counts]) for each in histograms),
+        ]
         totals = [self.runs.start, self.runs.stop, self.failures]
         outline = {
             "counts": list(self.counts),
@@ -81,13 +86,13 @@ class Tally:
         with netcdf.reading(path, _KIND) as data:
             outline = json.loads(data.attrs["outline"])
             steps = data["step"].values
-            starts = np.cumsum([3, *map(np.prod, outline["shapes"])])[:-1]
+            starts = np.cumsum([3, *map(math.prod, outline["shapes"])])[:-1]
             totals, *flat = np.split(data["numbers"].values.astype(np.int64), starts)
             first, stop, failures = totals.tolist()
-            arrays = map(np.reshape, flat, outline["shapes"])
+            arrays: Iterator[np.ndarray] = map(np.reshape, flat, outline["shapes"])
             counts = {name: next(arrays) for name in outline["counts"]}
             histograms = {
-                name: [Histogram(*next(arrays).T) for _ in steps] for name in outline["histograms"]
+                name: [Histogram(*next(arrays)) for _ in steps] for name in outline["histograms"]
             }
             settings = json.loads(data.attrs["settings"])
             return Tally(range(first, stop), failures, steps, settings, counts, histograms)
