@@ -8,6 +8,7 @@ from support import KEY
 
 import mcjax
 from mcjax import engine, experiments
+from mcjax.engine.splitting import _ensembles
 
 # What `hidden.json` holds is not known to the batch, as with a package that has changed.
 OWN = """
@@ -16,7 +17,7 @@ import jax.numpy as jnp
 import mcjax
 from mcjax.studies import Job, Plan, Report, TailJob
 
-def study(ensembles=12):
+def study(ensembles=24):
     hidden = json.loads(pathlib.Path(HIDDEN).read_text())
     problem = mcjax.problems.quadratic(mcjax.chains.iid(2), [1, 1], [1, -1], x0=0.3)
     method = mcjax.sgd(mcjax.schedules.harmonic(2, 4))
@@ -84,7 +85,7 @@ def direct(folder):
 def assert_same(report, direct):
     tail = report.results["deep"]
     assert report.notes == ()
-    assert tail.ensembles == range(12)
+    assert tail.ensembles == range(24)
     assert 0 < tail.reach < 1e-5
     for name in ("levels", "weights", "plain_counts", "plain_runs"):
         np.testing.assert_array_equal(getattr(tail.passages, name), getattr(direct.passages, name))
@@ -96,6 +97,8 @@ def test_a_batch_gives_the_studys_own_tail_and_reports_it(out, direct):
     assert experiments.report(out)["finished"]
     last_row = (out / "report" / "curves.csv").read_text().splitlines()[-1].split(",")
     assert float(last_row[-4]) == direct.survival(2).value > 0
+    assert (out / "report/figures/0-routes-1-deep.png").exists()
+    assert 'alt="the rarest runs of' in (out / "report/index.html").read_text()
 
 
 def test_shards_of_a_float32_summary_give_the_same_tail(folder, tmp_path, direct):
@@ -112,9 +115,9 @@ def test_an_unfinished_tail_speaks_from_its_ensembles_and_is_resumed(folder, out
     (chunks / "1.nc").write_bytes((chunks / "1.nc").read_bytes()[:-100])
     with pytest.warns(mcjax.SimulationWarning, match="damaged"):
         report = experiments.load(out)["all"]
-    assert report.notes == ("Unfinished: 8 of 12 ensembles of the deep tail 'deep' are stored.",)
+    assert report.notes == ("Unfinished: 16 of 24 ensembles of the deep tail 'deep' are stored.",)
     tail = report.results["deep"]
-    np.testing.assert_array_equal(tail.passages.weights, direct.passages.weights[np.r_[:4, 8:12]])
+    np.testing.assert_array_equal(tail.passages.weights, direct.passages.weights[np.r_[:8, 16:24]])
     assert tail.settings["renumbered"]
     assert len(report.results["more"].runs) == 30  # not cut down to the other job's 20
 
@@ -124,12 +127,41 @@ def test_an_unfinished_tail_speaks_from_its_ensembles_and_is_resumed(folder, out
     assert_same(experiments.load(out)["all"], direct)
 
 
+@pytest.mark.parametrize("written", [3, 50, None])
+def test_a_tail_goes_on_from_its_checkpoint(folder, out, direct, monkeypatch, written):
+    """They are written in the pilot, in the ensembles and in the plain runs."""
+    stretches, saved = [], []
+    resample, save = _ensembles.between_stretches, engine.BegunTail.save
+    monkeypatch.setattr(
+        _ensembles, "between_stretches", lambda *a: stretches.append(0) or resample(*a)
+    )
+
+    def save_and_stop(begun, path):
+        saved.append(begun)
+        if len(saved) == written or any(name.startswith("plain") for name in begun.tasks):
+            save(begun, path)
+            raise KeyboardInterrupt
+
+    (out / "chunks/1/0.nc").unlink()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(engine.BegunTail, "save", save_and_stop)
+        experiments.run(write(folder, batch="checkpoint_seconds = 1e-9"), out)
+    experiments.run(write(folder), out)
+    assert_same(experiments.load(out)["all"], direct)
+    assert not (out / "chunks/1/0.begun.nc").exists()
+
+    interrupted = len(stretches)
+    (out / "chunks/1/0.nc").unlink()
+    experiments.run(folder / "e.toml", out)
+    assert len(stretches) == 2 * interrupted  # none was taken twice
+
+
 def test_a_tail_without_chunks_leaves_the_plain_runs_to_speak(out):
     shutil.rmtree(out / "chunks" / "1")
     written = experiments.report(out)
     assert not written["finished"]
     unfinished, own = written["reports"]["all"].notes
-    assert "0 of 12 ensembles" in unfinished
+    assert "0 of 24 ensembles" in unfinished
     assert own == "Plain runs alone."
 
 
@@ -166,7 +198,7 @@ def test_a_batch_begun_without_the_tail_opens_and_resumes_without_it(folder, tmp
 
 def test_a_dry_run_counts_a_tails_runs_and_bounds_its_disk(folder, out):
     deep = experiments.run(folder / "e.toml", dry_run=True)["jobs"][1]
-    assert deep["runs"] == 12 * 2 * engine.SIZE
+    assert deep["runs"] == 24 * 2 * engine.PLAIN_RUNS
     assert deep["chunks"] == 3
     stored = sum(map(len, snapshot(out / "chunks" / "1").values()))
     assert stored <= deep["disk_bytes"] < 10 * stored

@@ -125,9 +125,12 @@ def test_a_deep_tail_joins_new_ensembles():
 
 
 @may_warn
-def test_a_half_finished_batch_resumes(tmp_path, assert_released):
+def test_a_half_finished_batch_resumes(tmp_path):
     folder = shutil.copytree(STORED / "batch", tmp_path / "batch")
     counts = experiments.run(folder / "experiment.toml", folder / "out")
     assert (counts["chunks"], counts["computed"]) == (18, 16)  # one chunk of each job is stored
     (report,) = experiments.load(folder / "out").values()
-    assert_released("0.2.0, batch", {"quantile": report["quantile"].value})
+    tail = report.results["tail"]
+    assert tail.passages.by_gap_alone.tolist() == [True] * 4 + [False] * 60
+    _, low, high = tail.constant(1e-6, confidence=1 - 1e-6)
+    assert low < 54.125 < high < 1.05 * low  # what 0.2.0 found with all its ensembles

@@ -102,7 +102,7 @@ def run(
 ) -> Counts:
     """Run one batch of ensembles, and keep a route from each of the first so many."""
     name = f"ensembles {numbers.start} to {numbers.stop} of {design.size} runs at {design.pace}"
-    if finished := saving.arrays(f"counts of {name}"):
+    if finished := saving.outcome(name):
         return Counts(*finished)
     # Spare ones repeat the last, since each other shape would be compiled again.
     padded = np.minimum(
@@ -114,7 +114,7 @@ def run(
     batch = _Batch(setup.stepper.start(streams.ravel())._replace(k=tally.stop), tally)
     witness = Witness(min(routes, ROUTES), setup.coordinates, [*setup.origin, numbers.start])
     edges: list[int] = []
-    if saved := saving.restored(name, (batch, witness.tables, witness.seen)):
+    if saved := saving.begin(name, (batch, witness.tables, witness.seen)):
         batch, witness.tables, witness.seen = saved
         edges = saving.arrays(f"edges of {name}")[0].tolist()
 
@@ -126,14 +126,11 @@ def run(
             edges.append(int(each.step))
             witness.watch(each)
         if saving.is_due(name):
-            saving.keep(
-                {name: (batch, witness.tables, witness.seen), f"edges of {name}": np.array(edges)}
-            )
-            saving.write(name)
+            saving.save(name, (batch, witness.tables, witness.seen), edges=np.array(edges))
 
     entries = np.asarray(batch.tally.entries, np.float64)[: len(numbers)]
     counts = Counts(totals(entries), np.array(edges[1:]), witness.tables)
-    saving.keep({f"counts of {name}": counts, name: None, f"edges of {name}": None})
+    saving.finish(name, counts)
     return counts
 
 

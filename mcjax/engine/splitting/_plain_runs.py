@@ -17,12 +17,12 @@ def suprema(
 ) -> np.ndarray:
     """S of each plain run beside these ensembles, in a batch with room for `width` of those."""
     name = f"plain runs {numbers.start} to {numbers.stop}"
-    if finished := saving.arrays(f"suprema of {name}"):
+    if finished := saving.outcome(name):
         return finished[0]
     padded = np.minimum(numbers.start + np.arange(width), numbers[-1])
     streams = (2 * padded[:, None] + 1) * PLAIN_RUNS + np.arange(PLAIN_RUNS)
     first = stepper.start(streams.ravel().astype(np.uint32))._replace(k=np.array(0))
-    runs = saving.restored(name, first) or first
+    runs = saving.begin(name, first) or first
     count = len(numbers) * PLAIN_RUNS
     for stop in (window.start - 1, window.stop - 1):
         for end in workers.stretches(int(runs.k), stop, count):
@@ -30,13 +30,12 @@ def suprema(
             if end < window.start:
                 runs = runs.with_accumulators(first.carry.accumulators)
             if saving.is_due(name):
-                saving.keep({name: runs._replace(k=np.array(end))})
-                saving.write(name)
+                saving.save(name, runs._replace(k=np.array(end)))
     peaks = np.asarray(stepper.observe(runs).accumulators[PEAK + ENVELOPE])[:count]
     if np.isnan(peaks[0]):
         raise InputError(
             f"The envelope is NaN at a step from {window.start} to {window.stop - 1}. It must be a "
             "number at every k > after: return jnp.inf where it claims nothing."
         )
-    saving.keep({f"suprema of {name}": peaks, name: None})
+    saving.finish(name, peaks)
     return peaks

@@ -1,4 +1,4 @@
-"""Checkpoints of a deep tail, whose tasks each save their own arrays when their time is due."""
+"""Checkpoints of a deep tail, to which each of its tasks adds its own arrays."""
 
 import dataclasses
 import json
@@ -60,7 +60,7 @@ class BegunTail:
 
 
 class Saving:
-    """Writes what all the tasks have saved, whenever one has worked for so many seconds."""
+    """Writes a checkpoint about every so many seconds, once each task at work has added to it."""
 
     def __init__(
         self,
@@ -72,23 +72,49 @@ class Saving:
         self._tasks = dict(begun.tasks)
         self._write = write
         self._seconds = seconds
-        self._times: dict[str, float] = {}
+        self._due = time.monotonic() + seconds
+        self._at_work: set[str] = set()
+        self._saved: set[str] = set()  # since the checkpoint became due
         self._lock = threading.Lock()
 
-    def restored(self, name: str, like: PyTree) -> PyTree:
-        """What was saved under the name; None if nothing was, or not in the form of `like`."""
-        self._times[name] = time.monotonic()
+    def arrays(self, name: str) -> Sequence[np.ndarray]:
+        """Those that were kept under a name, if any."""
+        return self._tasks.get(name, ())
+
+    def begin(self, task: str, like: PyTree) -> PyTree:
+        """The state that a task saved; None if it saved none, or not in the form of `like`."""
+        with self._lock:
+            self._at_work.add(task)
         leaves, structure = jax.tree.flatten(like)
-        saved = self._tasks.get(name, ())
+        saved = self.arrays(task)
         if not saved or list(map(_form, saved)) != [_form(as_words(leaf)) for leaf in leaves]:
             return None
         return structure.unflatten(from_host(new, old.dtype) for new, old in zip(saved, leaves))
 
-    def arrays(self, name: str) -> Sequence[np.ndarray]:
-        return self._tasks.get(name, ())
+    def is_due(self, task: str) -> bool:
+        return time.monotonic() >= self._due and task not in self._saved
+
+    def save(self, task: str, state: PyTree, **more: PyTree) -> None:
+        """Keep a task's state, and further arrays under "NAME of TASK"."""
+        self.keep({task: state} | {f"{name} of {task}": tree for name, tree in more.items()})
+        with self._lock:
+            self._saved.add(task)
+            if state is None:
+                self._at_work.discard(task)
+            if time.monotonic() >= self._due and self._at_work <= self._saved:
+                self._write(dataclasses.replace(self._begun, tasks=dict(self._tasks)))
+                self._due = time.monotonic() + self._seconds
+                self._saved.clear()
+
+    def finish(self, task: str, outcome: PyTree) -> None:
+        """Keep a task's outcome in place of its state."""
+        self.save(task, None, outcome=outcome)
+
+    def outcome(self, task: str) -> Sequence[np.ndarray]:
+        return self.arrays(f"outcome of {task}")
 
     def keep(self, trees: Mapping[str, PyTree]) -> None:
-        """Have them written, by their names, with the next checkpoint. None empties a name."""
+        """Have them written, by their names, with the next checkpoint."""
         if self._seconds < math.inf:
             arrays = {
                 name: [np.array(to_host(leaf)) for leaf in jax.tree.leaves(tree)]
@@ -96,15 +122,6 @@ class Saving:
             }
             with self._lock:
                 self._tasks |= arrays
-
-    def is_due(self, name: str) -> bool:
-        return time.monotonic() - self._times[name] >= self._seconds
-
-    def write(self, name: str) -> None:
-        """Write a checkpoint, after the task of this name has kept its state."""
-        with self._lock:
-            self._write(dataclasses.replace(self._begun, tasks=dict(self._tasks)))
-        self._times[name] = time.monotonic()
 
 
 def _form(array: Any) -> tuple[tuple[int, ...], np.dtype]:

@@ -1,6 +1,6 @@
 """The files of one job in a batch's directory: its chunks, their checkpoints and its probe."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ class JobFiles:
 
     def read_chunk(self, chunk: int) -> Any:
         """The outcome of a chunk's runs, or of its first pieces."""
-        outcome = self._read(self._chunk_path(chunk), self.kind)
+        outcome = self._read(self._chunk_path(chunk), self.kind.load)
         if outcome is None:
             return None
         runs, *rest = self.kind.extent_of(outcome)
@@ -40,20 +40,26 @@ class JobFiles:
         outcomes = map(self.read_chunk, range(len(self.entry.chunks)))
         return [outcome for outcome in outcomes if outcome is not None]
 
-    def read_checkpoint(self, chunk: int) -> Result | None:
-        return self._read(self._checkpoint_path(chunk), PlainRuns)
+    def read_checkpoint(self, chunk: int) -> Any:
+        return self._read(self._checkpoint_path(chunk), self.kind.load_checkpoint)
 
-    def write_checkpoint(self, chunk: int, result: Result) -> None:
-        self._write(self._checkpoint_path(chunk), PlainRuns, result)
+    def write_checkpoint(self, chunk: int, checkpoint: Any) -> None:
+        kind = PlainRuns if isinstance(checkpoint, Result) else self.kind
+        self._write(self._checkpoint_path(chunk), kind, checkpoint)
 
     def read_all(self) -> Iterator[Any]:
-        """All that a resumed batch would build on, one file at a time."""
+        """All that a resumed batch would build on, one file at a time.
+
+        A checkpoint that is no `Result` counts only for a job of its very fingerprint.
+        """
         for chunk in range(len(self.entry.chunks)):
-            found = self.read_chunk(chunk), self.read_checkpoint(chunk)
-            yield from (outcome for outcome in found if outcome is not None)
+            if (outcome := self.read_chunk(chunk)) is not None:
+                yield outcome
+            if isinstance(checkpoint := self.read_checkpoint(chunk), Result):
+                yield checkpoint
 
     def read_probe(self) -> Result | None:
-        return self._read(self._probe_path, PlainRuns)
+        return self._read(self._probe_path, PlainRuns.load)
 
     def write_probe(self, result: Result) -> None:
         self._write(self._probe_path, PlainRuns, result)
@@ -74,11 +80,11 @@ class JobFiles:
         """Stamp it as this job's, since under other libraries its own fingerprint is another."""
         kind.with_settings(outcome, batch=self.entry.fingerprint).save(path)
 
-    def _read(self, path: Path, kind: type[TracedJob[Any]]) -> Any:
+    def _read(self, path: Path, load: Callable[[Path], Any]) -> Any:
         if not path.exists():
             return None
         try:
-            outcome = kind.load(path)
+            outcome = load(path)
         except netcdf.DamagedError:
             warn(f"{path} is damaged and does not count; `mcjax run` does it again.")
             return None
@@ -97,11 +103,12 @@ class ChunkCheckpoints:
     chunk: int
     seconds: float
 
-    def read(self, runs: range) -> Result | None:
-        result = self.files.read_checkpoint(self.chunk)
-        if result is None or result.runs != runs or result.horizon >= self.files.entry.steps:
+    def read(self, runs: range) -> Any:
+        files = self.files
+        checkpoint = files.read_checkpoint(self.chunk)
+        if checkpoint is None or not files.kind.can_resume(checkpoint, runs, files.entry.steps):
             return None
-        return result
+        return checkpoint
 
-    def write(self, result: Result) -> None:
-        self.files.write_checkpoint(self.chunk, result)
+    def write(self, checkpoint: Any) -> None:
+        self.files.write_checkpoint(self.chunk, checkpoint)

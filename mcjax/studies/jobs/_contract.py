@@ -47,9 +47,9 @@ class Checkpoints(Protocol):
 
     seconds: float
 
-    def read(self, runs: range) -> Result | None: ...
+    def read(self, runs: range) -> Any: ...
 
-    def write(self, result: Result) -> None: ...
+    def write(self, checkpoint: Any) -> None: ...
 
 
 class ProbeJob(Protocol):
@@ -141,6 +141,15 @@ class TracedJob(abc.ABC, Generic[Outcome]):
     @staticmethod
     @abc.abstractmethod
     def extent_of(outcome: Outcome) -> Extent: ...
+
+    @staticmethod
+    def load_checkpoint(path: Path) -> Any:
+        """By default a checkpoint is the `Result` of the steps so far."""
+        return engine.load_result(path)
+
+    @staticmethod
+    def can_resume(checkpoint: Any, runs: range, steps: int) -> bool:
+        return checkpoint.runs == runs and checkpoint.horizon < steps
 
     @staticmethod
     def with_settings(outcome: Outcome, **more: Any) -> Outcome:

@@ -17,7 +17,16 @@ from mcjax import backends, engine
 from mcjax._util import checks, prng
 from mcjax.backends import Choice
 from mcjax.core import Method, Problem, Process
-from mcjax.engine import EARLY_STEPS, ENSEMBLES, GROUP, DeepTail, Envelope, Splitter
+from mcjax.engine import (
+    EARLY_STEPS,
+    ENSEMBLES,
+    GROUP,
+    BegunTail,
+    DeepTail,
+    Envelope,
+    Saving,
+    Splitter,
+)
 from mcjax.studies.jobs._contract import Checkpoints, Extent, Options, TracedJob
 from mcjax.studies.jobs._plain import Job, PlainRuns
 
@@ -25,7 +34,7 @@ _ENSEMBLE_RUNS = 2 * engine.PLAIN_RUNS  # the numbers that it takes up, whatever
 _PROBE_RUNS = 64
 _MOST_MOVED = 1e-3  # the share of the plain runs that rounding may move across a level
 _ENSEMBLE_BYTES = 2**16  # stored: a weight at each level
-_SHARED_ROWS = 3  # of a file: the levels, the squared weights and the plain counts
+_SHARED_ROWS = 8  # of a file: the levels, the squared weights, the plain counts and the routes
 _TRIAL_SECONDS = 1
 _TRIAL_GROWTH = 4
 
@@ -99,6 +108,7 @@ class SplitRuns(TracedJob[DeepTail]):
     kind = "deep tail"
     grain = GROUP * _ENSEMBLE_RUNS
     is_paired = False
+    has_checkpoints = True
 
     def __init__(self, job: TailJob, key: jax.Array, options: Options) -> None:
         most = prng.MOST_RUNS // _ENSEMBLE_RUNS
@@ -121,7 +131,21 @@ class SplitRuns(TracedJob[DeepTail]):
         super().__init__(self._splitter.simulation, extent, options)
 
     def run(self, runs: range, checkpoints: Checkpoints | None = None) -> DeepTail:
-        return self._splitter.run(range(runs.start // _ENSEMBLE_RUNS, runs.stop // _ENSEMBLE_RUNS))
+        numbers = _ensembles_of(runs)
+        if checkpoints is None:
+            return self._splitter.run(numbers)
+        begun = checkpoints.read(runs)
+        if begun is None or begun.settings["fingerprint"] != self.fingerprint:
+            begun = BegunTail(numbers, {"fingerprint": self.fingerprint}, {})
+        return self._splitter.run(numbers, Saving(begun, checkpoints.write, checkpoints.seconds))
+
+    @staticmethod
+    def load_checkpoint(path: Path) -> BegunTail:
+        return BegunTail.load(path)
+
+    @staticmethod
+    def can_resume(checkpoint: BegunTail, runs: range, steps: int) -> bool:
+        return checkpoint.ensembles == _ensembles_of(runs)
 
     @staticmethod
     def merge(outcomes: Sequence[DeepTail]) -> DeepTail:
@@ -202,6 +226,10 @@ class SplitRuns(TracedJob[DeepTail]):
         tail = short.run(range(self.grain))
         seconds = (time.perf_counter() - began) / 2  # the pilot is a group too
         return _Trial(steps, tail.settings["stretches"], seconds)
+
+
+def _ensembles_of(runs: range) -> range:
+    return range(runs.start // _ENSEMBLE_RUNS, runs.stop // _ENSEMBLE_RUNS)
 
 
 def _arguments(tail: TailJob | DeepTail) -> dict[str, float]:
