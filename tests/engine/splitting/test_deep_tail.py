@@ -3,9 +3,11 @@
 import dataclasses
 import tracemalloc
 
+import check_tail_coverage
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from deep_cases import EXACT, case, noisy, setting, symmetric_pareto
 from scipy import stats
@@ -377,3 +379,50 @@ def test_the_defaults_reach_the_exact_probabilities_down_to_1e_12(name):
     value, low, high = tail.survival(tail.constant(1e-12).value)
     allowed = 0.2 if name == "A" else 1
     assert (1 - allowed) * value < low < high < (1 + allowed) * value
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", check_tail_coverage.CASES)
+def test_the_scripts_cases_are_covered_at_1e_12(name):
+    # At a true 99%, four misses in seven have a probability of 3e-7.
+    case = check_tail_coverage.CASES[name]()
+    assert check_tail_coverage.covering(case, range(7)) > 3
+    assert check_tail_coverage.covering(case._replace(probability=2 * case.probability), [0]) == 0
+
+
+def variance_of_last(transition, noise, reading, steps):
+    """Of reading @ state, where a step multiplies by the transition and adds noise * N(0, 1)."""
+    responses = [reading @ np.linalg.matrix_power(transition, age) @ noise for age in range(steps)]
+    return np.sum(np.square(responses))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("method", "transition", "noise", "reading"),
+    [
+        (mcjax.sgd(0.05), [[0.95]], [0.05], [1]),
+        (mcjax.sgd(optax.sgd(0.01, momentum=0.9)), [[0.99, -0.009], [1, 0.9]], [0.01, -1], [1, 0]),
+        (mcjax.sgd(0.05, average="uniform"), [[0.95, 0], [0.95, 1]], [0.05, 0.05], [0, 1 / 60]),
+    ],
+    ids=["constant", "momentum", "averaged"],
+)
+def test_the_defaults_reach_1e_12_under_normal_noise(method, transition, noise, reading):
+    variance = variance_of_last(*map(np.array, (transition, noise, reading)), steps=60)
+    window = {"steps": 60, "after": 59, "envelope": lambda k: variance / 2}
+    tail = mcjax.deep_tail(noisy(np.ones(1), jax.random.normal), method, key=KEY, **window)
+    assert tail.reach < 1e-12
+    estimate = tail.survival(51, confidence=SURE)
+    assert contains(estimate, stats.chi2.sf(51, 1))
+    assert estimate.high < 10 * estimate.low
+
+
+@pytest.mark.slow
+def test_the_defaults_reach_1e_12_with_a_state_of_small_mass():
+    problem = mcjax.problems.quadratic(mcjax.chains.sticky([0.99, 0.01], 0.5), [1, 1], [-0.1, 9.9])
+    arguments = setting(problem, k0=40, steps=150)
+    tail = mcjax.deep_tail(**arguments, key=KEY)
+    c = tail.constant(1e-12).value
+    assert contains(
+        tail.survival(c, confidence=SURE), mcjax.exact_tail(**arguments).survival(c).value
+    )
+    assert tail.survival(c).high < 1.6 * tail.survival(c).low
