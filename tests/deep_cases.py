@@ -50,3 +50,9 @@ def symmetric_pareto(key, shape):
     """P(|noise| > t) = t^-2.5 for t >= 1."""
     uniform = jax.random.uniform(key, shape, minval=-1, maxval=1)
     return jnp.sign(uniform) * jnp.abs(uniform) ** (-1 / 2.5)
+
+
+def pareto_from_the_ends(key, shape):
+    """The same distribution, whose jumps come from uniform numbers near 0 and 1."""
+    uniform = jax.random.uniform(key, shape, minval=-1, maxval=1)
+    return jnp.sign(uniform) * (1 - jnp.abs(uniform)) ** (-1 / 2.5)

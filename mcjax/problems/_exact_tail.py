@@ -24,6 +24,7 @@ _MOST_NODE_STEPS = 4e9
 _POINTS = 2**12, 2**17  # the fewest and the most by default
 _STATES_AT_HALF_SPEED = 64  # the product with the transition matrix grows like their square
 _MOST_STATES = 1024
+_BEYOND_BLUR = 0.01  # more than the share of a path's roundings that exceed it
 _COARSER = 4
 _ROUNDING = 1e-12  # of the edges, and of the probabilities' sums
 _LARGEST_BLUR = 0.2
@@ -90,6 +91,7 @@ class ExactTail:
         # Steps that expand can magnify an error beyond the blur. A coarser grid shows that.
         moved = abs(self._crossing(c, self.points // _COARSER).probability - value)
         allowance = _COARSER * moved * self._field.expands + _ROUNDING * value
+        allowance += _BEYOND_BLUR * abs(high - low)
         low = min(low, value) if high < _STEEPEST * low else 0.0
         return Estimate(value, max(low - allowance, 0.0), min(max(high, value) + allowance, 1.0))
 

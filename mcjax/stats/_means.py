@@ -101,6 +101,18 @@ def mean_of_weights(weights: np.ndarray, side: float) -> Estimate:
     return Estimate(value, low, high)
 
 
+def least_mean_of_weights(weights: np.ndarray, side: float) -> np.ndarray:
+    """A lower limit that holds however skewed they are, since none is negative.
+
+    By Markov's inequality the mean is at least the j-th largest times the probability of so large
+    a one, and that has Clopper and Pearson's limit.
+    """
+    count = len(weights)
+    ranks = np.unique(np.ceil(count * np.array([1 / 16, 1 / 4, 1 / 2, 3 / 4, 1])).astype(int))
+    shares = special.betaincinv(ranks, count - ranks + 1, side / len(ranks))
+    return np.max(np.sort(weights, axis=0)[count - ranks] * shares[:, None], axis=0)
+
+
 def _distance_to_limit(
     farthest: Numbers, second: Numbers, third: Numbers, runs: int, side: float
 ) -> Numbers:

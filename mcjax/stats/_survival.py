@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from mcjax.stats._crossings import clopper_pearson
 from mcjax.stats._estimates import Estimate, error_per_side
-from mcjax.stats._means import mean_of_weights
+from mcjax.stats._means import least_mean_of_weights, mean_of_weights
 from mcjax.stats._resolution import LEAST_RUNS_BEYOND
 
 _LEAST_ENSEMBLES = 8, 32  # effective ones: a quarter of all, within these limits
@@ -211,6 +211,12 @@ class Survival:
         value, low, high = self._plain(side)
         value[self.passages.plain_counts < LEAST_RUNS_BEYOND["precise"]] = np.nan
         resolved = self.by_splitting
+        if self.splitting:  # what the ensembles found refutes, even where they resolve nothing
+            beyond = slice(resolved.stop, None)
+            found = least_mean_of_weights(self._weights[:, beyond], side)
+            low[beyond] = np.where(
+                found <= high[beyond], np.maximum(low[beyond], found), low[beyond]
+            )
         split = mean_of_weights(self._weights[:, resolved], side)
         if self._others is not None:  # a route that some cannot see must not lower the limit
             of_others = mean_of_weights(self._others[:, resolved], side)
@@ -220,6 +226,7 @@ class Survival:
         # If the ensembles reached `down_to`, their last upper limit also covers higher levels.
         if np.any(split.value <= self.down_to):
             high[resolved.stop :] = np.minimum(high[resolved.stop :], split.high[-1])
+            low = np.minimum(low, high)
         return Estimate(value, low, high)
 
     def _plain(self, side: float) -> Estimate:

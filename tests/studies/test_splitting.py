@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from deep_cases import noisy, symmetric_pareto
+from deep_cases import noisy, pareto_from_the_ends, symmetric_pareto
 from scipy import stats as laws
 from support import KEY, harmonic, sign_problem
 
@@ -177,7 +177,7 @@ def test_tail_growth_finds_the_logarithm_of_a_gaussian_tail():
 
 
 def test_tail_growth_finds_the_power_of_heavy_noise():
-    problem = noisy(np.ones(1), symmetric_pareto)
+    problem = noisy(np.ones(1), pareto_from_the_ends)
     options = {"runs": 2000, "steps": 1, "deltas": [0.1, 1e-9], "envelope": lambda k: 0.5}
     report = studies.tail_growth(problem, MEAN, key=KEY, **options)
     assert covers(report["quantile"], 1e-9**-0.8)
@@ -185,10 +185,7 @@ def test_tail_growth_finds_the_power_of_heavy_noise():
 
 
 def test_tail_growth_leaves_out_what_heavy_noise_hides():
-    def around_a_third(key, shape):
-        return jnp.abs(jax.random.uniform(key, shape) - 1 / 3) ** (-1 / 2.5)
-
-    problem = noisy(np.ones(1), around_a_third)
+    problem = noisy(np.ones(1), symmetric_pareto)
     report = studies.tail_growth(problem, MEAN, key=KEY, runs=2000, steps=5, deltas=[0.1, 1e-12])
     assert np.isnan(report["quantile"].value)
     assert report["quantile"].high == np.inf

@@ -16,7 +16,7 @@ NUMBERS = range(MOST_ENSEMBLES - GROUP, MOST_ENSEMBLES)
 # whose ends differ by a factor of 1.45. Beyond the second, a pilot's few cannot measure it.
 _WANTED_VARIANCE = 0.3
 _MEASURABLE_VARIANCE = 2.0
-_OF_FEW_PASSAGES = 1.5  # times the variance that their number alone would give
+_OF_FEW_PASSAGES = 2.2  # times the variance that their number alone would give
 _SHORTER = 0.4  # the pace of a second pilot
 _GROWTH = 4  # of the size, from each later pilot to the next
 _LEAST_GAIN = 30  # in the probability that is reached, which makes that growth worth its time

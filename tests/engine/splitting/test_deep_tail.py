@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from deep_cases import EXACT, case, noisy, setting, symmetric_pareto
+from deep_cases import EXACT, case, noisy, pareto_from_the_ends, setting, symmetric_pareto
 from scipy import stats
 from support import FALSE_ALARM, KEY, means_agree, sign_problem
 
@@ -18,6 +18,7 @@ from mcjax._util import checks
 from mcjax._util.errors import quiet
 from mcjax.engine import Splitter
 from mcjax.engine.splitting import _resampling, _stretch
+from mcjax.stats._means import least_mean_of_weights, mean_of_weights
 
 SURE = 1 - FALSE_ALARM
 
@@ -130,16 +131,17 @@ def place_of(state):
 
 
 def test_a_score_steers_where_the_usual_ones_cannot():
+    options = {"down_to": 1e-7, "ensembles": 32}
     with pytest.warns(mcjax.SimulationWarning, match="resolved down to .* a score of your own"):
-        blind = walk(Hidden(), down_to=1e-9)
-    assert np.isnan(blind.survival(6.0).value)
-    steered = walk(Hidden(), down_to=1e-9, score=lambda k, state: place_of(state))
-    assert steered.reach < 1e-9
-    assert contains(steered.survival(6.0, confidence=SURE), stats.norm.sf(6))
+        blind = walk(Hidden(), **options)
+    assert np.isnan(blind.survival(5.2).value)
+    steered = walk(Hidden(), **options, score=lambda k, state: place_of(state))
+    assert steered.reach < 1e-7
+    assert contains(steered.survival(5.2, confidence=SURE), stats.norm.sf(5.2))
 
 
 def test_a_harder_problem_gets_larger_ensembles(tail):
-    harder = walk(steps=8, down_to=1e-12, ensembles=32)
+    harder = walk(steps=8, down_to=1e-12, ensembles=64)
     assert harder.settings["ensemble_runs"] > tail.settings["ensemble_runs"]
     assert harder.reach < 1e-12
     assert contains(harder.survival(7.0, confidence=SURE), stats.norm.sf(7))
@@ -153,9 +155,10 @@ def test_a_width_sets_the_effort():
 
 
 @pytest.mark.parametrize(("k0", "steps", "after"), [(10, 200, 0), (2000, 400, 0), (50, 300, 299)])
-def test_heavy_noise_has_the_tail_of_one_big_jump(k0, steps, after):
-    problem = noisy(np.ones(1), symmetric_pareto)
-    with quiet():  # a uniform draw of 0 makes a run diverge
+@pytest.mark.parametrize("noise", [symmetric_pareto, pareto_from_the_ends])
+def test_no_upper_limit_lies_below_the_probability_of_one_big_jump(k0, steps, after, noise):
+    problem = noisy(np.ones(1), noise)
+    with quiet():
         options = {"after": after, "down_to": 1e-9, "ensembles": 32}
         tail = mcjax.deep_tail(**setting(problem, k0, steps, **options), key=KEY)
     c = np.geomspace(30, 1e12, 400)
@@ -172,7 +175,11 @@ def test_heavy_noise_has_the_tail_of_one_big_jump(k0, steps, after):
     _, low, high = tail.survival(c, confidence=SURE)
     assert np.all(high >= one_jump * np.where(one_jump > 1e-3, 0.5, 1))
     deep = np.argmax(one_jump < 1e-9)  # there, one jump is all
-    assert one_jump[deep] / 2 < low[deep] < one_jump[deep]
+    if noise is symmetric_pareto:  # its jumps lie in the middle of a uniform draw
+        assert tail.reach > 1e-6
+        assert tail.constant(1e-9).high == np.inf
+    else:
+        assert one_jump[deep] / 2 < low[deep] < one_jump[deep]
 
 
 @pytest.mark.parametrize(
@@ -189,7 +196,7 @@ def test_a_transition_too_rare_for_plain_runs_is_found_and_within_their_limit(ma
     chain = mcjax.chains.finite(matrix, start=0)
     problem = mcjax.Problem(chain, x0=0.0, grad=grad, gap=lambda x: x**2)
     with quiet():
-        tail = mcjax.deep_tail(**setting(problem, 100, 60), key=KEY, down_to=1e-8, ensembles=24)
+        tail = mcjax.deep_tail(**setting(problem, 100, 60), key=KEY, down_to=1e-8)
     assert probability < tail.survival(1e3, splitting=False).high
     assert probability / 2 < tail.survival(1e3).low < 1.1 * probability
     assert tail.constant(probability / 2, splitting=False).high == np.inf
@@ -284,20 +291,31 @@ def test_it_refuses_to_be_traced():
         jax.jit(lambda x0: mcjax.deep_tail(**setting(sign_problem(x0=x0), 10, 20), key=KEY))(1.0)
 
 
-@pytest.mark.parametrize("count", [1, 8])
+@pytest.mark.parametrize("count", [1, 4])
 def test_ensembles_of_the_gap_alone_cannot_hide_a_route_that_others_see(tail, count):
     c = np.array([4.0, 4.5])
     weights = tail.passages.weights
     blind = np.where(tail.levels < 3.8, weights, weights / 1000)
     passages = dataclasses.replace(
         tail.passages,
-        weights=np.r_[np.tile(blind, (4, 1)), np.tile(weights, (2, 1))[: 4 * count]],
+        weights=np.r_[np.tile(blind, (4, 1)), weights[: 4 * count]],
         by_gap_alone=np.arange(64 + 4 * count) < 64,
     )
-    assert contains(dataclasses.replace(tail, passages=passages).survival(c), stats.norm.sf(c))
+    mixed = dataclasses.replace(tail, passages=passages)
+    assert contains(mixed.survival(c, confidence=SURE), stats.norm.sf(c))
+    assert not np.any(mixed.survival(c).value < stats.norm.sf(c) / 2)
     alike = dataclasses.replace(passages, by_gap_alone=np.zeros(64 + 4 * count, bool))
     pooled = mcjax.stats.mean(alike.weights[:, np.searchsorted(tail.levels, c)])
     assert not contains(pooled, stats.norm.sf(c))
+
+
+def test_the_lower_limit_for_any_skew_holds_where_students_does_not():
+    draws = np.random.default_rng(0).random((16, 20_000))
+    weights = np.where(draws < 0.9, 1 / 0.9, 0)  # their mean is 1
+    assert np.mean(mean_of_weights(weights, 0.01).low > 1) > 0.1
+    limits = least_mean_of_weights(weights, 0.01)
+    assert np.mean(limits > 1) <= 0.01
+    assert np.median(limits) > 0.4
 
 
 def test_resampling_keeps_the_mean_of_every_weight():

@@ -38,13 +38,8 @@ def star():
 
 
 def in_a_branch(key):
-    return jax.lax.cond(
-        jax.random.normal(jax.random.fold_in(key, 7)) > 0,
-        MATRIX.step,
-        lambda *_: jnp.int32(0),
-        key,
-        0,
-    )
+    is_taken = jax.random.normal(jax.random.fold_in(key, 7)) > 0
+    return jax.lax.cond(is_taken, lambda: MATRIX.step(key, 0), lambda: jnp.int32(0))
 
 
 def of_several(key):
@@ -81,7 +76,7 @@ def test_all_that_share_a_key_share_its_draw():
         in_a_loop = jax.lax.fori_loop(0, counter, lambda _, __: jax.random.normal(key), 0.0)
         return jnp.stack([jax.random.normal(key), jax.random.normal(key, (2,))[0], in_a_loop])
 
-    numbers, weights = map(np.asarray, drawn(twice, 1))
+    numbers, weights = map(np.asarray, drawn(twice, np.int32(1)))
     np.testing.assert_allclose(numbers, numbers[:, :1].repeat(3, axis=1), rtol=1e-12)
     assert numbers.max() > 6
     assert means_agree(np.c_[weights, weights * numbers[:, 0] ** 2], [1, 1])

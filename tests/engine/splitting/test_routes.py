@@ -17,7 +17,7 @@ STICKY = np.array([[0.4, 0.4, 0.2], [0.4, 0.4, 0.2], [0.2, 0.2, 0.6]])
 
 
 def tail_of(problem, level, down_to, **options):
-    window = {"steps": STEPS, "envelope": lambda k: level, "down_to": down_to, "ensembles": 32}
+    window = {"steps": STEPS, "envelope": lambda k: level, "down_to": down_to}
     with quiet():  # these tails end, or have steps
         return mcjax.deep_tail(problem, mcjax.sgd(SIZE), key=KEY, **window | options)
 
