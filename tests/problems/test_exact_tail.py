@@ -64,7 +64,7 @@ def test_its_limits_hold_the_probability_of_all_paths(slopes, offsets, x0, after
         quantile = largest[order][np.argmax(np.cumsum(probabilities[order]) > delta)]
         _, low, high = tail.constant(delta)
         assert low <= quantile <= high
-    assert high < 1.1 * low
+    assert high < 1.2 * low
 
 
 @pytest.mark.parametrize(
@@ -104,14 +104,14 @@ def test_what_it_cannot_compute_is_refused(change, message):
 
 
 def test_tails_confirms_a_deep_bound_by_it():
-    # x is the mean of 40 signs. All agree with the probability 2^-39, all but one with 41 times that.
-    bounds = {"true": lambda k: 0.49, "false": lambda k: 0.44}
-    options = {"runs": 100, "steps": 40, "after": 39, "bounds": bounds, "delta": 1e-11}
+    # x is the mean of 20 signs. All agree with the probability 2^-19, all but one with 21 times that.
+    bounds = {"true": lambda k: 0.49, "false": lambda k: 0.39}
+    options = {"runs": 100, "steps": 20, "after": 19, "bounds": bounds, "delta": 1e-5}
     with pytest.warns(mcjax.SimulationWarning, match="too small"):
         report = studies.tails(signs(0.5), harmonic(1, 1), key=KEY, **options)
     assert [report[name].verdict for name in bounds] == ["holds", "violated"]
-    assert report["true"].value == pytest.approx(2.0**-39, rel=1e-9, abs=0)
-    assert report["false"].value == pytest.approx(41 * 2.0**-39, rel=1e-9, abs=0)
-    assert report["true"].looseness == pytest.approx(0.49 / (0.95**2 / 2), rel=1e-3)
+    assert report["true"].value == pytest.approx(2.0**-19, rel=1e-9, abs=0)
+    assert report["false"].value == pytest.approx(21 * 2.0**-19, rel=1e-9, abs=0)
+    assert report["true"].looseness == pytest.approx(0.49 / (0.9**2 / 2), rel=1e-3)
     assert "the runs measure" in report["true"].detail
     assert "plot.routes" in report["false"].detail

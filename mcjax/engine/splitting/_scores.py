@@ -31,6 +31,7 @@ _ROUNDING = 1e4  # units in the last place
 _PLAIN_CLAIM = 2.0
 _MOST_CLAIM_OF_STATES = 20.0
 _CLAIM_OF_DIRECTIONS = 0.6
+_CLAIM_OF_DATA = 0.3
 
 
 def coordinates(states: PyTree) -> dict[str, jax.Array]:
@@ -52,12 +53,17 @@ def labels(states: PyTree) -> list[jax.Array]:
 
 
 def claims(
-    leading: Sequence[jax.Array], states: PyTree, weights: jax.Array, floor: jax.Array
+    leading: Sequence[jax.Array],
+    states: PyTree,
+    rarity: jax.Array | None,
+    weights: jax.Array,
+    floor: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
     """The places that each run claims for a unit of its weight: by the leading scores, and in all.
 
     Args:
         leading: The gap, and the user's score if there is one.
+        rarity: That of each run's data, which may take many steps to show in its state.
         floor: Probabilities below it are not told apart.
     """
     typical = jnp.where(weights >= _TYPICAL * weights.max(), weights, 0)
@@ -76,6 +82,8 @@ def claims(
         by_each = [ranked(distances, _FRONT)] if len(distances) else []
         by_each += [ranked(directions, _FRONT, both_ends=True)] if len(directions) else []
         total += _CLAIM_OF_DIRECTIONS * sum(by_each)
+    if rarity is not None:
+        total += _CLAIM_OF_DATA * ranked(rarity[None], _FRONT)
     if names := labels(states):
         total += _by_state(names, weights, floor)
     return by_leading, total

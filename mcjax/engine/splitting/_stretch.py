@@ -115,8 +115,8 @@ def between_stretches(
     weights = jnp.where(grouped.peak == jnp.inf, 0, weights)  # they have nothing to add
 
     leading = [grouped.gap, *by_ensemble(scores)]
-    by_gap, claims = jax.vmap(_scores.claims, (0, 0, 0, None))(
-        leading, grouped.state, weights, rules.floor
+    by_gap, claims = jax.vmap(_scores.claims, (0, 0, 0, 0, None))(
+        leading, grouped.state, grouped.rarity, weights, rules.floor
     )
     parents, new_weights = jax.vmap(resample)(weights, claims, tally.uniforms[:, 0])
     rows = (parents + size * jnp.arange(ensembles, dtype=jnp.int32)[:, None]).ravel()

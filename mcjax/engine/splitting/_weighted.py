@@ -25,6 +25,7 @@ class Particle(NamedTuple):
             were than in a plain run, as a share.
         rare_step: The step of its next rare draw, or -1.
         which, how_rare: As in `Tilt`.
+        rarity: How much likelier its data was than in a plain run; None if it has no data.
     """
 
     state: PyTree
@@ -34,6 +35,7 @@ class Particle(NamedTuple):
     rare_step: jax.Array
     which: jax.Array
     how_rare: jax.Array
+    rarity: jax.Array | None
 
 
 class Weighted(Process):
@@ -55,7 +57,8 @@ class Weighted(Process):
         state = jax.tree.map(lambda leaf: jax.lax.convert_element_type(leaf, leaf.dtype), state)
         zero = jnp.zeros(())
         excess = likelier * _likelier(density) - 1
-        return Particle(state, self._gap(state, own), zero, excess, jnp.int32(-1), zero, zero)
+        gap, rarity = self._gap(state, own), likelier if own else None
+        return Particle(state, gap, zero, excess, jnp.int32(-1), zero, zero, rarity)
 
     def step(self, key: jax.Array, k: jax.Array, state: Particle, *data: PyTree) -> Particle:
         ((own, _),) = data

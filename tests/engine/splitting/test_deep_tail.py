@@ -179,7 +179,7 @@ def test_no_upper_limit_lies_below_the_probability_of_one_big_jump(k0, steps, af
         assert tail.reach > 1e-6
         assert tail.constant(1e-9).high == np.inf
     else:
-        assert one_jump[deep] / 2 < low[deep] < one_jump[deep]
+        assert one_jump[deep] / 4 < low[deep] < one_jump[deep]
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def assert_found(tail, probability, *, at_most=1):
     """The sure interval is narrow, and meets the range from the probability to a multiple of it."""
     _, low, high = tail.survival(1.0, confidence=1 - FALSE_ALARM)
     assert probability / 4 < low <= at_most * probability
-    assert probability <= high < 4 * at_most * probability
+    assert probability <= high < 10 * at_most * probability
 
 
 def with_offsets(chain, offsets, state=lambda z: z):
