@@ -24,10 +24,14 @@ class DamagedError(InputError):
 
 
 def write(dataset: "xarray.Dataset", path: str | os.PathLike[str], kind: str) -> None:
+    from xarray.backends import H5NetCDFStore
+
     stamped = dataset.assign_attrs(mcjax_kind=kind, format_version=migrations.FORMAT_VERSION)
     # HDF5 handles a full disk badly, so it writes to memory.
     buffer = io.BytesIO()
-    stamped.to_netcdf(buffer, engine="h5netcdf")
+    # `to_netcdf` would ask any Dask scheduler for a lock in the buffer's name, and that fails.
+    with H5NetCDFStore.open(buffer, mode="w", lock=False) as store:
+        stamped.dump_to_store(store)
     seal = checksums.seal(buffer.getvalue())
     buffer.seek(0, io.SEEK_END)
     buffer.write(seal)
