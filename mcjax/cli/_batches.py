@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any, NoReturn
 
 from mcjax import experiments
-from mcjax.cli import _device
+from mcjax.cli import _device, _scheduler
 from mcjax.cli._cluster import shard_of
 from mcjax.cli._flags import Cluster, Device
 from mcjax.cli._output import aligned, note, print_json
@@ -33,11 +33,12 @@ def run(
 ) -> int:
     """Run this process's share of a batch, and return the exit status."""
     shard = shard_of(cluster)
-    _device.select(device)
-    if shard.total > 1:
-        _device.warn_if_taking_every_gpu(device)
-    with _ending_at_signals():
-        outcome = experiments.run(path, out, shard=shard, dry_run=dry_run, log=note)
+    if cluster.scheduler is None:
+        _device.select(device)
+        if shard.total > 1:
+            _device.warn_if_taking_every_gpu(device)
+    with _ending_at_signals(), _scheduler.client_of(cluster.scheduler, device) as client:
+        outcome = experiments.run(path, out, shard=shard, dry_run=dry_run, log=note, client=client)
 
     if json:
         print_json(outcome)

@@ -28,6 +28,8 @@ def shard_of(cluster: Cluster) -> Shard:
         raise InputError("Give --coordinator, --processes and --process-id together.")
     if not cluster.distributed and not any(are_given):
         return shard
+    if cluster.scheduler is not None:
+        raise InputError("Dask shares out the chunks: give --scheduler without jax.distributed.")
     process = _meet(cluster)
     return Shard(shard.number + shard.total * process.number, shard.total * process.total)
 

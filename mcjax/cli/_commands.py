@@ -84,7 +84,7 @@ def run(
         experiment: A TOML file.
         out: The batch's directory.
         dry_run: Only give the plan, with estimated time, memory and disk.
-        device: Where to run; by default, JAX's choice.
+        device: Where this process or a scheduler's workers run; by default, JAX's choice.
         json: Print one JSON document.
     """
     from mcjax.cli import _batches

@@ -68,6 +68,9 @@ class Reading:
 @Parameter(name="*", group="Several processes")
 @dataclass(frozen=True, kw_only=True)
 class Cluster:
+    scheduler: str | None = None
+    """tcp://HOST:PORT of a Dask scheduler, whose workers compute the chunks. They need no shared
+    disk. It takes the extra mcjax[dask]."""
     shard: str = "0/1"
     """I/N: do the I-th of N shares of the chunks, counted from 0. Where processes share a host,
     give each its own GPU with CUDA_VISIBLE_DEVICES."""

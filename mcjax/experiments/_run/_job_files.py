@@ -3,19 +3,27 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcjax._util.errors import warn
 from mcjax.engine import Result
 from mcjax.experiments._run._manifest import Manifest
-from mcjax.storage import migrations, netcdf
+from mcjax.storage import atomic, migrations, netcdf
 from mcjax.studies import KINDS, PlainRuns, TracedJob
+
+
+class ChunkFiles(NamedTuple):
+    """The bytes of a chunk's files as they travel to a worker and back; None for an absent one."""
+
+    outcome: bytes | None
+    checkpoint: bytes | None
 
 
 class JobFiles:
     """Reads and writes them. A file that is absent, damaged or not this job's reads as None."""
 
     def __init__(self, folder: Path, manifest: Manifest, number: int) -> None:
+        self.number = number
         self.entry = manifest.jobs[number]
         self.kind = KINDS[self.entry.kind]
         self._probe_path = folder / "probes" / f"{number}.nc"
@@ -29,7 +37,7 @@ class JobFiles:
         if outcome is None:
             return None
         runs, *rest = self.kind.extent_of(outcome)
-        is_its_start = runs == self.entry.chunks[chunk][: len(runs)]
+        is_its_start = runs == self.entry.chunk(chunk)[: len(runs)]
         return outcome if is_its_start and rest == [*self.entry.extent[1:]] else None
 
     def write_chunk(self, chunk: int, outcome: Any) -> None:
@@ -63,6 +71,23 @@ class JobFiles:
         half_written = self._chunk_folder.glob(f".{chunk}.*.partial")
         for path in (self._checkpoint_path(chunk), *half_written):
             path.unlink(missing_ok=True)
+
+    def read_files(self, chunk: int) -> ChunkFiles:
+        """A chunk's files, unchecked. Whoever reads them as outcomes finds any damage."""
+        contents = (path.read_bytes() if path.exists() else None for path in self._paths(chunk))
+        return ChunkFiles(*contents)
+
+    def write_files(self, chunk: int, files: ChunkFiles) -> None:
+        for path, content in zip(self._paths(chunk), files):
+            if content is not None:
+                atomic.write(path, content)
+
+    def remove_files(self, chunk: int) -> None:
+        for path in self._paths(chunk):
+            path.unlink(missing_ok=True)
+
+    def _paths(self, chunk: int) -> tuple[Path, Path]:
+        return self._chunk_path(chunk), self._checkpoint_path(chunk)
 
     def _chunk_path(self, chunk: int) -> Path:
         return self._chunk_folder / f"{chunk}.nc"

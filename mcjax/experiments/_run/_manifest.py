@@ -1,5 +1,6 @@
 """What a batch records when it begins: the experiment, and how each of its jobs is divided."""
 
+import math
 from typing import Any, Literal
 
 import pydantic
@@ -42,11 +43,11 @@ class JobEntry(pydantic.BaseModel):
     @property
     def chunks(self) -> list[range]:
         """The runs of each chunk."""
-        return _split(range(self.runs), self.chunk_runs)
+        return [self.chunk(number) for number in range(math.ceil(self.runs / self.chunk_runs))]
 
-    def pieces(self, runs: range) -> list[range]:
-        """Some runs of a chunk, in the pieces in which they are computed."""
-        return _split(runs, self.piece_runs)
+    def chunk(self, number: int) -> range:
+        """The runs of one chunk."""
+        return range(self.runs)[number * self.chunk_runs :][: self.chunk_runs]
 
 
 class Manifest(pydantic.BaseModel):
@@ -76,7 +77,3 @@ class Manifest(pydantic.BaseModel):
     def jobs_at(self, point: str) -> dict[str, int]:
         """The numbers of a point's jobs, by their names."""
         return {entry.job: number for number, entry in enumerate(self.jobs) if entry.point == point}
-
-
-def _split(runs: range, size: int) -> list[range]:
-    return [runs[first : first + size] for first in range(0, len(runs), size)]

@@ -4,7 +4,7 @@ import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcjax import backends, engine
 from mcjax._util import checks, prng
@@ -23,6 +23,33 @@ _PIECE_BYTES_ON_A_CPU = 2**26
 COPIES_OF_A_PIECE = 4  # that the host holds while it joins and writes one
 _FEWEST_RUNS_ON_A_CPU = 1024  # that keep the hardware busy
 _FEWEST_RUNS_ON_AN_ACCELERATOR = 2**18
+_COSTED_CORES = 2  # for which a CPU's cost of a step is estimated
+_PIECES_ON_A_CLUSTER = 256  # of a job, so that the workers end at about the same time
+_SHORTEST_SECONDS_ON_A_WORKER = 4  # of a piece, which must repay its task and its file
+
+
+class Hardware(NamedTuple):
+    """What a process computes on, as far as dividing a batch depends on it.
+
+    Attributes:
+        precision: The widest that its device has.
+        piece_bytes: The memory that a piece may take.
+        is_worker: Whether the process is one of a cluster's.
+    """
+
+    is_cpu: bool
+    cores: int
+    precision: backends.Precision
+    piece_bytes: float
+    is_worker: bool = False
+
+    @staticmethod
+    def here() -> "Hardware":
+        is_cpu = backends.on_cpu()
+        piece_bytes = _PIECE_BYTES_ON_A_CPU
+        if not is_cpu:
+            piece_bytes = min(backends.free_bytes(), checks.memory_bytes() / COPIES_OF_A_PIECE)
+        return Hardware(is_cpu, backends.cores(), backends.widest_precision(), piece_bytes)
 
 
 @dataclass(frozen=True)
@@ -41,13 +68,17 @@ class Prepared:
     jobs: list[AbstractJob]
 
 
-def prepare(path: str | os.PathLike[str], stored: Manifest | None) -> Prepared:
+def prepare(
+    path: str | os.PathLike[str], stored: Manifest | None, hardware: Hardware | None = None
+) -> Prepared:
     """Read an experiment file, and build, trace and divide its jobs, so that any mistake shows.
 
     Args:
         stored: The manifest of the batch that it goes on with, whose precision is the default.
             An optional job that it lacks is left out.
+        hardware: What will compute the chunks; by default, this process's.
     """
+    hardware = hardware or Hardware.here()
     path = Path(path)
     try:
         text = path.read_text("utf-8-sig")
@@ -55,7 +86,7 @@ def prepare(path: str | os.PathLike[str], stored: Manifest | None) -> Prepared:
         raise InputError(f"Cannot read the experiment {path} as UTF-8 text: {error}.") from None
     experiment = parse(text, str(path))
     inputs = Inputs(path.absolute().parent)
-    default_precision = backends.widest_precision() if stored is None else stored.precision
+    default_precision = hardware.precision if stored is None else stored.precision
     precision = experiment.batch.precision or default_precision
     backend = (experiment if stored is None else stored.experiment).batch.backend
 
@@ -66,7 +97,10 @@ def prepare(path: str | os.PathLike[str], stored: Manifest | None) -> Prepared:
             for name, job in plan.jobs.items()
             if stored is None or not job.is_optional or name in stored.jobs_at(label)
         }
-        entries = [_checked_entry(experiment, backend, *place, job) for place, job in jobs.items()]
+        entries = [
+            _checked_entry(experiment, backend, hardware, *place, job)
+            for place, job in jobs.items()
+        ]
     manifest = Manifest(
         text=text,
         folder=str(inputs.folder),
@@ -97,9 +131,12 @@ def plans(experiment: Experiment, inputs: Inputs, stored: Manifest | None) -> di
 
 
 def trace(
-    job: AbstractJob, experiment: Experiment, backend: backends.BackendName
+    job: AbstractJob,
+    experiment: Experiment,
+    backend: backends.BackendName,
+    progress: bool | None = None,
 ) -> TracedJob[Any]:
-    options = Options(backend, summary=experiment.batch.summary)
+    options = Options(backend, progress=progress, summary=experiment.batch.summary)
     return job.trace(prng.from_seed(experiment.seed), options)
 
 
@@ -109,24 +146,33 @@ def _at(label: str) -> str:
 
 
 def _checked_entry(
-    experiment: Experiment, backend: backends.BackendName, label: str, name: str, job: AbstractJob
+    experiment: Experiment,
+    backend: backends.BackendName,
+    hardware: Hardware,
+    label: str,
+    name: str,
+    job: AbstractJob,
 ) -> JobEntry:
     try:
         traced = trace(job, experiment, backend)
         for warning in traced.warnings():
             warn(f"{warning}{_at(label)}")
         traced.check_size()
-        return _entry(label, name, traced, experiment.batch)
+        return entry_of(label, name, traced, experiment.batch, hardware)
     except InputError as error:
         raise InputError(f"study: {error}{_at(label)}") from error
     except Exception as error:  # a value of the wrong kind may show only when it is traced
         raise InputError(f"study: {type(error).__name__}: {error}{_at(label)}") from error
 
 
-def _entry(label: str, name: str, traced: TracedJob[Any], batch: Batch) -> JobEntry:
+def entry_of(
+    label: str, name: str, traced: TracedJob[Any], batch: Batch, hardware: Hardware
+) -> JobEntry:
+    """How a job would be divided, and its back end in this process."""
     runs, steps, arguments = traced.extent
     choice = traced.choose_backend()
-    wanted = batch.chunk_runs or _piece_runs(traced, batch, steps * choice.cost.step_seconds)
+    run_seconds = steps * choice.cost.step_seconds
+    wanted = batch.chunk_runs or _piece_runs(traced, batch, hardware, run_seconds)
     piece_runs = traced.grain * math.ceil(wanted / traced.grain)
     pieces = math.ceil(len(runs) / piece_runs)
     return JobEntry(
@@ -143,17 +189,21 @@ def _entry(label: str, name: str, traced: TracedJob[Any], batch: Batch) -> JobEn
     )
 
 
-def _piece_runs(traced: TracedJob[Any], batch: Batch, run_seconds: float) -> int:
+def _piece_runs(
+    traced: TracedJob[Any], batch: Batch, hardware: Hardware, run_seconds: float
+) -> int:
     """The size of even pieces that keep the device busy, and take neither too long nor too much."""
-    if backends.on_cpu():
-        fewest = max(_FEWEST_RUNS_ON_A_CPU, traced.grain * backends.cores())
-        most_bytes = _PIECE_BYTES_ON_A_CPU
-    else:
-        fewest = _FEWEST_RUNS_ON_AN_ACCELERATOR
-        most_bytes = min(backends.free_bytes(), checks.memory_bytes() / COPIES_OF_A_PIECE)
+    runs = len(traced.extent.runs)
+    fewest = _FEWEST_RUNS_ON_AN_ACCELERATOR
+    if hardware.is_cpu:
+        fewest = max(_FEWEST_RUNS_ON_A_CPU, traced.grain * hardware.cores)
     seconds = _PIECE_SECONDS
+    if hardware.is_worker:
+        run_seconds *= _COSTED_CORES / hardware.cores
+        even_share = runs * run_seconds / _PIECES_ON_A_CLUSTER
+        seconds = min(seconds, max(even_share, _SHORTEST_SECONDS_ON_A_WORKER))
     if not traced.has_checkpoints:
         seconds = min(seconds, batch.checkpoint_seconds)
-    most = min(max(seconds / run_seconds, fewest), max(most_bytes / traced.bytes_per_run, 1))
-    runs = len(traced.extent.runs)
+    fitting = max(hardware.piece_bytes / traced.bytes_per_run, 1)
+    most = min(max(seconds / run_seconds, fewest), fitting)
     return math.ceil(runs / math.ceil(runs / most))

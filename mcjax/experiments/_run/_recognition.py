@@ -35,8 +35,15 @@ def check_experiment(new: Manifest, stored: Manifest, folder: Path) -> None:
 
 def check_job(traced: TracedJob[Any], files: JobFiles, folder: Path) -> None:
     """Refuse a job whose new runs may not be put beside the stored ones."""
-    if not _is_recognised(traced, files, files.read_all(), math.inf):
+    if not is_same_job(traced, files):
         raise _refusal(folder, _CODE_OR_NUMBERS)
+
+
+def is_same_job(traced: TracedJob[Any], files: JobFiles) -> bool:
+    """Whether this is the job to which the files belong."""
+    if (traced.kind, traced.extent) != (files.entry.kind, files.entry.extent):
+        return False
+    return _is_recognised(traced, files, files.read_all(), math.inf)
 
 
 def has_made(
@@ -50,10 +57,15 @@ def has_made(
     return _is_recognised(traced, files, chunks, most_run_steps)
 
 
-def probe(traced: TracedJob[Any], piece_runs: int) -> Result:
-    """The job's probe. It is cut from a whole piece, so that XLA compiles nothing more."""
+def probe(traced: TracedJob[Any], piece_runs: int | None) -> Result:
+    """The job's probe.
+
+    Args:
+        piece_runs: The size of the pieces, if this process computes them. The probe is then cut
+            from a whole piece, so that XLA compiles nothing more.
+    """
     plain = traced.probe_job()
-    runs = plain.extent.runs[:piece_runs]
+    runs = plain.extent.runs[: piece_runs or _PROBE_RUNS]
     steps = min(plain.extent.steps, engine.EARLY_STEPS)
     record = [*(k for k in _PROBE_STEPS if k < steps), steps]
     result = plain.simulate(runs, steps=steps, record=record, progress=False)

@@ -1,57 +1,29 @@
 """Running an experiment file as a batch, or going on with it."""
 
-import functools
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import jax
 
 from mcjax import backends
 from mcjax._util import checks
 from mcjax._util.errors import InputError, quiet, warn
 from mcjax._util.jax_helpers import own_settings
 from mcjax.experiments._run import _dry_run, _planning, _recognition
+from mcjax.experiments._run._chunks import BatchJob, Chunk, StoredChunk, Tally, Trace, caching_trace
 from mcjax.experiments._run._job_files import ChunkCheckpoints, JobFiles
-from mcjax.experiments._run._manifest import JobEntry, Manifest
+from mcjax.experiments._run._manifest import Manifest
 from mcjax.experiments._run._planning import Prepared
+from mcjax.experiments._run._shipment import Shipment
 from mcjax.experiments._run._store import Store
-from mcjax.experiments._spec._schema import Experiment
-from mcjax.studies import AbstractJob, TracedJob, computing_in
+from mcjax.studies import computing_in
 
-_KEPT_TRACES = 16  # jobs take turns, and a deep tail's trace holds its pilot
+if TYPE_CHECKING:
+    from distributed import Client
 
-
-@dataclass(frozen=True, eq=False)
-class _Job:
-    """A job of today's plan, with the files that its batch has of it.
-
-    Attributes:
-        planned: The entry that it would get if the batch began now.
-    """
-
-    job: AbstractJob
-    planned: JobEntry
-    files: JobFiles
-    experiment: Experiment
-
-    def trace(self) -> TracedJob[Any]:
-        """On an accelerator `auto` chooses anew, as the batch may have begun on a CPU."""
-        entry = self.files.entry if backends.on_cpu() else self.planned
-        traced = _planning.trace(self.job, self.experiment, entry.backend)
-        if traced.fingerprint != self.planned.fingerprint:
-            raise InputError(
-                "The numbers that the experiment uses changed while it ran. What is stored "
-                "is from before; restore them and run it again."
-            )
-        return traced
-
-
-class _Chunk(NamedTuple):
-    job: _Job
-    number: int  # within its job
-
-
-_Trace = Callable[[_Job], TracedJob[Any]]
+    from mcjax.experiments._run._cluster import Cluster
 
 
 @own_settings()
@@ -62,6 +34,7 @@ def run(
     shard: tuple[int, int] = (0, 1),
     dry_run: bool = False,
     log: Callable[[str], None] | None = None,
+    client: "Client | None" = None,
 ) -> dict[str, Any]:
     """Run an experiment file into a directory, or go on with it, as `mcjax run` does.
 
@@ -74,6 +47,8 @@ def run(
         shard: (i, n) does every n-th chunk, starting with number i, counted from 0.
         dry_run: Write nothing, and return the plan with its estimated time, memory and disk.
         log: Gets a line for each note on the inputs and each finished chunk.
+        client: A `distributed.Client` whose workers compute the chunks. They need no shared disk,
+            but the same mcjax and JAX. Inside `jax.default_device("gpu")` they must have a GPU.
 
     Returns:
         The number of "chunks" in all, of those in this "shard", and of those "computed" now.
@@ -101,19 +76,43 @@ def run(
     log = log or _discard
     store = Store(out or "")
     stored = None if out is None else store.manifest()
-    prepared = _planning.prepare(path, stored)
-    for note in prepared.inputs.notes:
-        log(note)
+    with _submitting(client, log) as cluster:
+        hardware = cluster.hardware() if cluster and stored is None else None
+        prepared = _planning.prepare(path, stored, hardware)
+        for note in prepared.inputs.notes:
+            log(note)
 
-    with computing_in(prepared.manifest.precision), prepared.inputs.importing():
-        trace = functools.lru_cache(_KEPT_TRACES)(_Job.trace)
-        if dry_run:
-            return _estimate(prepared, store, stored, trace)
-        manifest = stored or store.begin(prepared.manifest, prepared.inputs.used)
-        chunks = _open(prepared, store, manifest, trace)
-        mine = {place: chunks[place] for place in range(index, len(chunks), shards)}
-        computed = _finish(mine, store, trace, log)
-    return {"chunks": len(chunks), "shard": len(mine), "computed": computed}
+        with computing_in(prepared.manifest.precision), prepared.inputs.importing():
+            trace = caching_trace()
+            if dry_run:
+                return _estimate(prepared, store, stored, trace)
+            manifest = stored or store.begin(prepared.manifest, prepared.inputs.used)
+            chunks = _open(prepared, store, manifest, trace, is_local=cluster is None)
+            mine = chunks[index::shards]
+            tally = Tally(len(mine), log)
+            if cluster is None:
+                _finish(mine, store, trace, tally)
+            else:
+                cluster.finish(mine, Shipment.of(prepared, store), store, tally)
+    return {"chunks": len(chunks), "shard": len(mine), "computed": tally.computed}
+
+
+@contextmanager
+def _submitting(client: "Client | None", log: Callable[[str], None]) -> Iterator["Cluster | None"]:
+    """Gives the client's cluster, if there is one. This process then leaves accelerators to it."""
+    if client is None:
+        yield None
+        return
+    from mcjax.experiments._run._cluster import Cluster  # Dask is an extra
+
+    chosen = jax.config.jax_default_device  # pyright: ignore[reportAttributeAccessIssue]
+    cluster = Cluster(client, getattr(chosen, "platform", chosen), log)
+    try:
+        device = jax.local_devices(backend="cpu")[0]
+    except RuntimeError:  # JAX_PLATFORMS leaves it out
+        device = None
+    with jax.default_device(device):
+        yield cluster
 
 
 def _discard(line: str) -> None:
@@ -121,7 +120,7 @@ def _discard(line: str) -> None:
 
 
 def _estimate(
-    prepared: Prepared, store: Store, stored: Manifest | None, trace: _Trace
+    prepared: Prepared, store: Store, stored: Manifest | None, trace: Trace
 ) -> dict[str, Any]:
     """The costs of the batch, after the checks that a real run would make."""
     jobs = _jobs(prepared, store, stored or prepared.manifest)
@@ -131,7 +130,9 @@ def _estimate(
         return _dry_run.of_batch([_dry_run.of_job(trace(job), job.files.entry) for job in jobs])
 
 
-def _open(prepared: Prepared, store: Store, manifest: Manifest, trace: _Trace) -> list[_Chunk]:
+def _open(
+    prepared: Prepared, store: Store, manifest: Manifest, trace: Trace, *, is_local: bool
+) -> list[Chunk]:
     """All the chunks of a directory, once it is known to hold this very experiment.
 
     Every job's first chunk comes first, so that an unfinished batch shows all its points.
@@ -147,55 +148,45 @@ def _open(prepared: Prepared, store: Store, manifest: Manifest, trace: _Trace) -
         for job in jobs:
             with quiet():
                 if job.files.read_probe() is None:
-                    job.files.write_probe(
-                        _recognition.probe(trace(job), job.files.entry.piece_runs)
-                    )
-    chunks = [_Chunk(job, chunk) for job in jobs for chunk in range(len(job.files.entry.chunks))]
-    return sorted(chunks, key=lambda chunk: chunk.number)
+                    piece_runs = job.files.entry.piece_runs if is_local else None
+                    job.files.write_probe(_recognition.probe(trace(job), piece_runs))
+    numbered = [(job, number) for job in jobs for number in range(len(job.files.entry.chunks))]
+    numbered.sort(key=lambda pair: pair[1])
+    return [Chunk(job, number, place) for place, (job, number) in enumerate(numbered)]
 
 
-def _jobs(prepared: Prepared, store: Store, manifest: Manifest) -> list[_Job]:
+def _jobs(prepared: Prepared, store: Store, manifest: Manifest) -> list[BatchJob]:
     """Today's jobs, divided as they were when the batch began."""
     _recognition.check_experiment(prepared.manifest, manifest, store.folder)
     has_no_kernel = not backends.on_cpu() and not backends.on_cuda()
     if has_no_kernel and manifest.experiment.batch.backend == "fused":
         warn('batch.backend is "fused", so the steps run on the CPU and not on the accelerator.')
     return [
-        _Job(job, planned, JobFiles(store.folder, manifest, number), prepared.experiment)
+        BatchJob(job, planned, JobFiles(store.folder, manifest, number), prepared.experiment)
         for number, (job, planned) in enumerate(zip(prepared.jobs, prepared.manifest.jobs))
     ]
 
 
-def _finish(
-    chunks: Mapping[int, _Chunk], store: Store, trace: _Trace, log: Callable[[str], None]
-) -> int:
-    """See to it that these chunks, by their places, are stored. Returns how many needed work."""
-    computed = 0
-    remaining = dict(chunks)
+def _finish(chunks: Sequence[Chunk], store: Store, trace: Trace, tally: Tally) -> None:
+    """See to it that these chunks are stored, by computing in this process what is missing."""
     for wait in (False, True):  # the second pass waits for chunks that another command held
-        for place, chunk in list(remaining.items()):
-            with store.lock_chunk(place, wait=wait) as is_mine:
-                if not is_mine:
-                    continue
-                del remaining[place]
-                if _complete(chunk, trace):
-                    computed += 1
-                    log(f"Stored chunk {len(chunks) - len(remaining)} of {len(chunks)}.")
-    return computed
+        left = []
+        for chunk in chunks:
+            with store.lock_chunk(chunk.place, wait=wait) as is_mine:
+                if is_mine:
+                    tally.add(was_computed=_complete(chunk, trace))
+                else:
+                    left.append(chunk)
+        chunks = left
 
 
-def _complete(chunk: _Chunk, trace: _Trace) -> bool:
+def _complete(chunk: Chunk, trace: Trace) -> bool:
     """Compute and store what is missing of a chunk, piece by piece. False if nothing was."""
-    job, number = chunk
-    files = job.files
-    checkpoints = ChunkCheckpoints(files, number, job.experiment.batch.checkpoint_seconds)
-    outcome = files.read_chunk(number)
-    done = 0 if outcome is None else len(files.kind.extent_of(outcome).runs)
-    pieces = files.entry.pieces(files.entry.chunks[number][done:])
-    for piece in pieces:
-        with quiet():  # the warnings were given while planning, and reports count diverged runs
-            added = trace(job).run(piece, checkpoints)
-        outcome = added if outcome is None else files.kind.merge([outcome, added])
-        files.write_chunk(number, outcome)
-    files.remove_temporary_files(number)
-    return bool(pieces)
+    job, number, _ = chunk
+    checkpoints = ChunkCheckpoints(job.files, number, job.experiment.batch.checkpoint_seconds)
+    stored = StoredChunk(job.files, number)
+    needs_work = not stored.is_complete
+    while not stored.is_complete:
+        stored.add_piece(trace(job), checkpoints)
+    job.files.remove_temporary_files(number)
+    return needs_work

@@ -84,6 +84,12 @@ class Store:
                 )
         return paths
 
+    def defining_files(self) -> Iterator[Path]:
+        """The files from which another process can build the batch's jobs and recognise them."""
+        yield self._manifest_path
+        yield from self.copies(self.existing_manifest()).values()
+        yield from self.folder.glob("probes/*.nc")
+
     def lock_manifest(self) -> AbstractContextManager[bool]:
         """Keep other commands from the manifest and the probes inside this block."""
         return self._lock("manifest", wait=True)

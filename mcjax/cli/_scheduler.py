@@ -1,0 +1,54 @@
+"""Connecting to the Dask scheduler that `--scheduler` names."""
+
+import asyncio
+import importlib.util
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import jax
+
+from mcjax._util.errors import InputError
+from mcjax.cli import _device
+from mcjax.cli._flags import Device
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_ANSWER_SECONDS = 5
+
+
+@contextmanager
+def client_of(address: str | None, device: Device | None) -> Iterator["Client | None"]:
+    """Gives a client of the scheduler, if there is one. `device` is then that of its workers."""
+    if address is None:
+        yield None
+        return
+    if not re.fullmatch(r"(\w+://)?[^/\s]+:\d+", address):
+        raise InputError(f"--scheduler must be an address like tcp://HOST:8786; got {address!r}.")
+    if importlib.util.find_spec("distributed") is None:
+        raise InputError('--scheduler needs Dask. Install the extra: pip install "mcjax[dask]".')
+    _device.select(None)
+    with _connect(address) as client, jax.default_device(device):
+        yield client
+
+
+def _connect(address: str) -> "Client":
+    import distributed
+
+    async def greet() -> None:
+        security = distributed.Security().get_connection_args("client")
+        connection = await distributed.connect(address, **security)
+        await connection.close()
+
+    try:
+        # A client would wait for ever on a port that is open but silent.
+        asyncio.run(asyncio.wait_for(greet(), _ANSWER_SECONDS))
+        return distributed.Client(address, set_as_default=False)
+    except Exception as error:  # another kind of server fails in many ways
+        cause = str(error) or f"no answer within {_ANSWER_SECONDS} s"
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {address}: {cause.rstrip('.')}. Check that it is "
+            "running, and that this is the address which it printed."
+        ) from None
