@@ -1,7 +1,7 @@
 """Running many copies of a process, and keeping what they give."""
 
 from mcjax.engine._arguments import check_method, check_record
-from mcjax.engine._collecting import results_on_devices
+from mcjax.engine._collecting import results_on_devices, states_on_devices
 from mcjax.engine._descent import Descent, State
 from mcjax.engine._explain import explain
 from mcjax.engine._recorders import Envelope, Envelopes, MeanAtEveryStep, Recorder, Recorders
@@ -62,6 +62,7 @@ __all__ = [
     "results_on_devices",
     "run",
     "simulate",
+    "states_on_devices",
     "take_runs",
     "versions",
     "widened",

@@ -1,8 +1,8 @@
-"""Where a plain call collects what its batches give: on the host, or on their own devices."""
+"""Where a plain call collects what its batches give: on the host, or on a device."""
 
 import functools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Protocol
 
@@ -11,24 +11,35 @@ import jax.numpy as jnp
 import numpy as np
 
 from mcjax._util.host_arrays import from_host, to_host
-from mcjax.backends import Array
+from mcjax._util.jax_helpers import PyTree
+from mcjax.backends import Array, devices
 from mcjax.compiler import Var
 from mcjax.engine._recorders import MeanAtEveryStep
 from mcjax.engine._runs import History, Observation
 from mcjax.engine._staging import Staged
 from mcjax.stats import Moments
 
-_stays_on_devices = ContextVar("stays_on_devices", default=False)
+_results_stay = ContextVar("results_stay", default=False)
+_states_stay = ContextVar("states_stay", default=False)
+
+
+def results_on_devices() -> AbstractContextManager[None]:
+    """Inside this block a plain call's result holds JAX arrays, which the host has not seen."""
+    return _switched_on(_results_stay)
+
+
+def states_on_devices() -> AbstractContextManager[None]:
+    """Inside this block at least a plain call's last states stay, for a call that resumes them."""
+    return _switched_on(_states_stay)
 
 
 @contextmanager
-def results_on_devices() -> Iterator[None]:
-    """Inside this block a plain call's result holds JAX arrays, which the host has not seen."""
-    token = _stays_on_devices.set(True)
+def _switched_on(switch: ContextVar[bool]) -> Iterator[None]:
+    token = switch.set(True)
     try:
         yield
     finally:
-        _stays_on_devices.reset(token)
+        switch.reset(token)
 
 
 class Collector(Protocol):
@@ -50,7 +61,10 @@ class Collector(Protocol):
 
 def collector(staged: Staged, runs: int, columns: int) -> Collector:
     """What collects so many observations of so many runs, where the caller wants them."""
-    return _OnDevices(runs) if _stays_on_devices.get() else _OnHost(staged, runs, columns)
+    if _results_stay.get():
+        return _OnDevice(runs)
+    states = _StatesOnDevice(runs) if _states_stay.get() else _StatesOnHost(staged)
+    return _OnHost(staged, runs, columns, states)
 
 
 class Pool:
@@ -78,64 +92,106 @@ class Pool:
         return functools.reduce(Moments.merge, batches)
 
 
+class _StatesOnHost:
+    def __init__(self, staged: Staged) -> None:
+        self._variables = staged.carry.state
+        self._batches: dict[int, list[np.ndarray]] = {}  # by their first row
+
+    def add(self, rows: range, state: list[Array]) -> None:
+        self._batches[rows.start] = [to_host(leaf)[: len(rows)] for leaf in state]
+
+    def joined(self) -> list[Array]:
+        batches = [self._batches[first] for first in sorted(self._batches)]
+        leaves = map(np.concatenate, zip(*batches))
+        return [from_host(leaf, var.dtype) for leaf, var in zip(leaves, self._variables)]
+
+
+class _StatesOnDevice:
+    def __init__(self, runs: int) -> None:
+        self._runs = runs
+        self._batches: dict[int, list[Array]] = {}  # by their first row
+
+    def add(self, rows: range, state: list[Array]) -> None:
+        self._batches[rows.start] = list(map(_on_one_device, state))
+
+    def joined(self) -> list[Array]:
+        return _end_to_end([self._batches[first] for first in sorted(self._batches)], self._runs)
+
+
 class _OnHost:
-    def __init__(self, staged: Staged, runs: int, columns: int) -> None:
+    def __init__(
+        self, staged: Staged, runs: int, columns: int, states: _StatesOnHost | _StatesOnDevice
+    ) -> None:
         def room_for(var: Var) -> np.ndarray:
             # The runs of one step are neighbours in memory, as they are in a batch.
             return np.empty((columns, runs, *var.shape), var.dtype).swapaxes(0, 1)
 
         self._observations = jax.tree.map(room_for, staged.observation)
-        self._state_vars = staged.carry.state
-        self._last_states: dict[int, list[np.ndarray]] = {}
+        self._states = states
 
     def add_observation(self, rows: range, column: int, observation: Observation) -> None:
         for room, values in zip(jax.tree.leaves(self._observations), jax.tree.leaves(observation)):
             room[rows.start : rows.stop, column] = values[: len(rows)]
 
     def add_last_state(self, rows: range, state: list[Array]) -> None:
-        self._last_states[rows.start] = [to_host(leaf)[: len(rows)] for leaf in state]
+        self._states.add(rows, state)
 
     def fetched(self, observation: Observation) -> Observation:
         return jax.tree.map(np.asarray, observation)
 
     def history(self) -> History:
-        batches = [self._last_states[first] for first in sorted(self._last_states)]
-        leaves = map(np.concatenate, zip(*batches))
-        state = [from_host(leaf, var.dtype) for leaf, var in zip(leaves, self._state_vars)]
-        return History(self._observations, state)
+        return History(self._observations, self._states.joined())
 
 
-class _OnDevices:
+class _OnDevice:
     def __init__(self, runs: int) -> None:
         self._runs = runs
         self._observations: dict[int, dict[int, Observation]] = {}  # by first row and column
-        self._last_states: dict[int, list[Array]] = {}
+        self._states = _StatesOnDevice(runs)
 
     def add_observation(self, rows: range, column: int, observation: Observation) -> None:
         self._observations.setdefault(rows.start, {})[column] = observation
 
     def add_last_state(self, rows: range, state: list[Array]) -> None:
-        self._last_states[rows.start] = state
+        self._states.add(rows, state)
 
     def fetched(self, observation: Observation) -> Observation:
-        return observation
+        return jax.tree.map(_on_one_device, observation)
 
     def history(self) -> History:
-        return _joined(self._observations, self._last_states, self._runs)
+        return History(_tabulated(self._observations, self._runs), self._states.joined())
+
+
+def _on_one_device(array: Array) -> Array:
+    """Copy each device's runs to the first, where all that follows needs no collective.
+
+    A collective among GPUs needs the coordinator of `jax.distributed`, which a batch has left by
+    then. And `jax.device_put` of the whole array would go by way of the host.
+    """
+    if not isinstance(array, jax.Array) or len(array.devices()) == 1:
+        return array
+    shards = [shard for shard in array.addressable_shards if shard.replica_id == 0]
+    shards.sort(key=lambda shard: shard.index[0].start or 0)
+    gathered = jnp.concatenate(jax.device_put([shard.data for shard in shards], devices()[0]))
+    assert gathered.shape == array.shape, "Only the runs are shared out."
+    return gathered
 
 
 @functools.partial(jax.jit, static_argnames="runs")
-def _joined(
-    observations: dict[int, dict[int, Observation]], states: dict[int, list[Array]], runs: int
-) -> History:
+def _tabulated(observations: dict[int, dict[int, Observation]], runs: int) -> Observation:
+    """Observations by their first row and their column, as one over (runs, columns)."""
+
     def side_by_side(*columns: jax.Array) -> jax.Array:
         return jnp.stack(columns, axis=1)
 
-    def end_to_end(*batches: jax.Array) -> jax.Array:
-        return jnp.concatenate(batches)[:runs]
-
-    def batch(first: int) -> History:
+    def batch(first: int) -> Observation:
         columns = [observations[first][column] for column in sorted(observations[first])]
-        return History(jax.tree.map(side_by_side, *columns), states[first])
+        return jax.tree.map(side_by_side, *columns)
 
-    return jax.tree.map(end_to_end, *map(batch, sorted(states)))
+    return _end_to_end([batch(first) for first in sorted(observations)], runs)
+
+
+@functools.partial(jax.jit, static_argnames="runs")
+def _end_to_end(batches: list[PyTree], runs: int) -> PyTree:
+    """The batches as one, without the padding of the last."""
+    return jax.tree.map(lambda *arrays: jnp.concatenate(arrays)[:runs], *batches)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import re
 import warnings
 
 import jax
@@ -16,10 +17,11 @@ import mcjax
 from mcjax import experiments
 from mcjax._util.host_arrays import to_host
 from mcjax.engine import results_on_devices
-from mcjax.studies import PlainRuns, Summary
+from mcjax.studies import Job, Options, PlainRuns, Summary
 from mcjax.studies.jobs._summarised import SummarisedRuns
 
 RUNS = 203  # neither two devices nor the batches divide them
+COLLECTIVE = r" (all-reduce|all-gather|all-to-all|reduce-scatter|collective-)[\w-]*\("
 
 
 def contents(summary):
@@ -167,6 +169,50 @@ def test_a_batch_goes_on_from_a_checkpoint_of_runs_on_the_devices(tmp_path):
     assert starts[:3] == [(333, True), (333, False), (666, True)]
 
 
+class Saving:
+    """Checkpoints after every segment."""
+
+    seconds = 1e-6
+
+    def __init__(self, path):
+        self.path = path
+
+    def read(self, runs):
+        return mcjax.load(self.path) if self.path.exists() else None
+
+    def write(self, result):
+        result.save(self.path)
+
+
+@pytest.mark.filterwarnings("ignore:.*runs diverged")
+@pytest.mark.parametrize(("free_bytes", "stay"), [(2**30, True), (2**14, False)])
+def test_plain_runs_keep_their_states_on_the_device_between_segments(tmp_path, free_bytes, stay):
+    job = Job(sign_problem(), Jittery(), runs=RUNS, steps=30, record=[3, 20, 30])
+    traced = job.trace(KEY, Options())
+    run = PlainRuns.simulate
+    on_device = []
+
+    def watched(job, runs, resume=None, **options):
+        if resume is not None:
+            on_device.append(isinstance(resume.final.z, jax.Array))
+            assert isinstance(resume["gap"], np.ndarray)
+        return run(job, runs, resume=resume, **options)
+
+    with accelerator() as patch:
+        expected = traced.run(range(RUNS))
+        patch.setattr("mcjax.backends.free_bytes", lambda: free_bytes)
+        patch.setattr("mcjax.studies.jobs._plain._RUN_STEPS_PER_SECOND", RUNS * 10_500_000)
+        patch.setattr("mcjax.studies.jobs._plain._OVERHEAD_SECONDS", np.inf)
+        patch.setattr(PlainRuns, "simulate", watched)
+        found = traced.run(range(RUNS), Saving(tmp_path / "begun.nc"))
+        resumed = traced.run(range(RUNS), Saving(tmp_path / "begun.nc"))
+    assert on_device == [stay, stay, False]
+    assert isinstance(found.final.z, np.ndarray)
+    for result in (found, resumed):
+        for own, other in zip(jax.tree.leaves(result), jax.tree.leaves(expected), strict=True):
+            np.testing.assert_array_equal(to_host(own), to_host(other), strict=True)
+
+
 def check_what_two_devices_send(folder):
     """JAX copies an array from two devices through `_value`. Its transfer guard ignores CPUs."""
     assert jax.device_count() == 2
@@ -190,20 +236,30 @@ def check_what_two_devices_send(folder):
         patch.setattr("mcjax.experiments._run._job_files.JobFiles.write_probe", lambda *_: None)
         patch.setattr(array_type, "_value", property(spy))
         found, sent = summary_and_per_run_shapes("devices")
+        modules = {
+            path.name: path.read_text() for path in folder.glob("hlo/*after_optimizations.txt")
+        }
         patch.setattr("mcjax.studies.jobs._summarised._COPIES_ON_A_DEVICE", np.inf)
         expected, sent_for_the_host = summary_and_per_run_shapes("host")
     assert found == expected
     assert sent_for_the_host
     assert not sent
+    assert any("counts_by_binade" in name for name in modules)
+    assert any("num_partitions=2" in text for text in modules.values())
+    assert [name for name, text in modules.items() if re.search(COLLECTIVE, text)] == []
 
 
-def test_two_devices_send_the_host_counts_and_no_runs(tmp_path):
+def test_two_devices_send_the_host_counts_and_no_runs_and_need_no_collective(tmp_path):
     code = f"""
         import pathlib, runpy
         tests = runpy.run_path({str(TESTS / "experiments/test_summaries_on_devices.py")!r})
         tests["check_what_two_devices_send"](pathlib.Path({str(tmp_path)!r}))
     """
-    run_python(code, JAX_NUM_CPU_DEVICES="2", JAX_PLATFORMS="cpu")
+    dumping = {
+        "XLA_FLAGS": f"--xla_dump_to={tmp_path / 'hlo'}",
+        "JAX_ENABLE_COMPILATION_CACHE": "0",
+    }
+    run_python(code, JAX_NUM_CPU_DEVICES="2", JAX_PLATFORMS="cpu", **dumping)
 
 
 def test_a_summary_is_recognised_where_another_processor_cancels_a_gap_to_zero():

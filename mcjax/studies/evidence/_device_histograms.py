@@ -1,4 +1,4 @@
-"""`Histogram.of` for many columns at once, with the runs shared out among the devices.
+"""`Histogram.of` for many columns at once, on the device that holds the samples.
 
 A bucket is a float64's sign, exponent and first 7 further bits. Counters for all 2^19 would
 outweigh the samples. So one pass finds the binades (a sign and an exponent) that each column meets,
@@ -12,9 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.sharding import Mesh, PartitionSpec
 
-from mcjax.backends import Array, devices
+from mcjax.backends import Array
 from mcjax.stats import Histogram
 
 _FRACTION_BITS = 7
@@ -51,11 +50,10 @@ def histograms(signed: jax.Array) -> list[Histogram]:
     """The histogram of each column of signed buckets, of shape (runs, columns)."""
     if signed.shape[1] == 0:
         return []
-    mesh = Mesh(np.array(devices()), ("runs",))
-    is_met = _binades_met(signed, mesh)
+    is_met = _binades_met(signed)
     columns, binades = np.nonzero(np.asarray(is_met))
     room = 1 << len(binades).bit_length()  # a power of two, as each size is compiled
-    counts = np.asarray(_counts_by_binade(signed, is_met, room, mesh))[: len(binades)]
+    counts = np.asarray(_counts_by_binade(signed, is_met, room))[: len(binades)]
     buckets = binades[:, None] * _BINADE_BUCKETS + np.arange(_BINADE_BUCKETS)
 
     starts = np.flatnonzero(np.diff(columns)) + 1
@@ -65,20 +63,20 @@ def histograms(signed: jax.Array) -> list[Histogram]:
     ]
 
 
-@functools.partial(jax.jit, static_argnames="mesh")
-def _binades_met(signed: jax.Array, mesh: Mesh) -> jax.Array:
+@jax.jit
+def _binades_met(signed: jax.Array) -> jax.Array:
     """Whether a sample lies there, over (columns, binades)."""
     columns = signed.shape[1]
-    counts = _bincount(_binade_places(signed), columns * _BINADES, mesh)
+    counts = _bincount(_binade_places(signed), columns * _BINADES)
     return counts.reshape(columns, _BINADES) > 0
 
 
-@functools.partial(jax.jit, static_argnames=("room", "mesh"))
-def _counts_by_binade(signed: jax.Array, is_met: jax.Array, room: int, mesh: Mesh) -> jax.Array:
+@functools.partial(jax.jit, static_argnames="room")
+def _counts_by_binade(signed: jax.Array, is_met: jax.Array, room: int) -> jax.Array:
     """A row of counts for each binade that is met, in their order, and zeros up to `room` rows."""
     rows = jnp.cumsum(is_met.ravel().astype(jnp.int32)) - 1
     places = rows[_binade_places(signed)] * _BINADE_BUCKETS + _unsigned(signed) % _BINADE_BUCKETS
-    return _bincount(places, room * _BINADE_BUCKETS, mesh).reshape(room, _BINADE_BUCKETS)
+    return _bincount(places, room * _BINADE_BUCKETS).reshape(room, _BINADE_BUCKETS)
 
 
 def _unsigned(signed: jax.Array) -> jax.Array:
@@ -92,12 +90,6 @@ def _binade_places(signed: jax.Array) -> jax.Array:
     return column * _BINADES + _unsigned(signed) // _BINADE_BUCKETS
 
 
-def _bincount(places: jax.Array, length: int, mesh: Mesh) -> jax.Array:
-    """How often each place below `length` occurs. Each device counts its share of the runs."""
-
-    @jax.shard_map(mesh=mesh, in_specs=PartitionSpec("runs"), out_specs=PartitionSpec())
-    def count(share: jax.Array) -> jax.Array:
-        return lax.psum(jnp.zeros(length, jnp.int32).at[share].add(1, mode="drop"), "runs")
-
-    padding = -len(places) % mesh.size
-    return count(jnp.pad(places, ((0, padding), (0, 0)), constant_values=length))
+def _bincount(places: jax.Array, length: int) -> jax.Array:
+    """How often each place below `length` occurs."""
+    return jnp.zeros(length, jnp.int32).at[places].add(1)

@@ -5,13 +5,14 @@ import hashlib
 import json
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 import jax
 
-from mcjax import engine
+from mcjax import backends, engine
 from mcjax._util import checks, prng
 from mcjax._util.errors import quiet
 from mcjax.core import Method, Problem, Process
@@ -22,6 +23,7 @@ from mcjax.studies.jobs._contract import KINDS, Checkpoints, Extent, Options, Tr
 _RUN_STEPS_PER_SECOND = 10**8  # a first guess, which suits a small step
 _MOST_GROWTH = 100  # of the steps, from one segment to the next
 _OVERHEAD_SECONDS = 5  # a shorter segment is mostly overhead, which fewer steps would not reduce
+_STATES_ON_A_DEVICE = 8  # copies of a range's states, while one segment goes on from another
 
 
 @dataclass(frozen=True)
@@ -129,12 +131,14 @@ class PlainRuns(TracedJob[Result]):
         horizon = self.extent.steps
         length = max(_RUN_STEPS_PER_SECOND // len(runs) * min(checkpoints.seconds, 1), 1)
         result = checkpoints.read(runs)
+        states_stay = self._states_fit_on_device(runs)
         last_saved = time.perf_counter()
         while True:
             start = 0 if result is None else result.horizon
             stop = min(start + int(length), horizon)
             began = time.perf_counter()
-            result = self.simulate(runs, steps=stop, record=self._until(stop), resume=result)
+            with engine.states_on_devices() if states_stay and stop < horizon else nullcontext():
+                result = self.simulate(runs, steps=stop, record=self._until(stop), resume=result)
             if stop == horizon:
                 return result
             seconds = time.perf_counter() - began
@@ -144,6 +148,11 @@ class PlainRuns(TracedJob[Result]):
             if time.perf_counter() - last_saved > checkpoints.seconds / 2:
                 checkpoints.write(result)
                 last_saved = time.perf_counter()
+
+    def _states_fit_on_device(self, runs: range) -> bool:
+        """Whether they can wait on an accelerator between segments, and leave room to launch."""
+        state_bytes = len(runs) * sum(var.nbytes for var in self.simulation.staged.carry.state)
+        return not backends.on_cpu() and _STATES_ON_A_DEVICE * state_bytes <= backends.free_bytes()
 
     def _until(self, horizon: int) -> list[int]:
         return [k for k in self.record if k <= horizon]
