@@ -2,6 +2,7 @@
 
     python scripts/benchmark.py [WORKLOAD ...] [--precision float32] [--seconds 1] [--json FILE]
     python scripts/benchmark.py token --device gpu [--runs 1e4 262144]
+    python scripts/benchmark.py --host-ceiling | --two-workers 60
 
 Each figure is the median of three warm calls, in millions of run-steps a second. Every
 implementation's mean final gap is checked against mcjax's. On the CPU all use all cores. On a GPU,
@@ -19,7 +20,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import jax
-from benchmarking import table
+from benchmarking import host_ceiling, table, two_workers
 from benchmarking.device import Device, describe, most_runs
 from benchmarking.measurement import Job, measure
 from workloads import WORKLOADS
@@ -57,6 +58,8 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("--seconds", type=float, default=1.5, help="the length of a timed call")
     parser.add_argument("--json", type=Path, help="also write the figures here")
+    parser.add_argument("--host-ceiling", action="store_true", help="time only the host's code")
+    parser.add_argument("--two-workers", type=float, metavar="SECONDS", help="time a batch on Dask")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"unknown workloads {sorted(unknown)}; choose from {list(WORKLOADS)}")
@@ -93,6 +96,10 @@ def note(job: Job, runs: int, text: str) -> None:
 
 def main() -> None:
     options = parse_options()
+    if options.host_ceiling:
+        return print(host_ceiling.measure(*options.workloads[:1]))
+    if options.two_workers:
+        return print(two_workers.measure(options.two_workers))
     device = in_own_process(describe, options.device)
     print(f"JAX {jax.__version__}, {device.kind}, {platform.machine()}\n")
     print(table.head(backends(options, device)), flush=True)

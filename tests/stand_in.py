@@ -66,6 +66,7 @@ class Driver:
         failures: By a function's name, the error that it returns.
         sabotage: Rewrites the LLVM IR of the kernels that are loaded from now on.
         flushes_subnormals: A GPU keeps them, but the XLA that it is compared with here does not.
+        is_idle: Whether a launch returns at once, and leaves the runs as they are.
     """
 
     def __init__(self, bindings):
@@ -73,6 +74,7 @@ class Driver:
         self.failures = {}
         self.sabotage = lambda text: text
         self.flushes_subnormals = True
+        self.is_idle = False
         self.local_bytes = 0
         self._bindings = bindings
         self._threads = threading.local()
@@ -133,6 +135,8 @@ class Driver:
         assert 1 <= threads <= int(re.search(r"\.maxntid (\d+)", ptx)[1])
         values = _unpacked(ptx, parameters)
         self.launches.append((context, values[0].value, blocks))
+        if self.is_idle:
+            return ()
         run_grid, engine = _on_the_host(module, self.flushes_subnormals)
         constants = self._constants[int(function)]
         with _ONE_GRID_AT_A_TIME:  # the devices share the compiled module, and so its constants

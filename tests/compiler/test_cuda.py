@@ -5,6 +5,7 @@ import subprocess
 
 import jax
 import jax.numpy as jnp
+import lief
 import numpy as np
 import pytest
 import stand_in
@@ -18,6 +19,9 @@ from mcjax.compiler.targets.target import C_FUNCTIONS
 pathfinder = pytest.importorskip("cuda.pathfinder")
 
 SMALL_WORKLOADS = ["scalar", "token", "demo"]
+INSTRUCTION_BYTES = 16
+BRANCH = 0x947  # the opcode
+HASH_INSTRUCTIONS = 60  # Threefry's 20 rounds, which every step takes
 
 
 def assembled(ptx, folder, architecture):
@@ -43,6 +47,28 @@ def test_every_workload_assembles_and_the_small_ones_spill_nothing(precision, tm
             report = assembled(plan.assembly, tmp_path, architecture)
             if precision == "float32" and name in SMALL_WORKLOADS:
                 assert " 0 bytes spill stores" in report
+
+
+def longest_loop(cubin):
+    """The instructions that the longest backward branch of an sm_90 kernel spans."""
+    code = bytes(lief.parse(str(cubin)).get_section(".text.kernel").content)
+    lengths = []
+    for place in range(0, len(code), INSTRUCTION_BYTES):
+        word = int.from_bytes(code[place : place + INSTRUCTION_BYTES], "little")
+        # A branch's offset is a signed count of 4 bytes, in the bits 16 to 23 and then 34 to 81.
+        offset = (word >> 34) % 2**48 << 8 | (word >> 16) % 2**8
+        if word % 2**12 == BRANCH and offset >= 2**55:
+            lengths.append((2**56 - offset) * 4 // INSTRUCTION_BYTES)
+    return max(lengths)
+
+
+@pytest.mark.usefixtures("usual_promotion")
+def test_the_loop_of_token_is_short_and_spills_nothing(tmp_path):
+    with jax.enable_x64(False):
+        token = pytest.importorskip("workloads").WORKLOADS["token"]()
+        plan = mcjax.explain(token.problem, token.method, token.envelopes, target="cuda")
+    assert " 0 bytes spill stores" in assembled(plan.assembly, tmp_path, "sm_90")
+    assert HASH_INSTRUCTIONS < longest_loop(tmp_path / "kernel.cubin") <= 340
 
 
 def test_every_library_function_comes_from_libdevice(program_of, tmp_path):
