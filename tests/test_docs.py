@@ -20,7 +20,10 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p, "python")], ids=lambda page: page.name
+    "page",
+    # The cluster's page holds whole scripts, which experiments/test_cluster.py takes.
+    [p for p in PAGES if blocks(p, "python") and p.stem != "cluster"],
+    ids=lambda page: page.name,
 )
 @pytest.mark.usefixtures("usual_promotion")
 def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch, capsys):

@@ -46,7 +46,9 @@ class LoopbackCluster:
             preload: Python code that it runs first.
         """
         flags = [self.address, "--name", name, "--local-directory", "."]
-        flags += ["--nthreads", "1", "--no-nanny", *(["--preload", preload] if preload else [])]
+        flags += ["--nthreads", "1", "--memory-limit", "0", "--no-nanny"]
+        if preload:
+            flags += ["--preload", preload]
         with pinned(cores):
             process = self._start("worker", name, flags)
 

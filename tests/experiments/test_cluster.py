@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -13,9 +14,11 @@ import numpy as np
 import pytest
 from batches import ONE_POINT, OWN, SMALLEST, SUMMARY, numbers, snapshot, write
 from benchmarking.loopback import cluster_in, wait_until
+from support import TESTS
 
 import mcjax
 from mcjax import experiments
+from mcjax.experiments._run._cluster import _notes_on
 from mcjax.experiments._run._store import Store
 
 pytestmark = pytest.mark.slow
@@ -110,6 +113,30 @@ def test_workers_give_the_numbers_and_the_progress_of_one_process(cluster, expec
     assert numbers(out) == expected
     assert experiments.run(path, out, client=cluster.client)["computed"] == 0
     assert not cluster.client.run_on_scheduler(eval, "'mcjax' in __import__('sys').modules")
+
+
+def test_the_script_in_the_docs_runs(tmp_path):
+    page = (TESTS.parent / "docs/cluster.md").read_text()
+    local, on_slurm = re.findall(r"(?s)```python\n(.*?)```", page)
+    compile(on_slurm, "the script for SLURM", "exec")
+    (tmp_path / "examples").mkdir()
+    write(tmp_path / "examples", SMALLEST).rename(tmp_path / "examples/token.toml")
+    (tmp_path / "script.py").write_text(local)
+    done = subprocess.run(
+        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.endswith("Stored chunk 2 of 2.\n")
+
+
+@pytest.mark.parametrize(
+    ("threads", "limit", "advice"),
+    [(1, 0, ""), (1, None, ""), (1, 8e9, ""), (4, 8e9, "--nthreads 1"), (1, 1e9, "--memory-limit")],
+)
+def test_workers_that_would_hold_the_batch_up_get_a_note(threads, limit, advice):
+    notes = "".join(_notes_on([{"nthreads": threads, "memory_limit": limit}]))
+    assert advice in notes
+    assert bool(notes) == bool(advice)
 
 
 def test_a_summary_grows_through_checkpoints_and_pieces(cluster, tmp_path, monkeypatch):

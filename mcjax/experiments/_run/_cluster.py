@@ -12,7 +12,7 @@ import pickle
 import sys
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any
@@ -33,6 +33,7 @@ from mcjax.experiments._run._planning import Hardware
 from mcjax.experiments._run._shipment import Shipment
 from mcjax.experiments._run._store import Store
 
+_LEAST_WORKER_BYTES = 2e9  # for JAX, the compiler and the copies of a piece
 _GOES_ON = "What was stored is intact, and the same command goes on from there."
 
 
@@ -55,20 +56,15 @@ class Cluster:
         self._platform = platform
         self._run_checked = _checking_versions()
         with self._explaining_failures():
-            self._threads = list(client.nthreads().values())
-        if not self._threads:
-            log("The cluster has no worker yet. The batch waits for the first.")
-        elif max(self._threads) > 1:
-            log(
-                "A worker takes one chunk at a time, with all its cores. Start workers with "
-                "--nthreads 1, or they hold back chunks that others could take."
-            )
+            self._workers = list(client.scheduler_info(n_workers=-1)["workers"].values())
+        for note in _notes_on(self._workers):
+            log(note)
 
     def hardware(self) -> Hardware:
         """That of a worker. Of several kinds it takes the smallest, whose chunks fit them all."""
         task = functools.partial(_worker.hardware, self._platform)
         with self._explaining_failures():
-            futures = [self._submit("hardware", task) for _ in self._threads or [1]]
+            futures = [self._submit("hardware", task) for _ in range(max(len(self._workers), 1))]
             found = [pickle.loads(future.result()) for future in futures]
         return min(found, key=operator.attrgetter("piece_bytes"))
 
@@ -76,11 +72,10 @@ class Cluster:
         self, chunks: Sequence[Chunk], shipment: Shipment, store: Store, tally: Tally
     ) -> None:
         """See to it that these chunks are stored."""
-        with self._explaining_failures(), _progress_bar(tally) as show_progress:
+        with self._explaining_failures(), _large_tasks(), _progress_bar(tally) as show_progress:
             # Dask can repeat a task, whereas scattered data would be lost with their worker.
-            with _sending_large_tasks():
-                key = f"mcjax-shipment-{shipment.token}"
-                shipped = self._client.submit(bytes, pickle.dumps(shipment), key=key)
+            key = f"mcjax-shipment-{shipment.token}"
+            shipped = self._client.submit(bytes, pickle.dumps(shipment), key=key)
 
             def submit(chunk: Chunk, files: ChunkFiles) -> distributed.Future:
                 task = functools.partial(
@@ -104,10 +99,8 @@ class Cluster:
         self, name: str, task: Callable[..., Any], *inputs: distributed.Future, priority: int = 0
     ) -> distributed.Future:
         key = f"mcjax-{name}-{uuid.uuid4().hex}"
-        with _sending_large_tasks():
-            return self._client.submit(
-                self._run_checked, pickle.dumps(task), *inputs, key=key, priority=priority
-            )
+        pickled = pickle.dumps(task)
+        return self._client.submit(self._run_checked, pickled, *inputs, key=key, priority=priority)
 
     @contextmanager
     def _explaining_failures(self) -> Iterator[None]:
@@ -204,6 +197,22 @@ class _Pass:
         self._tally.add(was_computed=was_computed)
 
 
+def _notes_on(workers: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    """Why the batch may be slow, or seem to hang."""
+    if not workers:
+        yield "The cluster has no worker yet. The batch waits for the first."
+    if any(worker["nthreads"] > 1 for worker in workers):
+        yield (
+            "A worker takes one chunk at a time, with all its cores. Start workers with "
+            "--nthreads 1, or they hold back chunks that others could take."
+        )
+    if any(0 < (worker["memory_limit"] or 0) < _LEAST_WORKER_BYTES for worker in workers):
+        yield (
+            f"Dask limits a worker to under {_LEAST_WORKER_BYTES / 1e9:g} GB, and may pause it for "
+            "good. Start workers with a higher --memory-limit, or with 0 for none."
+        )
+
+
 def _checking_versions() -> Callable[..., bytes]:
     """A function that runs a pickled task on a worker which has this process's mcjax and JAX.
 
@@ -237,7 +246,7 @@ def _checking_versions() -> Callable[..., bytes]:
 
 
 @contextmanager
-def _sending_large_tasks() -> Iterator[None]:
+def _large_tasks() -> Iterator[None]:
     """Dask would advise the user to let the workers read the data, which they cannot."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")

@@ -1,5 +1,6 @@
 """A Dask worker's tasks. It computes in a scratch copy of the store, and hands back the files."""
 
+import math
 import os
 import pickle
 import sys
@@ -20,7 +21,7 @@ from mcjax.engine import Result
 from mcjax.experiments._run import _planning, _recognition
 from mcjax.experiments._run._chunks import BatchJob, StoredChunk, caching_trace
 from mcjax.experiments._run._job_files import ChunkCheckpoints, ChunkFiles, JobFiles
-from mcjax.experiments._run._planning import Hardware
+from mcjax.experiments._run._planning import COPIES_OF_A_PIECE, Hardware
 from mcjax.experiments._run._shipment import Shipment
 from mcjax.experiments._run._store import Store
 from mcjax.experiments._spec._build import Builder
@@ -39,9 +40,12 @@ _workspaces: dict[str, "_Workspace"] = {}  # by their shipments' tokens; the las
 
 
 def hardware(platform: str | None) -> Hardware:
-    """That of this worker."""
+    """That of this worker, within the memory that Dask allows it."""
     with _task(platform):
-        return Hardware.here()._replace(is_worker=True)
+        found = Hardware.here()
+    limit = distributed.get_worker().memory_manager.memory_limit or math.inf
+    piece_bytes = min(found.piece_bytes, limit / COPIES_OF_A_PIECE)
+    return found._replace(piece_bytes=piece_bytes, is_worker=True)
 
 
 def advance(
