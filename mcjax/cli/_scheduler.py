@@ -37,18 +37,20 @@ def client_of(address: str | None, device: Device | None) -> Iterator["Client | 
 def _connect(address: str) -> "Client":
     import distributed
 
-    async def greet() -> None:
+    async def kind_of_server() -> str:
         security = distributed.Security().get_connection_args("client")
-        connection = await distributed.connect(address, **security)
-        await connection.close()
+        async with distributed.rpc(address, connection_args=security) as server:
+            return (await server.identity())["type"]
 
     try:
         # A client would wait for ever on a port that is open but silent.
-        asyncio.run(asyncio.wait_for(greet(), _ANSWER_SECONDS))
-        return distributed.Client(address, set_as_default=False)
+        kind = asyncio.run(asyncio.wait_for(kind_of_server(), _ANSWER_SECONDS))
+        if kind not in ("Worker", "Nanny"):
+            return distributed.Client(address, set_as_default=False)
+        cause = f"a {kind.lower()} answers there"
     except Exception as error:  # another kind of server fails in many ways
         cause = str(error) or f"no answer within {_ANSWER_SECONDS} s"
-        raise InputError(
-            f"Cannot reach a Dask scheduler at {address}: {cause.rstrip('.')}. Check that it is "
-            "running, and that this is the address which it printed."
-        ) from None
+    raise InputError(
+        f"Cannot reach a Dask scheduler at {address}: {cause.rstrip('.')}. Check that it is "
+        "running, and that this is the address which it printed."
+    )

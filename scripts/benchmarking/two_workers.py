@@ -29,6 +29,7 @@ table = {{ use = "dataset", name = "diabetes", standardize = true, features = ["
 graph = {{ use = "read_graph", path = "karate" }}
 """
 TRIAL_STEPS = 10**6
+ROUNDING = 1e-9  # XLA may round a gap otherwise in a chunk of another size
 
 
 def measure(seconds: float) -> str:
@@ -47,7 +48,7 @@ def measure(seconds: float) -> str:
             for name, core in zip(("first", "second"), cores):
                 cluster.add_worker(name, {core})
             shared = timed_run(path, "--out", folder / "shared", "--scheduler", cluster.address)
-        if not np.array_equal(gaps(folder / "alone"), gaps(folder / "shared")):
+        if not np.allclose(gaps(folder / "alone"), gaps(folder / "shared"), ROUNDING, atol=0):
             sys.exit("The workers gave other numbers than the one process.")
     return (
         f"On the cores {sorted(set(cores))}, one process took {alone:.1f} s and two workers "

@@ -18,6 +18,7 @@ from support import TESTS
 
 import mcjax
 from mcjax import experiments
+from mcjax.cli import _scheduler
 from mcjax.experiments._run._cluster import _notes_on
 from mcjax.experiments._run._store import Store
 
@@ -265,6 +266,12 @@ def test_a_worker_without_mcjax_or_without_the_device_is_named(cluster, tmp_path
         pytest.raises(mcjax.InputError, match="tcp://127.*JAX finds no tpu device"),
     ):
         experiments.run(path, out, client=cluster.client)
+
+
+def test_a_workers_address_is_not_taken_for_the_schedulers(cluster):
+    address = next(iter(cluster.client.nthreads()))
+    with pytest.raises(mcjax.InputError, match="a worker answers there"):
+        _scheduler._connect(address)
 
 
 def test_a_file_that_a_worker_lacks_or_has_otherwise_stops_the_batch(
