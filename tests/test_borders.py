@@ -21,7 +21,7 @@ HELPERS_WITH_JAX = {
     *("bits", "host_arrays", "jax_helpers", "calls_to_python", "prng", "retracing", "threefry")
 }
 OF_NAMED_TUPLES = {"_asdict", "_fields", "_make", "_replace"}
-OF_THE_STANDARD_LIBRARY = {"_getframe"}
+OF_THE_STANDARD_LIBRARY = {"_exit", "_getframe"}
 
 
 def module_name(path):
