@@ -5,7 +5,7 @@ import importlib.util
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jax
 
@@ -40,7 +40,8 @@ def _connect(address: str) -> "Client":
     async def kind_of_server() -> str:
         security = distributed.Security().get_connection_args("client")
         async with distributed.rpc(address, connection_args=security) as server:
-            return (await server.identity())["type"]
+            identity: Any = await server.identity()
+        return identity["type"]
 
     try:
         # A client would wait for ever on a port that is open but silent.
