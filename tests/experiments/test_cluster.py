@@ -181,7 +181,8 @@ def study():
 
 def test_a_deep_tail_and_a_state_of_the_users_own_class_come_back(cluster, tmp_path):
     (tmp_path / "own.py").write_text(TAIL_AND_OWN_STATE)
-    (tmp_path / "e.toml").write_text('study.use = "own:study"\nbatch.chunk_runs = 10')
+    batch = "batch = { chunk_runs = 10, checkpoint_seconds = 1e-6 }"  # a task for each stretch
+    (tmp_path / "e.toml").write_text(f'study.use = "own:study"\n{batch}')
     experiments.run(tmp_path / "e.toml", tmp_path / "local")
     experiments.run(tmp_path / "e.toml", tmp_path / "out", client=cluster.client)
     ours, theirs = (experiments.load(tmp_path / name)["all"].results for name in ("out", "local"))

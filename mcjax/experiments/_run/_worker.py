@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import distributed
 import jax
@@ -17,7 +18,6 @@ import jax
 from mcjax import backends
 from mcjax._util.errors import InputError, quiet
 from mcjax._util.jax_helpers import own_settings
-from mcjax.engine import Result
 from mcjax.experiments._run import _planning, _recognition
 from mcjax.experiments._run._chunks import BatchJob, StoredChunk, caching_trace
 from mcjax.experiments._run._job_files import ChunkCheckpoints, ChunkFiles, JobFiles
@@ -90,8 +90,8 @@ class _Paused(Exception):
 
 
 class _PausingCheckpoints(ChunkCheckpoints):
-    def write(self, result: Result) -> None:
-        super().write(result)
+    def write(self, checkpoint: Any) -> None:
+        super().write(checkpoint)
         raise _Paused
 
 
