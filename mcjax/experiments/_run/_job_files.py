@@ -1,21 +1,29 @@
 """The files of one job in a batch's directory: its chunks, their checkpoints and its probe."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcjax._util.errors import warn
 from mcjax.engine import Result
 from mcjax.experiments._run._manifest import Manifest
-from mcjax.storage import migrations, netcdf
+from mcjax.storage import atomic, migrations, netcdf
 from mcjax.studies import KINDS, PlainRuns, TracedJob
+
+
+class ChunkFiles(NamedTuple):
+    """The bytes of a chunk's files as they travel to a worker and back; None for an absent one."""
+
+    outcome: bytes | None
+    checkpoint: bytes | None
 
 
 class JobFiles:
     """Reads and writes them. A file that is absent, damaged or not this job's reads as None."""
 
     def __init__(self, folder: Path, manifest: Manifest, number: int) -> None:
+        self.number = number
         self.entry = manifest.jobs[number]
         self.kind = KINDS[self.entry.kind]
         self._probe_path = folder / "probes" / f"{number}.nc"
@@ -25,11 +33,11 @@ class JobFiles:
 
     def read_chunk(self, chunk: int) -> Any:
         """The outcome of a chunk's runs, or of its first pieces."""
-        outcome = self._read(self._chunk_path(chunk), self.kind)
+        outcome = self._read(self._chunk_path(chunk), self.kind.load)
         if outcome is None:
             return None
         runs, *rest = self.kind.extent_of(outcome)
-        is_its_start = runs == self.entry.chunks[chunk][: len(runs)]
+        is_its_start = runs == self.entry.chunk(chunk)[: len(runs)]
         return outcome if is_its_start and rest == [*self.entry.extent[1:]] else None
 
     def write_chunk(self, chunk: int, outcome: Any) -> None:
@@ -40,20 +48,26 @@ class JobFiles:
         outcomes = map(self.read_chunk, range(len(self.entry.chunks)))
         return [outcome for outcome in outcomes if outcome is not None]
 
-    def read_checkpoint(self, chunk: int) -> Result | None:
-        return self._read(self._checkpoint_path(chunk), PlainRuns)
+    def read_checkpoint(self, chunk: int) -> Any:
+        return self._read(self._checkpoint_path(chunk), self.kind.load_checkpoint)
 
-    def write_checkpoint(self, chunk: int, result: Result) -> None:
-        self._write(self._checkpoint_path(chunk), PlainRuns, result)
+    def write_checkpoint(self, chunk: int, checkpoint: Any) -> None:
+        kind = PlainRuns if isinstance(checkpoint, Result) else self.kind
+        self._write(self._checkpoint_path(chunk), kind, checkpoint)
 
     def read_all(self) -> Iterator[Any]:
-        """All that a resumed batch would build on, one file at a time."""
+        """All that a resumed batch would build on, one file at a time.
+
+        A checkpoint that is no `Result` counts only for a job of its very fingerprint.
+        """
         for chunk in range(len(self.entry.chunks)):
-            found = self.read_chunk(chunk), self.read_checkpoint(chunk)
-            yield from (outcome for outcome in found if outcome is not None)
+            if (outcome := self.read_chunk(chunk)) is not None:
+                yield outcome
+            if isinstance(checkpoint := self.read_checkpoint(chunk), Result):
+                yield checkpoint
 
     def read_probe(self) -> Result | None:
-        return self._read(self._probe_path, PlainRuns)
+        return self._read(self._probe_path, PlainRuns.load)
 
     def write_probe(self, result: Result) -> None:
         self._write(self._probe_path, PlainRuns, result)
@@ -63,6 +77,23 @@ class JobFiles:
         half_written = self._chunk_folder.glob(f".{chunk}.*.partial")
         for path in (self._checkpoint_path(chunk), *half_written):
             path.unlink(missing_ok=True)
+
+    def read_files(self, chunk: int) -> ChunkFiles:
+        """A chunk's files, unchecked. Whoever reads them as outcomes finds any damage."""
+        contents = (path.read_bytes() if path.exists() else None for path in self._paths(chunk))
+        return ChunkFiles(*contents)
+
+    def write_files(self, chunk: int, files: ChunkFiles) -> None:
+        for path, content in zip(self._paths(chunk), files):
+            if content is not None:
+                atomic.write(path, content)
+
+    def remove_files(self, chunk: int) -> None:
+        for path in self._paths(chunk):
+            path.unlink(missing_ok=True)
+
+    def _paths(self, chunk: int) -> tuple[Path, Path]:
+        return self._chunk_path(chunk), self._checkpoint_path(chunk)
 
     def _chunk_path(self, chunk: int) -> Path:
         return self._chunk_folder / f"{chunk}.nc"
@@ -74,11 +105,11 @@ class JobFiles:
         """Stamp it as this job's, since under other libraries its own fingerprint is another."""
         kind.with_settings(outcome, batch=self.entry.fingerprint).save(path)
 
-    def _read(self, path: Path, kind: type[TracedJob[Any]]) -> Any:
+    def _read(self, path: Path, load: Callable[[Path], Any]) -> Any:
         if not path.exists():
             return None
         try:
-            outcome = kind.load(path)
+            outcome = load(path)
         except netcdf.DamagedError:
             warn(f"{path} is damaged and does not count; `mcjax run` does it again.")
             return None
@@ -97,11 +128,12 @@ class ChunkCheckpoints:
     chunk: int
     seconds: float
 
-    def read(self, runs: range) -> Result | None:
-        result = self.files.read_checkpoint(self.chunk)
-        if result is None or result.runs != runs or result.horizon >= self.files.entry.steps:
+    def read(self, runs: range) -> Any:
+        files = self.files
+        checkpoint = files.read_checkpoint(self.chunk)
+        if checkpoint is None or not files.kind.can_resume(checkpoint, runs, files.entry.steps):
             return None
-        return result
+        return checkpoint
 
-    def write(self, result: Result) -> None:
-        self.files.write_checkpoint(self.chunk, result)
+    def write(self, checkpoint: Any) -> None:
+        self.files.write_checkpoint(self.chunk, checkpoint)
