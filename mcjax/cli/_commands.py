@@ -22,6 +22,7 @@ def simulate(
     graph: str | None = None,
     matrix: Path | None = None,
     start: str | None = None,
+    replay: bool = False,
     standardize: bool = False,
     intercept: Annotated[bool, Parameter(negative="--no-intercept")] = True,
     a: float | None = None,
@@ -29,13 +30,14 @@ def simulate(
     options: Options = Options(),
     reading: Reading = Reading(),
 ) -> None:
-    """Token regression of your table; without a graph or a matrix, on independent rows.
+    """Token regression of your table; by default, on independent rows.
 
     Args:
         table: CSV, TSV, LIBSVM, xlsx, Parquet, npy or npz, gzipped or not.
         graph: A file, or a name such as karate or ring:32, for a Metropolis walk.
         matrix: A file with the transition matrix to follow.
         start: The label of the matrix's first state; by default it starts stationary.
+        replay: Take the rows in their recorded order, from a random one, and wrap around.
         standardize: Centre the features and give them variance 1.
         intercept: Add a column of ones.
         a: The step size is a/(k+k0); by default a = 2/mu.
@@ -43,7 +45,7 @@ def simulate(
     """
     from mcjax.cli import _token_regression
 
-    network = _token_regression.read_network(graph, matrix, start, reading)
+    network = _token_regression.read_network(graph, matrix, start, reading, replay=replay)
     data = _token_regression.read_data(table, reading, standardize=standardize, intercept=intercept)
     _token_regression.run(data, network, options, a=a, k0=k0)
 

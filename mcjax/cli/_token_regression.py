@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
 from mcjax import chains, io, methods, plot, problems, schedules, studies
 from mcjax._util import checks, prng
@@ -14,7 +15,7 @@ from mcjax.storage import atomic
 from mcjax.theory.markov import MatrixAnalysis
 
 # What the token moves on. Without one, each step draws a row independently.
-Network = io.Graph | chains.FiniteChain | None
+Network = io.Graph | chains.FiniteChain | Literal["replay"] | None
 
 
 def demo(options: Options) -> None:
@@ -38,9 +39,11 @@ def read_data(path: Path, reading: Reading, *, standardize: bool, intercept: boo
 
 
 def read_network(
-    graph: str | None, matrix: Path | None, start: str | None, reading: Reading
+    graph: str | None, matrix: Path | None, start: str | None, reading: Reading, *, replay: bool
 ) -> Network:
-    """The graph of `--graph`, or the chain of `--matrix`."""
+    """The graph of `--graph`, the chain of `--matrix`, or the table's own order for `--replay`."""
+    if replay and (graph is not None or matrix is not None):
+        raise InputError("--replay follows the table's own order. Leave out --graph and --matrix.")
     if graph is not None and matrix is not None:
         raise InputError("Give --graph or --matrix, not both.")
     if graph is None:
@@ -63,7 +66,7 @@ def read_network(
         return _files.read_graph(graph, reading)
     if matrix is not None:
         return _chain(_files.read_matrix(matrix, reading), start)
-    return None
+    return "replay" if replay else None
 
 
 def run(
@@ -125,6 +128,10 @@ def _problem(data: io.Table, network: Network) -> problems.ReadyProblem:
     for text in data.notes + (network.notes if is_graph else ()):
         note(text)
     assert data.targets is not None  # reading the table has checked it
+    if isinstance(network, str):
+        rows = len(data.features)
+        note(f"Each run takes the {rows:,} rows in order from a random one, and wraps around.")
+        return problems.token_regression(data.features, data.targets, chains.replay(rows))
     problem = problems.token_regression(data.features, data.targets, network)
     if network is None:
         note("Each step draws one row, independently.")

@@ -20,6 +20,8 @@ from mcjax.theory.markov import Analysis
 
 StepSizes = Callable[[np.ndarray], ArrayLike]  # of an array of steps
 
+_CANCELLED = 1e-10
+
 
 class Average(NamedTuple):
     """The mean of the iterates start + 1, ..., k. Up to step `start` it is the last iterate."""
@@ -152,7 +154,11 @@ def long_run_covariance(chain: Analysis, values: np.ndarray) -> np.ndarray:
     """The sum over all lags of the covariances of `values[Z]`, which are centred and (n, d)."""
     weighted = values.T * chain.stationary
     over_later_steps = weighted @ chain.poisson(values)  # lags 0, 1, 2, ...
-    return over_later_steps + over_later_steps.T - weighted @ values
+    at_lag_zero = weighted @ values
+    total = over_later_steps + over_later_steps.T - at_lag_zero
+    # Round a fixed cycle the lags cancel, and what rounding leaves would pass for a variance.
+    cancels = np.all(np.abs(np.diag(total)) <= _CANCELLED * np.diag(at_lag_zero))
+    return np.zeros_like(total) if cancels else total
 
 
 def _sizes_and_weights(

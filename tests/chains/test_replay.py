@@ -37,6 +37,7 @@ def test_a_study_has_the_mean_over_all_windows_and_says_that_they_overlap():
     gaps = (x - record.mean()) ** 2 / 2
     assert report.curves["gap"]["exact mean"].value[-1] == pytest.approx(gaps.mean())
     np.testing.assert_allclose(np.unique(report.results["gap"]["gap"][:, -1]), np.sort(gaps))
+    assert problem.averaged_covariance == 0  # exactly, or coverage would divide by its rounding
     assert "this record alone" in report.notes[-1]
     assert report["Theorem A.4"].verdict == "not applicable"
 

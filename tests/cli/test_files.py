@@ -57,6 +57,20 @@ def test_independent_rows_and_chosen_columns(cli, table):
     assert output.json["a"] * output.json["constants"]["mu"] == pytest.approx(2)
 
 
+def test_replay_takes_the_rows_in_their_order(cli, tmp_path):
+    targets = np.arange(30.0)
+    np.savetxt(tmp_path / "r.csv", np.c_[targets, np.ones(30)], delimiter=",", header="y,one")
+    flags = ["--target", "y", "--no-intercept", "--a", 2, "--k0", 4, "--replay"]
+    output = cli("simulate", "r.csv", *flags, *SMALL)
+
+    x = np.zeros(30)
+    for k in range(100):
+        x -= 2 / (k + 4) * (x - np.roll(targets, -k))
+    assert output.json["exact_mean"][-1] == pytest.approx(np.mean((x - 14.5) ** 2) / 2)
+    assert "this record alone" in output.json["notes"][-1]
+    assert "warning" not in output.err
+
+
 def test_warnings_name_the_conditioning_and_the_weighting(cli, table, tmp_path):
     (tmp_path / "p.txt").write_text("0.9 0.1\n0.5 0.5\n")
     errors = cli("simulate", table, "--target", "y", "--matrix", "p.txt", *SMALL).err
@@ -106,6 +120,7 @@ def test_a_label_outside_the_locale_is_printed(cli, tmp_path, monkeypatch):
         (["t.csv"], "--target"),
         (["t.csv", "--target", "y", "--graph", "ring:999"], "Every node needs a row"),
         (["t.csv", "--target", "y", "--graph", "karate", "--matrix", "p"], "not both"),
+        (["t.csv", "--target", "y", "--graph", "karate", "--replay"], "own order"),
         (["t.csv", "--target", "y", "--weighted"], "is about --graph"),
         (["t.csv", "--target", "y", "--runs", "4e9"], "GB of memory"),
     ],

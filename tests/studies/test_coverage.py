@@ -319,10 +319,6 @@ def test_widths_that_are_no_numbers_are_pointed_out():
         ({"level": 0.99, "replicas": 50}, "at least 99"),
         ({"block": 0}, "block must be"),
         ({"block": lambda k: jnp.sqrt(k - 5)}, "a length at every step"),
-        (
-            {"problem": problems.linear(chains.replay(2), [1, 1], [1, 0]), "intervals": []},
-            "repeats",
-        ),
         ({"intervals": "bootstrap"}, "must be a list"),
         ({"intervals": ["batch_means"]}, "Did you mean 'batch means'"),
         ({"intervals": [Independent]}, "an instance"),

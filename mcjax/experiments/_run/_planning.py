@@ -124,7 +124,8 @@ def plans(experiment: Experiment, inputs: Inputs, stored: Manifest | None) -> di
             raise InputError(f"{error}{_at(point.label)}{hint}") from error
         if experiment.batch.summary and not plan.takes_summaries:
             raise InputError(
-                f"batch.summary: {point.study['use']} needs every run. Use tails or tail_growth."
+                f"batch.summary: {point.study['use']} needs every run. "
+                "Use tails, tail_growth or coverage."
             )
         by_label[point.label] = plan
     return by_label

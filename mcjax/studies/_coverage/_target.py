@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from mcjax._util import checks, prng
 from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree, outline
-from mcjax.chains import Replay
 from mcjax.core import Problem
 from mcjax.problems import ReadyProblem
 
@@ -53,8 +52,6 @@ def target_of(
         matrix = _check_covariance(covariance, len(u))
     elif not isinstance(problem, ReadyProblem):
         return unknown._replace(why_no_variance="If you know the covariance, pass covariance=.")
-    elif isinstance(problem.chain, Replay):
-        return unknown._replace(why_no_variance="A record that repeats has no long-run variance.")
     else:
         try:
             matrix = problem.averaged_covariance
