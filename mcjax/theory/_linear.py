@@ -20,7 +20,7 @@ from mcjax.theory.markov import Analysis
 
 StepSizes = Callable[[np.ndarray], ArrayLike]  # of an array of steps
 
-_CANCELLED = 1e-10
+_CANCELLED = 1e-10  # a long-run variance, relative to that at the lag 0
 
 
 class Average(NamedTuple):

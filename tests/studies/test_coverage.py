@@ -336,6 +336,7 @@ def test_bad_input_is_refused(changes, message):
 # Many runs
 
 
+@pytest.mark.slow
 def test_pieces_give_the_same_report_in_memory_that_does_not_grow(monkeypatch):
     def measured(runs):
         tracemalloc.start()
