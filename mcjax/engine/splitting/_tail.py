@@ -124,9 +124,9 @@ class DeepTail:
         if (doubt := self._survival.breakdown) is not None:
             doubts.append(
                 f"The tail is resolved down to {self.reach:.2g} only: at c = {doubt.c:.4g}, "
-                f"{doubt.reason}. Beyond that its upper limits are those of plain runs. More ensembles or "
-                "a score of your own may help, unless the noise is bounded, or the rise takes "
-                "several rare draws at once."
+                f"{doubt.reason}. Beyond that its upper limits are those of plain runs. More "
+                "ensembles or a score of your own may help, unless the noise is bounded, or the "
+                "rise takes several rare draws at once."
             )
         if self.settings["has_float32_normals"]:
             doubts.append(
