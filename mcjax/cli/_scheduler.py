@@ -28,7 +28,9 @@ def client_of(address: str | None, device: Device | None) -> Iterator["Client | 
     if not re.fullmatch(r"(\w+://)?[^/\s]+:\d+", address):
         raise InputError(f"--scheduler must be an address like tcp://HOST:8786; got {address!r}.")
     if importlib.util.find_spec("distributed") is None:
-        raise InputError('--scheduler needs Dask. Install the extra: pip install ".[dask]".')
+        raise InputError(
+            '--scheduler needs the extra mcjax[dask]. In mcjax\'s folder: pip install ".[dask]".'
+        )
     _device.select(None)
     with _connect(address) as client, jax.default_device(device):
         yield client

@@ -1,4 +1,4 @@
-"""Rebuild the README's picture: a tail by plain runs, by splitting, and exactly."""
+"""Rebuild the pictures of deep tails: the README's, and that of a hidden route."""
 
 from pathlib import Path
 
@@ -16,8 +16,8 @@ STEPS = 1000
 PLAIN_RUNS = 2**18
 
 
-def main() -> None:
-    jax.config.update("jax_enable_x64", True)
+def draw_tail() -> None:
+    """By plain runs, by splitting, and exactly."""
     chain = mcjax.chains.finite([[1 - FLIP, FLIP], [FLIP, 1 - FLIP]])
     problem = mcjax.problems.quadratic(chain, hessians=[1, 1], offsets=[1, -1])
     method = mcjax.sgd(mcjax.schedules.harmonic(A, K0))
@@ -46,5 +46,18 @@ def main() -> None:
     mcjax.plot.save_figure(figure, ROOT / "docs/gallery/front.png")
 
 
+def draw_routes() -> None:
+    """The second weight is multiplied by 1.2 in the state 2, and otherwise by 0.5."""
+    chain = mcjax.chains.finite([[0.4, 0.4, 0.2], [0.4, 0.4, 0.2], [0.2, 0.2, 0.6]])
+    hessians = [np.diag([1, curvature]) for curvature in (10, 10, -4)]
+    problem = mcjax.problems.quadratic(chain, hessians, [[1, 0], [-1, 0], [0, 0]], x0=[0, 0.002])
+    window = {"steps": 60, "envelope": lambda k: 1.0, "down_to": 1e-9}
+    tail = mcjax.deep_tail(problem, mcjax.sgd(0.05), key=jax.random.key(0), **window)
+    figure = mcjax.plot.routes(tail, Figure(figsize=(6.4, 5), layout="constrained"))
+    mcjax.plot.save_figure(figure, ROOT / "docs/gallery/routes.png")
+
+
 if __name__ == "__main__":
-    main()
+    jax.config.update("jax_enable_x64", True)
+    draw_tail()
+    draw_routes()
