@@ -34,7 +34,11 @@ class Depths(NamedTuple):
 NONE_RARE = Depths(np.uint32(0), np.uint32(0), np.uint32(0))
 
 mark_p = Primitive("rare_outcomes")
-mark_p.def_abstract_eval(lambda high, *depths: high)
+mark_p.def_abstract_eval(
+    lambda high, *depths: high.update(
+        shape=np.broadcast_shapes(*(a.shape for a in (high, *depths)))
+    )
+)
 batching.defbroadcasting(mark_p)
 
 

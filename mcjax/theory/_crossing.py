@@ -18,7 +18,8 @@ from mcjax._util.jax_helpers import on_host
 _MANTISSA_BITS = 52
 _BITS_OF_ONE = np.float64(1).view(np.int64)
 _FARTHEST = 1e150  # an iterate beyond it has diverged
-_MOST_OCTAVES = 200
+_MOST_OCTAVES = 900
+_LARGEST_GROWTH = 120  # in octaves, that a path of any weight is taken to have
 _DEVIATIONS = 3
 _STEPS_PER_CALL = 256  # between which Ctrl-C is heard
 
@@ -57,7 +58,8 @@ def crossing(field: ScalarField, edges: np.ndarray, cells: int) -> Crossing:
         return Crossing(0.0, 0.0)
     # The grid of y_0 has it as its last node.
     spans = np.maximum(np.r_[abs(field.y0), np.minimum(reach, edges)], 1 / _FARTHEST)
-    octaves = _octaves(spans, gains.max(axis=1), pushes, cells)
+    needed = _octaves(spans[1:], gains.max(axis=1), pushes, edges[can_cross].min())
+    octaves = min(needed, _MOST_OCTAVES, cells)
     bits = int(math.log2(cells / octaves))
     cores = spans / (2.0**octaves - 1)
 
@@ -73,9 +75,13 @@ def crossing(field: ScalarField, edges: np.ndarray, cells: int) -> Crossing:
 
     if octaves == 1:
         deviations = _deviations(spans[1:] / 2**bits, gains.max(axis=1)) / edges.clip(1e-300)
-    else:  # errors are relative, and last if the iterate grows
-        deviations = np.sqrt(np.arange(len(edges)) / 6) / 2**bits * (1 + cores[1:] / spans[1:])
-    blur = _DEVIATIONS * deviations[can_cross].max()
+    else:
+        # Errors are relative, and last if the iterate grows. Those of what cancels last too.
+        kept = np.minimum(gains, 1)
+        pushed = np.minimum(_reach(0, kept, pushes, edges), spans[1:]) + cores[1:]
+        of_pushes = _deviations(pushed, kept.max(axis=1)) / edges.clip(1e-300)
+        deviations = np.maximum(np.sqrt(np.arange(len(edges)) / 6), of_pushes) / 2**bits
+    blur = _DEVIATIONS * deviations[can_cross].max() if octaves == needed else math.inf
     return Crossing(float(min(field.start @ at_start, 1)), float(blur))
 
 
@@ -89,15 +95,17 @@ def _reach(first: float, gains: np.ndarray, pushes: np.ndarray, edges: np.ndarra
     return np.array(reach)
 
 
-def _octaves(spans: np.ndarray, gains: np.ndarray, pushes: np.ndarray, cells: int) -> int:
-    """One makes the grid even. If iterates can grow, more let it tell small ones apart."""
+def _octaves(spans: np.ndarray, gains: np.ndarray, pushes: np.ndarray, edge: float) -> int:
+    """One makes the grid even. If iterates can grow, more let it tell small ones apart.
+
+    They go down to the least edge, and on to the least push or to what could grow to that edge.
+    """
     growth = np.log2(np.maximum(gains, 1)).sum()
     if growth <= 1:
         return 1
-    with np.errstate(divide="ignore"):
-        above_least_push = np.log2(spans[1:] / pushes.min(axis=1)).max()
-    needed = min(growth + np.ptp(np.log2(spans[1:])), above_least_push)
-    return int(np.clip(math.ceil(needed), 2, min(_MOST_OCTAVES, cells)))
+    edge = max(edge, 1 / _FARTHEST)
+    least = np.clip(pushes.min(axis=1), edge * 2.0 ** -min(growth, _LARGEST_GROWTH), edge)
+    return max(math.ceil((np.log2(spans) - np.log2(least)).max()), 2)
 
 
 def _nodes(cells: int, bits: int, octaves: int) -> np.ndarray:

@@ -80,6 +80,30 @@ def test_it_gives_the_probabilities_of_a_finer_grid(name, flip, k0, steps, c):
     assert value / 2 < low < EXACT[name][c] < high < 2 * value
 
 
+def test_iterates_far_below_the_worst_case_are_not_lost():
+    problem = problems.quadratic(chains.iid([0.999, 0.001]), [0.2, 101], [0, 0], x0=1)
+    window = {"steps": 40, "after": 39, "envelope": lambda k: 1e-12}
+    assert mcjax.exact_tail(problem, mcjax.sgd(1.0), **window).survival(1.0).low > 0.99
+
+    problem = problems.quadratic(chains.iid([0.45, 0.45, 0.1]), [1, 1, -3], [1, -1, 0])
+    window = {"steps": 600, "after": 599, "envelope": lambda k: 0.1}
+    rng = np.random.default_rng(0)
+    x = np.zeros(100_000)
+    for z in rng.choice(3, (600, len(x)), p=[0.45, 0.45, 0.1]):
+        x -= 0.1 * (np.array([1, 1, -3])[z] * x - np.array([1, -1, 0])[z])
+    _, low, high = mcjax.exact_tail(problem, mcjax.sgd(0.1), **window).survival(1.0)
+    assert low < np.mean(0.3 * x**2 > 0.1) < high
+
+
+def test_the_errors_of_pushes_that_cancel_are_allowed_for():
+    rare = 1e-12
+    matrix = [[0, 1 - rare, 0, rare], [0, 0, 1 - rare, rare], [1 - rare, 0, 0, rare], [1, 0, 0, 0]]
+    chain = chains.finite(matrix, start=0)
+    problem = problems.linear(chain, [1e-7, 1e-7, 1e-7, 3.3], [0.31, 0.46, -0.77, 0])
+    tail = mcjax.exact_tail(problem, mcjax.sgd(1.0), steps=12, after=11, envelope=lambda k: 1e-10)
+    assert tail.survival(1.0).low <= 12 * rare
+
+
 def test_a_level_that_no_path_reaches_has_the_probability_zero():
     tail = mcjax.exact_tail(signs(0.1), mcjax.sgd(0.5), steps=50, envelope=lambda k: 1.0)
     assert tail.survival(0.51) == (0, 0, 0)
@@ -101,6 +125,13 @@ def test_what_it_cannot_compute_is_refused(change, message):
     usual = {"problem": signs(0.1), "method": mcjax.sgd(0.1), "steps": 9, "envelope": lambda k: 1.0}
     with pytest.raises(mcjax.InputError, match=message):
         mcjax.exact_tail(**usual | change)
+
+
+def test_runs_that_contradict_it_prevail(monkeypatch):
+    monkeypatch.setattr(mcjax.ExactTail, "survival", lambda tail, c: mcjax.stats.Estimate(0, 0, 0))
+    options = {"runs": 200, "steps": 1, "bounds": {"b": lambda k: 0.1}, "delta": 0.1}
+    problem = problems.quadratic(chains.iid([0.9, 0.1]), [1, 1], [-1 / 9, 1])
+    assert studies.tails(problem, mcjax.sgd(1.0), key=KEY, **options)["b"].verdict == "inconclusive"
 
 
 def test_tails_confirms_a_deep_bound_by_it():

@@ -19,6 +19,7 @@ _MEASURABLE_VARIANCE = 2.0
 _OF_FEW_PASSAGES = 2.2  # times the variance that their number alone would give
 _SHORTER = 0.4  # the pace of a second pilot
 _GROWTH = 4  # of the size, from each later pilot to the next
+_FEW_STRETCHES = 32  # with which even the largest ensembles take only seconds
 _LEAST_GAIN = 30  # in the probability that is reached, which makes that growth worth its time
 
 _Run = Callable[[Design, range], list[Counts]]
@@ -46,7 +47,8 @@ def design(run: _Run, down_to: float) -> Design:
     while best.reach > 0 and best.design.size < MOST_SIZE:
         larger = _pilot(run, _GROWTH * best.design.size, best.design.pace, down_to)
         is_hopeless = larger.reach > max(best.reach / _LEAST_GAIN, _LEAST_GAIN * down_to)
-        if is_hopeless:
+        is_cheap = len(larger.design.edges) <= _FEW_STRETCHES
+        if is_hopeless and not is_cheap:
             return best.design
         best = larger
     doublings = math.ceil(math.log2(max(best.variance / _WANTED_VARIANCE, 1)))

@@ -47,7 +47,7 @@ class _Site(NamedTuple):
 def tilted(
     function: Callable[..., PyTree], tilt: Tilt, fixed: Sequence[jax.Array], *state: PyTree
 ) -> tuple[PyTree, jax.Array]:
-    """`function(*fixed, *state)`, where `fixed` is a fresh key and perhaps the step.
+    """`function(*fixed, *state)`, where `fixed` is a fresh key and, unless it is a start, the step.
 
     Returns:
         Its result, and the density of its draws when the tilt is on, relative to plain draws.
@@ -59,21 +59,20 @@ def tilted(
     block, numbers = flatten(jaxpr, differentiable=False)
     block = Block((*numbers, *block.inputs), block.equations, block.outputs)
     known = [*numbers.values(), *fixed]
-    sites = [] if _holds_a_key((state, shapes)) else _sites(block, known, key=len(numbers))
+    keys = _words_of_keys(block)
+    fresh = _following_from(block.inputs[len(numbers)], block)
+    may_be_tilted = not _keeps_a_key(block, fresh, is_start=len(fixed) == 1)
+    sites = _sites(block, known, fresh, keys) if may_be_tilted else []
     old, new = _chosen_bits(sites, tilt)
 
     def replaced(high: jax.Array, low: jax.Array) -> tuple[jax.Array, jax.Array]:
         is_chosen = (high == old[0]) & (low == old[1])
         return jnp.where(is_chosen, new[0], high), jnp.where(is_chosen, new[1], low)
 
-    keys = _words_of_keys(block)
-
     def instead(equation: Equation, operands: Sequence[jax.Array]) -> Sequence[jax.Array] | None:
-        if equation.primitive is cuts.mark_p:
-            return operands[:1]
         if sites and _is_draw(equation, keys):
             return replaced(*equation.primitive.bind(*operands))
-        return None
+        return _unmarked(equation, operands)
 
     outputs = backends.evaluate(block, [*known, *jax.tree.leaves(state)], instead=instead)
     densities = [_density(_Site(*replaced(site.high, site.low), *site[2:])) for site in sites]
@@ -81,23 +80,40 @@ def tilted(
     return jax.tree.structure(shapes).unflatten(outputs), as_float(density)
 
 
-def _holds_a_key(tree: PyTree) -> bool:
-    """A key that is kept may make a draw again at another step, where it would not be tilted."""
+def _unmarked(equation: Equation, operands: Sequence[jax.Array]) -> Sequence[jax.Array] | None:
+    is_mark = equation.primitive is cuts.mark_p
+    return [jnp.broadcast_to(operands[0], equation.outputs[0].shape)] if is_mark else None
+
+
+def _following_from(key: Var, block: Block) -> set[Var]:
+    """The variables that depend on a key, also in branches and loops."""
+    fresh = {key}
+    for equation in block.walk():
+        if not fresh.isdisjoint(equation.reads):
+            fresh.update(equation.outputs)
+    return fresh
+
+
+def _keeps_a_key(block: Block, fresh: set[Var], *, is_start: bool) -> bool:
+    """A fresh key that is kept may make a draw again at a later step, where it is not tilted.
+
+    Two plain words count as a key if the steps may make a key of what is not fresh.
+    """
+    wrapped = (equation for equation in block.walk() if equation.name == "random_wrap")
+    may_be_raw = is_start or any(equation.inputs[0] not in fresh for equation in wrapped)
     return any(
-        is_key(leaf.dtype) or (leaf.dtype == np.uint32 and leaf.shape[-1:] == (2,))
-        for leaf in jax.tree.leaves(tree)
+        is_key(atom.dtype) or (may_be_raw and atom.dtype == np.uint32 and atom.shape[-1:] == (2,))
+        for atom in block.outputs
+        if atom in fresh
     )
 
 
-def _sites(block: Block, known: Sequence[jax.Array], key: int) -> list[_Site]:
-    """The draws that follow from the known inputs alone, and depend on the key among them."""
+def _sites(
+    block: Block, known: Sequence[jax.Array], fresh: set[Var], keys: set[Atom]
+) -> list[_Site]:
+    """The draws that follow from the known inputs alone, and are fresh."""
     inputs = block.inputs[: len(known)]
     early = list(_early(block, set(inputs)))
-    fresh = {inputs[key]}
-    for equation in early:
-        if not fresh.isdisjoint(equation.reads):
-            fresh.update(equation.outputs)
-    keys = _words_of_keys(block)
     marks = [equation for equation in early if equation.primitive is cuts.mark_p]
     any_draw = [Constant(part.tobytes(), part.dtype) for part in map(np.asarray, _ANY_DRAW)]
     atoms: list[Atom] = []
@@ -107,11 +123,8 @@ def _sites(block: Block, known: Sequence[jax.Array], key: int) -> list[_Site]:
             for depths in own or [any_draw]:
                 atoms += [*equation.outputs, *depths]
 
-    def unmarked(equation: Equation, operands: Sequence[jax.Array]) -> Sequence[jax.Array] | None:
-        return operands[:1] if equation.primitive is cuts.mark_p else None
-
     drawing = prune(Block(inputs, tuple(early), tuple(atoms)))
-    values = backends.evaluate(drawing, known, instead=unmarked)
+    values = backends.evaluate(drawing, known, instead=_unmarked)
     parts = len(_Site._fields)
     return [
         _Site(*jnp.broadcast_arrays(*values[first : first + parts]))

@@ -227,7 +227,7 @@ class Splitter:
         splitting = {
             "stretches": len(design.edges),
             "ensemble_runs": design.size,
-            "has_float32_normals": _draws_normals_in_float32(simulation.program),
+            "has_float32_draws": _draws_in_float32(simulation.program),
         }
         return DeepTail(
             ensembles=numbers,
@@ -263,12 +263,11 @@ class Splitter:
         return Routes.of(c, tables, bound, self._coordinate_names)
 
 
-def _draws_normals_in_float32(program: Program) -> bool:
-    equations = (equation for block in program.blocks for equation in block.walk())
-    return any(
-        equation.name == "erf_inv" and equation.outputs[0].dtype == np.float32
-        for equation in equations
-    )
+def _draws_in_float32(program: Program) -> bool:
+    """JAX makes a uniform number, and all others from it, by casting random bits to a float."""
+    casts = (equation for equation in program.walk() if equation.name == "bitcast_convert_type")
+    floats = (cast.outputs[0].dtype for cast in casts if cast.inputs[0].dtype.kind == "u")
+    return any(jnp.issubdtype(dtype, jnp.floating) and dtype.itemsize < 8 for dtype in floats)
 
 
 @contextmanager

@@ -128,10 +128,11 @@ class DeepTail:
                 "ensembles or a score of your own may help, unless the noise is bounded, or the "
                 "rise takes several rare draws at once."
             )
-        if self.settings["has_float32_normals"]:
+        if self.settings["has_float32_draws"]:
             doubts.append(
-                "Normal draws are made in float32, where they end near 5.4. That may cut off "
-                "probabilities below 1e-7: draw in float64."
+                "Draws are made in float32, which knows no probability below 1e-7: normal numbers "
+                "end near 5.4, and a rarer coin falls that often. Draw in float64, and make the "
+                "arrays of probabilities in float64 too."
             )
         of_diverging = self.passages.weights[:, -1].mean()
         if self.passages.plain_counts[-1] or of_diverging > _NEGLIGIBLE * self.down_to:

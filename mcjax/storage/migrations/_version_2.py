@@ -19,7 +19,15 @@ def upgrade_dataset(dataset: "xarray.Dataset") -> None:
     elif dataset.attrs["mcjax_kind"] == "summary":
         _upgrade_summary(dataset)
     elif dataset.attrs["mcjax_kind"] == "deep tail":
-        dataset["by_gap_alone"] = "ensemble", np.ones(dataset.sizes["ensemble"], bool)
+        _upgrade_tail(dataset)
+
+
+def _upgrade_tail(dataset: "xarray.Dataset") -> None:
+    """Its ensembles followed the gap alone, and it knew only of normal draws in float32."""
+    dataset["by_gap_alone"] = "ensemble", np.ones(dataset.sizes["ensemble"], bool)
+    settings = json.loads(dataset.attrs["settings"])
+    settings["has_float32_draws"] = settings.pop("has_float32_normals")
+    dataset.attrs["settings"] = json.dumps(settings)
 
 
 def _upgrade_summary(dataset: "xarray.Dataset") -> None:

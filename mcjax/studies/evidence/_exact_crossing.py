@@ -11,6 +11,7 @@ from mcjax.stats import Claim, Estimate, Finding, Verdict
 from mcjax.studies.evidence._exact_mean import measurement_text
 
 _FINER = 4  # the grid of a second attempt
+_SURELY_APART = 2  # a factor beyond the limits of runs, which chance does not explain
 
 
 def exact_crossing(
@@ -37,8 +38,7 @@ def exact_crossing(
         tail = on_grid(points=_FINER * tail.points)
         exact = tail.survival(1.0)
     is_undecided = exact.low <= claim.delta < exact.high
-    is_contradicted = measured.verdict == Verdict.VIOLATED and exact.high <= claim.delta
-    if is_undecided or is_contradicted:
+    if is_undecided or _contradicts(measured, exact, claim.delta):
         return measured
 
     runs = measurement_text(Estimate(measured.value, measured.low, measured.high))
@@ -46,3 +46,10 @@ def exact_crossing(
         f"The exact probability of crossing{span}, with its grid's error; the runs measure {runs}"
     )
     return stats.judge_known_probability(claim, exact, tail.constant(claim.delta), what=what)
+
+
+def _contradicts(measured: Finding, exact: Estimate, delta: float) -> bool:
+    """Splitting may miss a route, so only plain runs can show that the exact value is too high."""
+    guaranteed = measured.high if measured.plain_high is None else measured.plain_high
+    is_apart = measured.low > _SURELY_APART * exact.high or exact.low > _SURELY_APART * guaranteed
+    return is_apart or (measured.verdict == Verdict.VIOLATED and exact.high <= delta)

@@ -107,7 +107,7 @@ def test_a_key_gives_one_answer_however_the_work_is_shared_and_stored(tail, tmp_
 def test_it_computes_in_float64_and_warns_of_draws_that_are_not(tail):
     with jax.enable_x64(False):
         assert walk().survival(4.5) == tail.survival(4.5)
-    with pytest.warns(mcjax.SimulationWarning, match="float32, where they end near 5.4"):
+    with pytest.warns(mcjax.SimulationWarning, match="float32, which knows no probability below"):
         walk(Walk(dtype=np.float32), down_to=1e-4)
 
 

@@ -46,6 +46,13 @@ def of_several(key):
     return jax.vmap(MATRIX.step)(jax.random.split(key, 4), jnp.zeros(4, jnp.int32))[3]
 
 
+def coupled(key):
+    both = jax.tree.map(
+        lambda *leaves: jnp.stack(leaves), chains.finite(np.full((3, 3), 1 / 3)), MATRIX
+    )
+    return jax.vmap(lambda chain: chain.step(key, 0))(both)
+
+
 EVENTS = {
     "a normal number": (lambda key: jax.random.normal(key, (3,))[1] < -6, stats.norm.sf(6)),
     "a coin": (lambda key: jax.random.bernoulli(key, RARE), RARE),
@@ -57,6 +64,7 @@ EVENTS = {
     "pairs": (lambda key: chains.transitions(MATRIX).init(key)[1] == 2, RARE),
     "under jit": (lambda key: jax.jit(lambda key: MATRIX.step(key, 0))(key) == 2, RARE),
     "in a branch": (lambda key: in_a_branch(key) == 2, RARE / 2),
+    "coupled chains": (lambda key: coupled(key)[1] == 2, RARE),
     "under vmap": (lambda key: of_several(key) == 2, RARE),
 }
 
@@ -90,6 +98,27 @@ def test_nothing_is_tilted_if_a_key_is_kept_or_is_not_the_fresh_one():
         (numbers, _), weights = drawn(function)
         assert np.all(weights == 1)
         assert np.abs(numbers).max() < 6
+
+
+@pytest.mark.parametrize(
+    ("kept", "keep", "is_tilted"),
+    [
+        (np.zeros(2, np.uint32), lambda key, mask: jax.random.bits(key, (2,), jnp.uint32), True),
+        (KEY, lambda key, own: jax.random.split(own)[0], True),
+        (
+            jax.random.key_data(KEY),
+            lambda key, own: jax.random.key_data(key) + 0 * jax.random.bits(own, (2,), jnp.uint32),
+            False,
+        ),
+    ],
+    ids=["a mask", "a key of its own", "the words of the step's key"],
+)
+def test_only_a_step_that_keeps_its_key_goes_untilted(kept, keep, is_tilted):
+    def step(key, k, state):
+        return jax.random.normal(jax.random.fold_in(key, 9)), keep(key, state)
+
+    _, density = tilted(step, Tilt(*map(jnp.asarray, (True, 0.0, 0.9))), [KEY, jnp.int32(0)], kept)
+    assert (density != 1) == is_tilted
 
 
 @pytest.mark.parametrize("slot_bits", [0, 5, 31])
