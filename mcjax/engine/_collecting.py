@@ -13,6 +13,7 @@ import numpy as np
 from mcjax._util.host_arrays import from_host, to_host
 from mcjax.backends import Array
 from mcjax.compiler import Var
+from mcjax.engine import _rings
 from mcjax.engine._recorders import MeanAtEveryStep
 from mcjax.engine._runs import History, Observation
 from mcjax.engine._staging import Staged
@@ -39,6 +40,10 @@ class Collector(Protocol):
 
     def add_observation(self, rows: range, column: int, observation: Observation) -> None: ...
 
+    def add_observations(self, rows: range, columns: range, observations: Observation) -> None:
+        """Add several columns, whose axis follows that of the runs."""
+        ...
+
     def add_last_state(self, rows: range, state: list[Array]) -> None: ...
 
     def fetched(self, observation: Observation) -> Observation:
@@ -61,9 +66,8 @@ class Pool:
     """
 
     def __init__(self, recorder: MeanAtEveryStep, start: int, stop: int) -> None:
-        span = recorder.span
-        ends = [*range(start - start % span + span, stop, span), stop]
-        self.stops = dict(zip(ends, [start, *ends]))  # each with the stop before it
+        turns = _rings.turns(range(start, stop), recorder.span)
+        self.stops = {turn.stop: turn.start for turn in turns}  # each with the stop before it
         self._recorder = recorder
         self._batches: dict[int, list[Moments]] = {}  # by their first row
 
@@ -81,7 +85,9 @@ class Pool:
 class _OnHost:
     def __init__(self, staged: Staged, runs: int, columns: int) -> None:
         def room_for(var: Var) -> np.ndarray:
-            # The runs of one step are neighbours in memory, as they are in a batch.
+            # As in a batch, the neighbours in memory are a ring's steps, or else one step's runs.
+            if staged.span is not None:
+                return np.empty((runs, columns, *var.shape), var.dtype)
             return np.empty((columns, runs, *var.shape), var.dtype).swapaxes(0, 1)
 
         self._observations = jax.tree.map(room_for, staged.observation)
@@ -89,8 +95,14 @@ class _OnHost:
         self._last_states: dict[int, list[np.ndarray]] = {}
 
     def add_observation(self, rows: range, column: int, observation: Observation) -> None:
-        for room, values in zip(jax.tree.leaves(self._observations), jax.tree.leaves(observation)):
-            room[rows.start : rows.stop, column] = values[: len(rows)]
+        self._fill(rows, column, observation)
+
+    def add_observations(self, rows: range, columns: range, observations: Observation) -> None:
+        self._fill(rows, slice(columns.start, columns.stop), observations)
+
+    def _fill(self, rows: range, columns: int | slice, observed: Observation) -> None:
+        for room, values in zip(jax.tree.leaves(self._observations), jax.tree.leaves(observed)):
+            room[rows.start : rows.stop, columns] = values[: len(rows)]
 
     def add_last_state(self, rows: range, state: list[Array]) -> None:
         self._last_states[rows.start] = [to_host(leaf)[: len(rows)] for leaf in state]
@@ -114,6 +126,9 @@ class _OnDevices:
     def add_observation(self, rows: range, column: int, observation: Observation) -> None:
         self._observations.setdefault(rows.start, {})[column] = observation
 
+    def add_observations(self, rows: range, columns: range, observations: Observation) -> None:
+        self.add_observation(rows, columns.start, observations)
+
     def add_last_state(self, rows: range, state: list[Array]) -> None:
         self._last_states[rows.start] = state
 
@@ -128,14 +143,18 @@ class _OnDevices:
 def _joined(
     observations: dict[int, dict[int, Observation]], states: dict[int, list[Array]], runs: int
 ) -> History:
+    def with_columns(observation: Observation) -> Observation:
+        is_single = observation.failed.ndim == 1
+        return jax.tree.map(lambda leaf: leaf[:, None], observation) if is_single else observation
+
     def side_by_side(*columns: jax.Array) -> jax.Array:
-        return jnp.stack(columns, axis=1)
+        return jnp.concatenate(columns, axis=1)
 
     def end_to_end(*batches: jax.Array) -> jax.Array:
         return jnp.concatenate(batches)[:runs]
 
     def batch(first: int) -> History:
-        columns = [observations[first][column] for column in sorted(observations[first])]
+        columns = [with_columns(each) for _, each in sorted(observations[first].items())]
         return History(jax.tree.map(side_by_side, *columns), states[first])
 
     return jax.tree.map(end_to_end, *map(batch, sorted(states)))

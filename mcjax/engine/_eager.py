@@ -9,6 +9,7 @@ from jax.sharding import Sharding
 
 from mcjax import backends
 from mcjax.backends import Array, Executable
+from mcjax.engine import _recording, _rings
 from mcjax.engine._collecting import Pool, collector
 from mcjax.engine._recorders import MeanAtEveryStep
 from mcjax.engine._runs import Checkpoint, History, Observation, Runs
@@ -36,14 +37,22 @@ def run(
         for name, recorder in recorders.items()
         if isinstance(recorder, MeanAtEveryStep)
     }
-    stops = sorted({*edges[1:]}.union(*(pool.stops for pool in pools.values())))
-    columns = {edge: column for column, edge in enumerate(edges[1:])}
+    turns = _rings.turns(range(len(edges) - 1), simulation.staged.span or 1)
+    columns_until = {edges[columns.stop]: columns for columns in turns}
+    stops = sorted({*columns_until}.union(*(pool.stops for pool in pools.values())))
 
-    def collect(rows: range, column: int, observation: Observation) -> None:
+    def collect_one(rows: range, column: int, observation: Observation) -> None:
         observation = collected.fetched(observation)
         for name, accumulators in observation.accumulators.items():
             recorders[name].check(accumulators, *edges[column : column + 2])
         collected.add_observation(rows, column, observation)
+
+    def collect_turn(rows: range, columns: range, rings: Observation) -> None:
+        observations = _recording.read(collected.fetched(rings), columns)
+        for name, accumulators in observations.accumulators.items():
+            for place, column in enumerate(columns):
+                recorders[name].check(accumulators[:, place], *edges[column : column + 2])
+        collected.add_observations(rows, columns, observations)
 
     def run_batch(first: int) -> None:
         rows = range(first, min(first + executable.width, len(numbers)))
@@ -59,9 +68,13 @@ def run(
                     runs = stepper.advance(runs, end)
                 for name, pool in pools.items():
                     pool.add(rows, stop, runs.carry.accumulators[name])
-                if stop in columns:
-                    queue(functools.partial(collect, rows, columns[stop], stepper.observe(runs)))
+                if (columns := columns_until.get(stop)) is None:
+                    continue
+                if runs.carry.rings is None:
+                    queue(functools.partial(collect_one, rows, columns[0], stepper.observe(runs)))
                     runs = runs.with_accumulators(empty)
+                else:
+                    queue(functools.partial(collect_turn, rows, columns, runs.carry.rings))
             collected.add_last_state(rows, runs.carry.state)
 
     workers.run(run_batch, range(0, len(numbers), executable.width))
@@ -73,7 +86,7 @@ def _most_waiting(simulation: Simulation, executable: Executable) -> int:
     """How many observations may wait on an accelerator for the host, while the steps go on."""
     if backends.on_cpu():
         return 0
-    one_run = simulation.bytes_per_run(1) - simulation.bytes_per_run(0)
+    one_run = simulation.bytes_per_run(simulation.staged.span or 1) - simulation.bytes_per_run(0)
     return max(_WAITING_BYTES // (executable.width * one_run), 1)
 
 

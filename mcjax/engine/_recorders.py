@@ -7,12 +7,12 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.typing import ArrayLike
 
 from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import as_float, namespace
 from mcjax.backends import Array
+from mcjax.engine import _rings
 from mcjax.stats import Moments
 
 Envelope = Callable[..., ArrayLike]  # a function of the step k, which arrives as a float
@@ -93,7 +93,7 @@ def peaks_of(envelopes: Envelopes) -> dict[str, Recorder]:
 class MeanAtEveryStep(Recorder):
     """The gap's moments over the runs, at every step. A result holds them in `moments[name]`.
 
-    Each run keeps its last `span` gaps, which are pooled over the runs before they are overwritten.
+    Each run keeps its last `span` gaps in a ring, and they are pooled before they are overwritten.
     """
 
     span: int
@@ -101,20 +101,18 @@ class MeanAtEveryStep(Recorder):
     @staticmethod
     def for_runs(runs: int) -> "MeanAtEveryStep":
         """With a span that repays the call which pools it, and whose gaps still fit a cache."""
-        span = int(np.clip(2**20 // runs, 64, 4096))
-        return MeanAtEveryStep(span | 1)  # rows of an even length would share their cache sets
+        return MeanAtEveryStep(_rings.span_near(max(2**20 // runs, 64), 4096))
 
     def init(self) -> jax.Array:
         return jnp.zeros(self.span)
 
     def update(self, accumulator: jax.Array, k: jax.Array, values: Values) -> jax.Array:
-        place = ((k - 1) % self.span).astype(jnp.uint32)
-        return lax.dynamic_update_index_in_dim(accumulator, scalar_gap(values), place, axis=0)
+        return _rings.put(accumulator, k - 1, scalar_gap(values))
 
     def pooled(self, accumulators: Array, runs: int, start: int, stop: int) -> Moments:
         """The moments of a batch's first `runs` runs over start < k <= stop, within one span."""
         moments = jax.device_get(_moments(accumulators, runs))
-        return moments.columns(slice(start % self.span, (stop - 1) % self.span + 1))
+        return moments.columns(_rings.places(range(start, stop), self.span))
 
 
 @jax.jit(static_argnames="runs")

@@ -21,6 +21,7 @@ class Carry(NamedTuple, Generic[Leaf]):
     state: list[Leaf]  # the leaves of the process's own state
     failed: Leaf  # whether it is known to have diverged
     accumulators: dict[str, Leaf]  # those of the recorders, by their names
+    rings: "Observation[Leaf] | None" = None  # the latest observations, if the step makes them
 
 
 class Observation(NamedTuple, Generic[Leaf]):

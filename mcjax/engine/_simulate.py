@@ -2,19 +2,19 @@
 
 import dataclasses
 import json
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import jax
 import numpy as np
 
 from mcjax._util import checks, prng
-from mcjax._util.errors import warn
+from mcjax._util.errors import InputError, warn
 from mcjax._util.jax_helpers import own_settings
 from mcjax.backends import BackendName, Choice
 from mcjax.core import Method, Problem, Process
-from mcjax.engine import _eager, _traced
+from mcjax.engine import _eager, _recording, _traced
 from mcjax.engine._arguments import check_record, check_runs, check_threads
 from mcjax.engine._descent import Descent
 from mcjax.engine._recorders import Envelopes
@@ -102,8 +102,14 @@ def run(
     threads: int | None = None,
     progress: bool | None = None,
     warns_of_divergence: bool = True,
+    whole_record: Sequence[int] | None = None,
 ) -> Result:
-    """`simulate`, for a process that has been traced already. Use it inside `engine_settings`."""
+    """`simulate`, for a process that has been traced already. Use it inside `engine_settings`.
+
+    Args:
+        whole_record: The steps that the whole job records, if this call is a segment of it. All
+            segments then record in the same way, and so round alike.
+    """
     steps = checks.count("steps", steps, most=prng.MOST_STEPS)
     request = _Request(
         runs=check_runs(runs),
@@ -113,6 +119,9 @@ def run(
         threads=check_threads(threads),
         progress=progress,
     )
+    whole_record = request.record if whole_record is None else whole_record
+    in_loop_on = _recording.gaining_backends(simulation.staged, len(request.runs), whole_record)
+    request = dataclasses.replace(request, records_in_loop_on=in_loop_on)
     if resume is not None:
         request = request.after(_resuming.horizon(resume, steps))
     _check_size(simulation, request)
@@ -135,6 +144,7 @@ class _Request:
     threads: int
     progress: bool | None
     start: int = 0
+    records_in_loop_on: frozenset[str] = frozenset()  # the names of back ends
 
     @property
     def edges(self) -> tuple[int, ...]:
@@ -159,8 +169,7 @@ def _resume(simulation: Simulation, request: _Request, earlier: Result) -> Resul
 
 def _run(simulation: Simulation, request: _Request, checkpoint: Checkpoint | None = None) -> Result:
     runs = request.runs
-    steps = request.steps - request.start
-    choice = simulation.choose(request.backend, len(runs), steps, request.threads)
+    running, choice = _chosen(simulation, request)
     if simulation.staged.is_traced:
         may_use_scan = request.backend != "fused"
         functions = choice.executable.traced(may_fall_back=may_use_scan)
@@ -171,12 +180,33 @@ def _run(simulation: Simulation, request: _Request, checkpoint: Checkpoint | Non
             request.edges,
             checkpoint,
             may_differentiate=may_use_scan,
+            running=running.staged,
         )
     else:
         history = _eager.run(
-            simulation, choice.executable, runs, request.edges, checkpoint, request.progress
+            running, choice.executable, runs, request.edges, checkpoint, request.progress
         )
     return _result(simulation, request, choice, history)
+
+
+def _chosen(simulation: Simulation, request: _Request) -> tuple[Simulation, Choice]:
+    """What runs, which is the simulation or its twin that records in the loop, and on what."""
+
+    def choose(candidate: Simulation, backend: BackendName = request.backend) -> Choice:
+        steps = request.steps - request.start
+        return candidate.choose(backend, len(request.runs), steps, request.threads)
+
+    if not request.records_in_loop_on:
+        return simulation, choose(simulation)
+    twin = simulation.recording_in_loop(request.edges[1:])
+    # A metric that does not fuse must not keep the steps out of the kernel.
+    with suppress(InputError):
+        if (choice := choose(twin)).name == "fused":
+            return twin, choice
+    choice = choose(simulation)
+    if choice.name == "scan" and "scan" in request.records_in_loop_on:
+        return twin, choice._replace(executable=choose(twin, "scan").executable)
+    return simulation, choice
 
 
 def _result(simulation: Simulation, request: _Request, choice: Choice, history: History) -> Result:

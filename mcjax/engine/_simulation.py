@@ -1,7 +1,9 @@
 """A process that has been traced and checked, and is ready to run."""
 
+import copy
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -10,6 +12,7 @@ from mcjax import backends
 from mcjax._util import checks, prng
 from mcjax.backends import Array, BackendName, Choice, Executable
 from mcjax.core import Method, Problem, Process
+from mcjax.engine import _recording
 from mcjax.engine._arguments import as_process, check_envelopes
 from mcjax.engine._recorders import Envelopes, Recorders, peaks_of
 from mcjax.engine._runs import Stepper
@@ -86,6 +89,14 @@ class Simulation:
 
     def choose(self, backend: BackendName, runs: int, steps: int, threads: int) -> Choice:
         return backends.choose(backend, self.program, self.staged.arguments, runs, steps, threads)
+
+    def recording_in_loop(self, edges: Sequence[int]) -> "Simulation":
+        """A twin whose step observes the runs at these edges. Only the original has an identity."""
+        twin = copy.copy(self)
+        twin.staged = _recording.in_loop(self.staged, edges)
+        twin.program = twin.staged.program
+        vars(twin).pop("shared", None)
+        return twin
 
     def stepper(self, executable: Executable) -> Stepper:
         """What starts and advances runs in a plain call, `executable.width` at a time."""

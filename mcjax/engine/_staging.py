@@ -59,6 +59,12 @@ class Staged:
         return self.layout.carry.unflatten(self.program.carry)
 
     @property
+    def span(self) -> int | None:
+        """How many observations the carry holds, if the step makes them."""
+        rings = self.carry.rings
+        return None if rings is None else rings.failed.shape[0]
+
+    @property
     def observation(self) -> Observation[Var]:
         return self.layout.observation.unflatten(self.program.observe.outputs)
 

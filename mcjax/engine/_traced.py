@@ -17,6 +17,7 @@ from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree
 from mcjax.backends import Array, Arrays, Batched, Functions
 from mcjax.compiler import Block, Program
+from mcjax.engine import _recording
 from mcjax.engine._descent import State
 from mcjax.engine._runs import Checkpoint, History, Layout, Observation, Runs, Stepper
 from mcjax.engine._staging import Staged
@@ -32,20 +33,26 @@ def run(
     checkpoint: Checkpoint | None,
     *,
     may_differentiate: bool,
+    running: Staged,
 ) -> History:
-    """What `_eager.run` returns. Derivatives are taken through scan, whatever `functions` are."""
+    """What `_eager.run` returns. Derivatives are taken through scan, whatever `functions` are.
+
+    Args:
+        running: What `functions` were compiled from: `staged`, or its twin that records.
+    """
     assert staged.differentiable is not None
     program, arguments = staged.differentiable
     call = _Call(
         functions,
-        staged.program.prepare,
+        running.program.prepare,
+        running.layout,
         backends.batched(program, backends.on_cpu()) if may_differentiate else None,
         staged.layout,
         _state_leaves(staged, program),
         numbers,
         edges,
     )
-    return _jitted(call)(_Inputs(staged.arguments, arguments, staged.probabilities, checkpoint))
+    return _jitted(call)(_Inputs(running.arguments, arguments, staged.probabilities, checkpoint))
 
 
 class _Inputs(NamedTuple):
@@ -67,6 +74,7 @@ class _Call:
 
     functions: Functions
     prepare: Block
+    running_layout: Layout
     differentiable: Batched | None
     layout: Layout
     state: StateLeaves
@@ -76,8 +84,10 @@ class _Call:
     def by_intervals(self, inputs: _Inputs) -> History:
         """Loops of dynamic length, which are the fastest."""
         shared = backends.preparation(self.prepare)(inputs.arguments)
-        stepper = Stepper(self.functions, self.layout, shared)
+        stepper = Stepper(self.functions, self.running_layout, shared)
         first = self._start(stepper, inputs.checkpoint)
+        if first.carry.rings is not None:
+            return _recording.in_turns(stepper, first, self.edges)
 
         def interval(carry: PyTree, ends: jax.Array) -> tuple[PyTree, Observation]:
             runs = stepper.advance(first._replace(k=ends[0], carry=carry), ends[1])
