@@ -80,8 +80,17 @@ def _tables_of_numpy_copies() -> list[object]:
     """Whatever in jaxlib refers to an array that JAX has just converted."""
     array = np.zeros(2)
     _holds_the_copy = jax.make_jaxpr(lambda: array)()
-    holders = gc.get_referrers(*weakref.getweakrefs(array))
-    return [holder for holder in holders if type(holder).__name__ == "WeakKeyWeakValueCache"]
+
+    def tables() -> list[object]:
+        holders = gc.get_referrers(*weakref.getweakrefs(array))
+        return [holder for holder in holders if type(holder).__name__ == "WeakKeyWeakValueCache"]
+
+    found = tables()
+    if not found and gc.get_freeze_count():  # `gc.freeze` hides objects from the search
+        gc.unfreeze()
+        found = tables()
+        gc.freeze()
+    return found
 
 
 def in_this_setting(function: Callable[..., _Returned]) -> Callable[..., _Returned]:
@@ -130,6 +139,7 @@ def inner(left: PyTree, right: PyTree) -> jax.Array:
     return functools.reduce(jnp.add, products)
 
 
+@jax.jit  # so that it is traced once
 def any_non_finite(tree: PyTree) -> jax.Array:
     found = jnp.asarray(False)
     for leaf in jax.tree.leaves(tree):

@@ -40,6 +40,7 @@ def origin(key: jax.Array) -> np.ndarray | jax.Array:
     return np.concatenate(threefry.rounds(first, second, np.uint32(0), _SALT))
 
 
+@jax.jit  # so that it is traced once
 def at_step(origin: jax.Array, run: jax.Array, k: ArrayLike) -> jax.Array:
     a, b = jnp.asarray(origin)
     return threefry.as_key(a + run, b + jnp.asarray(k).astype(jnp.uint32))
@@ -51,6 +52,7 @@ def at_start(origin: jax.Array, run: jax.Array) -> tuple[jax.Array, jax.Array]:
     return jax.random.fold_in(key, _SALT), key
 
 
+@jax.jit
 def sibling(key: jax.Array) -> jax.Array:
     """A second key for the same step, at the cost of no hash."""
     a, b = jax.random.key_data(key)

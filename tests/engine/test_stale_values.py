@@ -2,6 +2,7 @@
 
 import cProfile
 import functools
+import gc
 
 import equinox as eqx
 import jax
@@ -12,6 +13,7 @@ from jax import lax
 from support import KEY, compilations, harmonic, sign_problem
 
 import mcjax
+from mcjax._util import jax_helpers
 
 SETTINGS = {"shift": 1.0}
 
@@ -125,6 +127,15 @@ def test_a_numpy_array_is_read_anew_and_with_all_its_digits(shape, is_jitted):
         assert jax.jit(lambda x: x + table)(0.0).dtype == np.float32
 
 
+def test_a_numpy_array_is_read_anew_in_a_process_that_has_frozen_its_objects():
+    jax_helpers._tables_of_numpy_copies.cache_clear()
+    gc.freeze()
+    try:
+        test_a_numpy_array_is_read_anew_and_with_all_its_digits((2,), is_jitted=False)
+    finally:
+        gc.unfreeze()
+
+
 def test_a_jitted_partial_reads_its_array_anew():
     table = np.ones(2)
     add_table = jax.jit(functools.partial(jnp.add, table))
@@ -155,10 +166,11 @@ def test_a_warm_call_traces_a_plain_function_once():
         return lax.cond(x > 0, lambda: x, lambda: -x)
 
     problem = sign_problem(gap=gap)
-    for _ in range(3):
+    first_gap(problem, harmonic(0.37))
+    for a in (0.37, 0.38):
         calls.clear()
-        first_gap(problem)
-    assert len(calls) == 1
+        first_gap(problem, harmonic(a))
+        assert len(calls) == 1
 
 
 def test_an_array_that_the_start_and_the_step_read_is_one_argument():

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,18 +23,18 @@ from mcjax.engine.diagnostics._dataflow import add_dependents, is_nan_test
 
 _EXACT_IN_FLOAT32 = 2**24
 _NEED_EVERY_DIGIT = {"rem", "eq", "ne", "floor", "ceil", "round"}
-_PURITY_CHECKS = 2  # of one call; each costs a second trace
+_FIRST_PURITY_CHECKS = 2  # of a new program; each costs another trace
 
 
 @dataclass
 class _Checked:
     """What the slow checks have found for one program with one set of numbers."""
 
-    purity_checks: int = 0
+    is_pure: bool = False
     bad_indices: dict[int, int | None] = field(default_factory=dict)  # by the number of steps
 
 
-@functools.lru_cache(256)
+@functools.lru_cache(512)
 def _checked(program: Program, digest: bytes) -> _Checked:
     return _Checked()
 
@@ -48,10 +48,7 @@ def cautions(
     found = []
     if isinstance(process, Descent):
         found += process.problem.cautions(process.method, steps)
-    if checked.purity_checks < _PURITY_CHECKS:
-        impurity = _impurity(staged, restage)
-        checked.purity_checks += not impurity
-        found += impurity
+    found += _new_impurity(process, staged, restage)
     states = _chain_states(process, staged)
     if steps not in checked.bad_indices:
         _integer_overflow.refuse(program, steps)
@@ -82,17 +79,37 @@ def _tests_for_nan(equation: Equation) -> bool:
     return is_nan_test(equation) or equation.name == "is_finite"
 
 
-def _digest(staged: Staged) -> bytes:
+def _digest(staged: Staged, left_out: Collection[bytes] = ()) -> bytes:
     """A hash of the arguments that are not traced. The key, which comes first, is left out."""
     digest = hashlib.sha256()
     for value in staged.arguments[1:]:
-        digest.update(b"?" if checks.is_traced(value) else _bytes(value))
+        content = b"?" if checks.is_traced(value) else _bytes(value)
+        digest.update(b"?" if content in left_out else content)
     return digest.digest()
 
 
 def _bytes(value: Any) -> bytes:
     with jax.ensure_compile_time_eval():
         return to_host(value).tobytes()
+
+
+def _new_impurity(process: Process, staged: Staged, restage: Callable[[], Staged]) -> list[str]:
+    """`_impurity`, unless earlier traces have had the same numbers.
+
+    A number that the process holds, such as a step size in a sweep, was not drawn by the trace.
+    """
+    held = [leaf for leaf in jax.tree.leaves(process) if isinstance(leaf, float)]
+    with np.errstate(over="ignore"):
+        as_bytes = [kind(leaf).tobytes() for leaf in held for kind in (np.float32, np.float64)]
+    numbers = _checked(staged.program, _digest(staged, as_bytes))
+    if numbers.is_pure:
+        return []
+    any_numbers = _checked(staged.program, b"")
+    for _ in range(1 if any_numbers.is_pure else _FIRST_PURITY_CHECKS):
+        if impurity := _impurity(staged, restage):
+            return impurity
+    numbers.is_pure = any_numbers.is_pure = True
+    return []
 
 
 def _impurity(staged: Staged, restage: Callable[[], Staged]) -> list[str]:

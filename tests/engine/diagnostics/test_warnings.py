@@ -40,6 +40,16 @@ def test_a_draw_from_outside_jax_is_refused(draw):
         run(sign_problem(), mcjax.sgd(lambda k: 1 / (k + abs(draw()))))
 
 
+def test_a_draw_is_refused_where_a_sweep_had_fixed_numbers():
+    def shifted(draw):
+        return sign_problem(loss=lambda x, z: (x - draw()) ** 2)
+
+    for a in (2.1, 2.2):
+        plan(shifted(lambda: 0.3), harmonic(a))
+    with pytest.raises(mcjax.InputError, match="other numbers each time"):
+        plan(shifted(np.random.default_rng(0).normal), harmonic(2.3))
+
+
 def test_a_coin_from_outside_jax_is_noticed_though_it_falls_alike():
     with pytest.warns(mcjax.SimulationWarning, match="draws from np.random"):
         plan(sign_problem(loss=lambda x, z: x * np.random.choice([0.37, 0.37])))
