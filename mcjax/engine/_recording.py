@@ -6,7 +6,6 @@ rings. A simulation is still known by the first program, whatever it records.
 """
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +17,7 @@ from jax import lax
 
 from mcjax._util import prng
 from mcjax._util.jax_helpers import look_up
-from mcjax.backends import Array, evaluate, on_cpu
+from mcjax.backends import Array, Step, evaluate, on_cpu
 from mcjax.compiler import Block, Program, Var, cut, flatten
 from mcjax.engine import _rings
 from mcjax.engine._runs import Carry, History, Layout, Observation, Runs, Stepper
@@ -57,28 +56,35 @@ def in_loop(staged: Staged, edges: Sequence[int]) -> Staged:
     return replace(staged, program=program, arguments=arguments, layout=layout)
 
 
-def read(rings: Observation, columns: range) -> Observation:
+def read(rings: Observation | None, columns: range) -> Observation:
     """The observations of many runs in one turn of their rings, as (runs, columns, ...)."""
     return jax.tree.map(lambda ring: ring[:, _rings.places(columns, ring.shape[1])], rings)
 
 
-def in_turns(stepper: Stepper, runs: Runs, edges: Sequence[int]) -> History:
+def in_turns(stepper: Stepper, first: Runs, edges: Sequence[int]) -> History:
     """Take the runs through all the edges after the first, as one JAX computation."""
-    span = runs.carry.rings.failed.shape[1]  # pyright: ignore[reportOptionalMemberAccess]
-    columns = range(len(edges) - 1)
-    stops = [edges[turn.stop] for turn in _rings.turns(columns, span)]
+    assert first.carry.rings is not None
+    runs, span = first.carry.rings.failed.shape
+    columns = len(edges) - 1
+    whole_turns, left_over = divmod(columns, span)
 
-    def turn(carry: Carry, ends: jax.Array) -> tuple[Carry, Observation | None]:
-        carry = stepper.advance(runs._replace(k=ends[0], carry=carry), ends[1]).carry
-        return carry, carry.rings
+    def turn(length: int, number: Step, loop: tuple[Carry, Observation]) -> tuple:
+        carry, observations = loop
+        column = number * span
+        start, stop = look_up(table, column), look_up(table, column + length)
+        carry = stepper.advance(first._replace(k=start, carry=carry), stop).carry
+        write = functools.partial(lax.dynamic_update_slice_in_dim, start_index=column, axis=1)
+        return carry, jax.tree.map(write, observations, read(carry.rings, range(length)))
 
-    def in_order(rings: jax.Array) -> jax.Array:
-        by_run = jnp.swapaxes(rings, 0, 1)
-        return lax.collapse(by_run, 1, 3)[:, : len(columns)]
+    def room_for(ring: jax.Array) -> jax.Array:
+        return jnp.zeros((runs, columns, *ring.shape[2:]), ring.dtype)
 
-    ends = jnp.asarray(list(itertools.pairwise([edges[0], *stops])), int)
-    last, rings = lax.scan(turn, runs.carry, ends)
-    return History(jax.tree.map(in_order, rings), last.state)
+    table = jnp.asarray(np.array(edges), int)
+    loop = first.carry, jax.tree.map(room_for, first.carry.rings)
+    if whole_turns:
+        loop = lax.fori_loop(0, whole_turns, functools.partial(turn, span), loop)
+    carry, observations = turn(left_over, whole_turns, loop) if left_over else loop
+    return History(observations, carry.state)
 
 
 def _products(block: Block) -> int:

@@ -75,8 +75,12 @@ def table_of(size: Size) -> tuple[np.ndarray, np.ndarray]:
     return features, features.sum(axis=1) + 0.3 * rng.normal(size=len(features))
 
 
+def ring_of(size: Size) -> networkx.Graph:
+    return networkx.circulant_graph(size.nodes, [1, 2])  # a plain ring's walk would be periodic
+
+
 def regression(size: Size) -> mcjax.problems.ReadyProblem:
-    return mcjax.problems.token_regression(*table_of(size), networkx.cycle_graph(size.nodes))
+    return mcjax.problems.token_regression(*table_of(size), ring_of(size))
 
 
 def sgd(a: float = A) -> mcjax.Method:
@@ -261,8 +265,7 @@ def write_experiment(folder: Path, size: Size) -> Path:
     header = ",".join([*(f"x{i}" for i in range(size.d)), "y"])
     table = np.column_stack(table_of(size))
     np.savetxt(folder / "table.csv", table, delimiter=",", header=header, comments="")
-    ring = networkx.cycle_graph(size.nodes)
-    networkx.write_edgelist(ring, folder / "ring.edges", data=False)
+    networkx.write_edgelist(ring_of(size), folder / "ring.edges", data=False)
     path = folder / "experiment.toml"
     path.write_text(EXPERIMENT.format(size=size, a=A, k0=K0))
     return path
