@@ -23,8 +23,11 @@ Array = Any  # of NumPy or of JAX
 Noise = Callable[[Array], Array]  # maps E[v v' 1{Z = z}] to E[M M' 1{Z = z}]
 
 STEPS_PER_CALL = 2**16
-_MOST_COMPILED_PRODUCTS = 400_000  # in a step
+_MOST_COMPILED_PRODUCTS = 1_500_000  # in a step
+_COST_OF_A_TABLE = 2  # in products, for each entry that a step reads from a large table
 _LARGEST_UNROLLED = 7
+_LARGEST_ACROSS_STATES = 11
+_FEWEST_ACROSS_STATES = 16
 
 
 class _ByState(NamedTuple):
@@ -49,6 +52,33 @@ class _ByState(NamedTuple):
 
     def _advanced(self, moments: Array) -> Array:
         return self.advance(moments.reshape(len(moments), -1)).reshape(moments.shape)
+
+
+class _AcrossStates(NamedTuple):
+    """The step of `_ByState` for many small matrices, in JAX.
+
+    The moments have the state's axis last, so that a vector instruction serves several states.
+    """
+
+    columns: Array  # of F_z, as (column, row, state)
+    matrix: Array  # the chain's
+    noise: Noise | None
+
+    def second(self, moments: Array, size: Array) -> Array:
+        # Without the loop XLA would fuse the products, and compute the first anew for each entry.
+        moved = jax.lax.fori_loop(0, 2, lambda _, half: self._moved(half, size), moments)
+        if self.noise is not None:
+            added = size * size * self.noise(moments.T).T  # all these matrices are symmetric
+            moved += jnp.pad(added, [(0, 1), (0, 1), (0, 0)])
+        return moved @ self.matrix
+
+    def cross(self, cross: Array, size: Array) -> Array:
+        return self._moved(cross, size).swapaxes(0, 1) @ self.matrix
+
+    def _moved(self, moments: Array, size: Array) -> Array:
+        """The transpose of (I - size F_z) times the moments."""
+        pulled = sum(row[:, None] * column for row, column in zip(moments, self.columns))
+        return moments.swapaxes(0, 1) - size * pulled
 
 
 class _Pooled(NamedTuple):
@@ -88,7 +118,7 @@ class _State(NamedTuple):
 
 
 class _Model(NamedTuple):
-    update: _ByState | _Pooled
+    update: _ByState | _AcrossStates | _Pooled
     hessian: Array
     inflation: Array  # of the moments' diagonal in each step, as a share of it
 
@@ -113,23 +143,27 @@ class MomentRecursion:
         if is_stationary and noise is None and m <= min(n, 64) + 1:
             self._first = np.outer(v0, v0)[None]
             self._update = _Pooled.of(fields, start)
-            products = m**4
-            in_numpy = 6e-6 + 4e-10 * products
+            products = _COST_OF_A_TABLE * m**4
+            in_numpy = 6e-6 + 2e-10 * products
         else:
             self._first = start[:, None, None] * np.outer(v0, v0)
             self._update = _ByState(fields, chain.advance, noise)
-            products = n * m**2 * (n // 4 + 6 * m + (0 if noise is None else m**2))
+            of_noise = 0 if noise is None else _COST_OF_A_TABLE * m**2
+            products = n * m**2 * (n // 4 + 6 * m + of_noise)
             in_numpy = _seconds_in_numpy(chain, m) * (1 if noise is None else 3)
         self.is_compiled = products <= _MOST_COMPILED_PRODUCTS
-        self.seconds_per_step = 2e-7 + 1e-10 * products if self.is_compiled else in_numpy
+        self.seconds_per_step = 2e-7 + 5e-11 * products if self.is_compiled else in_numpy
         if self.is_compiled and isinstance(self._update, _ByState):
-            advance = Partial(jnp.matmul, chain.advance(np.eye(n)))
+            arrivals = chain.advance(np.eye(n))
             table = None if noise is None else Partial(_contract, _tabulated(noise, n, m))
-            self._update = _ByState(fields, advance, table)
+            if m <= _LARGEST_ACROSS_STATES and n >= _FEWEST_ACROSS_STATES:
+                self._update = _AcrossStates(fields.T, arrivals.T, table)
+            else:
+                self._update = _ByState(fields, Partial(jnp.matmul, arrivals), table)
 
     @property
     def first_gap(self) -> float:
-        return float(_form(self._hessian, self._first)) / 2
+        return float(_form(self._hessian, self._first.sum(axis=0))) / 2
 
     def gaps(
         self, chunks: Iterable[tuple[np.ndarray, np.ndarray]], *, averages: bool, inflated: bool
@@ -141,8 +175,10 @@ class MomentRecursion:
         """
         inflation = 4 * self._first.shape[-1] * np.finfo(float).eps if inflated else 0.0
         model = _Model(self._update, self._hessian, np.float64(inflation))
-        total = _Sum(np.zeros_like(self._first[..., :-1]), np.float64(0), np.float64(0))
-        state = _State(self._first, total if averages else None)
+        axis = _state_axis(self._update)
+        first = np.moveaxis(self._first, 0, axis)
+        total = _Sum(np.zeros_like(_with_y(first, axis)), np.float64(0), np.float64(0))
+        state = _State(first, total if averages else None)
         run = _run_compiled if self.is_compiled else _run_in_numpy
         for sizes, weights in chunks:
             state, gaps = run(model, state, sizes, weights)
@@ -152,19 +188,30 @@ class MomentRecursion:
 def _step(model: _Model, state: _State, size: Array, weight: Array) -> tuple[_State, Array]:
     """The next moments, and the mean gap of the method's output."""
     update, hessian, inflation = model
-    inflated = state.moments * (1 + inflation * np.eye(len(hessian) + 1)[None])
-    moments = update.second(inflated, size)
-    last = _form(hessian, moments)
+    axis = _state_axis(update)
+    diagonal = np.expand_dims(np.eye(len(hessian) + 1), axis)
+    moments = update.second(state.moments * (1 + inflation * diagonal), size)
+    last = _form(hessian, moments.sum(axis))
     if state.total is None:
         return _State(moments, None), last / 2
     cross = update.cross(state.total.cross, size)
+    with_past = _form(hessian, cross.sum(axis))
     total = _Sum(
-        cross=cross + weight * moments[..., :-1],
-        square=state.total.square + weight * (2 * _form(hessian, cross) + weight * last),
+        cross=cross + weight * _with_y(moments, axis),
+        square=state.total.square + weight * (2 * with_past + weight * last),
         weight=state.total.weight + weight,
     )
     output = namespace(last).where(total.weight > 0, total.square / total.weight**2, last)
     return _State(moments, total), output / 2
+
+
+def _state_axis(update: _ByState | _AcrossStates | _Pooled) -> int:
+    return -1 if isinstance(update, _AcrossStates) else 0
+
+
+def _with_y(moments: Array, state_axis: int) -> Array:
+    """E[v y' 1{Z = z}], from E[v v' 1{Z = z}]."""
+    return moments[..., :-1] if state_axis == 0 else moments[:, :-1]
 
 
 def _run_in_numpy(
@@ -193,7 +240,7 @@ def _run_compiled(
     return state, gaps[:count]
 
 
-@jax.jit
+@jax.jit(compiler_options={"xla_cpu_prefer_vector_width": 512})
 def _loop(
     model: _Model, state: _State, sizes: jax.Array, weights: jax.Array, count: int
 ) -> tuple[_State, jax.Array]:
@@ -212,9 +259,9 @@ def _product(left: Array, right: Array) -> Array:
 
 
 def _form(hessian: Array, moments: Array) -> Array:
-    """E[y'Hu], from the moments E[v u' 1{Z = z}] of v = (y, 1) with u or with (u, 1)."""
+    """E[y'Hu], from the moments E[v u'] of v = (y, 1) with u or with (u, 1)."""
     d = len(hessian)
-    return (hessian * moments.sum(axis=0)[:d, :d]).sum()
+    return (hessian * moments[:d, :d]).sum()
 
 
 def _tabulated(noise: Noise, n: int, m: int) -> np.ndarray:

@@ -101,12 +101,15 @@ def test_the_runs_decide_beyond_the_steps_that_the_exact_mean_reaches(monkeypatc
 
 
 @pytest.mark.parametrize("average", [None, theory.Average(3), theory.Average(is_weighted=True)])
-@pytest.mark.parametrize(("stay", "noise"), [(0, 0), (0.5, 0), (0.5, 1)])
-def test_the_compiled_recursion_is_that_of_numpy(stay, noise, average, monkeypatch):
+@pytest.mark.parametrize(
+    ("n", "stay", "noise"), [(3, 0, 0), (3, 0.5, 0), (3, 0.5, 1), (17, 0.5, 0), (17, 0.5, 1)]
+)
+def test_the_compiled_recursion_is_that_of_numpy(n, stay, noise, average, monkeypatch):
     def means():
         rng = np.random.default_rng(0)
-        A = np.eye(2) + 0.3 * rng.normal(size=(3, 2, 2))
-        problem = problems.linear(chains.sticky(3, stay), A, rng.normal(size=(3, 2)))
+        A = np.eye(2) + 0.3 * rng.normal(size=(n, 2, 2))
+        chain = chains.sticky(rng.dirichlet(np.ones(n)), stay)
+        problem = problems.linear(chain, A, rng.normal(size=(n, 2)))
         problem = problems.with_noise(problem, A=0.1, C=1) if noise else problem
         return problem.recursion.mean_gap(lambda k: 1 / (k + 5), [30, 0, 2, 7], average)
 
