@@ -53,8 +53,8 @@ class Comparison(NamedTuple):
 
 
 SMALL = Size(runs=500, steps=2_000, d=3, nodes=10)
-LARGE = Size(runs=4096, steps=50_000, d=8, nodes=32)
-FEW_RUNS = Size(runs=1000, steps=100_000, d=12, nodes=34)
+LARGE = Size(runs=4096, steps=30_000, d=8, nodes=32)
+FEW_RUNS = Size(runs=1000, steps=30_000, d=12, nodes=34)
 
 
 def seconds_of(clock: Clock, *calls: Callable[[], object], rounds: int = ROUNDS) -> list[float]:
@@ -203,8 +203,8 @@ def arguments_of(name: str, size: Size) -> tuple[tuple, dict[str, Any]]:
         case "compare":
             return (problem, {"slow": sgd(A / 2), "tuned": [sgd(A), sgd(2 * A)]}), extent
         case "mixing_scaling":
-            options = {"times": (2, 4, 8), "steps_per_k0": size.steps / 640, "runs": size.runs}
-            return (on_chain, np.full(size.nodes, 1 / size.nodes)), options
+            options = {"a": A, "times": (2, 4, 8), "steps_per_k0": size.steps / 640}
+            return (on_chain, np.full(size.nodes, 1 / size.nodes)), options | {"runs": size.runs}
         case "pathwise":
             return (problem, sgd()), tenth | {"runs": size.runs // 10}
         case "stability":
