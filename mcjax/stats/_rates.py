@@ -73,8 +73,10 @@ def decay(
         note = f"There is no slope: {len(samples):,} runs do not resolve the {of:g} quantile."
         return Decay(*UNRESOLVED, decades, by_decade, settled=False, note=note)
 
+    by_run = np.ascontiguousarray(samples)  # each resample then copies whole rows
+
     def slopes_and_drift(rows: np.ndarray) -> np.ndarray:
-        chosen = samples[rows]
+        chosen = by_run.take(rows, axis=0)
         curve = chosen.mean(axis=0) if level is None else interpolate(np.sort(chosen, 0), level)
         slopes = [slope(np.log(steps[window]), np.log(curve[window])) for window in windows]
         drift = slopes[-1] - slopes[-2] if len(slopes) > 1 else np.nan

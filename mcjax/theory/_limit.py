@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from mcjax._util import checks
 from mcjax._util.errors import InputError, warn
 
+_SPACING = 0.05  # of a quadrature's points, whose error is then below that of rounding
 _RESCALE = "Change to coordinates in which the curvatures are closer, as by whitening the features."
 
 
@@ -149,12 +150,13 @@ def _check_step_sizes(*, mu: float, a: float, b: float) -> None:
 
 def _tail(weights: np.ndarray, x: float, *, is_upper: bool) -> float:
     """The mass above or below x, for weights whose largest is 1."""
-    from scipy import integrate  # slow to import
-
     side = 1 if is_upper else -1
 
-    def log_integrand(s: complex) -> complex:
-        return -np.sum(np.log(1 - 2 * weights * s)) / 2 - s * x - cmath.log(side * s)
+    def log_integrand(s: np.ndarray) -> np.ndarray:
+        factors = 1 - 2 * np.multiply.outer(s, weights)
+        # NumPy takes several times as long for a complex logarithm as for its two parts.
+        logs = np.log(np.abs(factors)).sum(axis=-1) + 1j * np.angle(factors).sum(axis=-1)
+        return -logs / 2 - s * x - np.log(side * s)
 
     def slope(s: float) -> float:
         return np.sum(weights / (1 - 2 * weights * s)) - x - 1 / s
@@ -165,17 +167,13 @@ def _tail(weights: np.ndarray, x: float, *, is_upper: bool) -> float:
         saddle = _root(slope, -(len(weights) + 2) / x, -1e-300, maxiter=2000)
     curvature = np.sum(2 * (weights / (1 - 2 * weights * saddle)) ** 2) + saddle**-2
     ray = cmath.exp(1j * math.pi / 3) / math.sqrt(curvature)
-    log_peak = log_integrand(saddle).real
+    log_peak = log_integrand(np.array(saddle)).real
 
-    # In the logarithm of the distance, since a small x makes the integrand reach far out.
-    def height(log_distance: float) -> float:
-        s = saddle + math.exp(log_distance) * ray
-        return (cmath.exp(log_integrand(s) - log_peak + log_distance) * ray).imag
-
-    end = math.log(200 + 200 / (x * abs(ray)))
-    area, *_ = integrate.quad(
-        height, -36, end, points=[-3, 0, 2], epsabs=0, epsrel=1e-12, limit=400
-    )
+    # In the logarithm of the distance, since a small x makes the integrand reach far out. It is
+    # analytic and vanishes at both ends, so the trapezoid rule converges geometrically.
+    log_distances = np.arange(-36, math.log(200 + 200 / (x * abs(ray))), _SPACING)
+    logs = log_integrand(saddle + np.exp(log_distances) * ray)
+    area = _SPACING * np.sum(np.exp(logs - log_peak + log_distances) * ray).imag
     return math.exp(log_peak) * area / math.pi
 
 

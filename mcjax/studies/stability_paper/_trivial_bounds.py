@@ -87,24 +87,30 @@ class LargestValues:
 
 def visited_states(chain: FiniteChain, steps: int) -> float:
     """The mean number of distinct states in a path of this length, estimated from a few."""
-
-    def step(states: jax.Array, keys: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return jax.vmap(chain.step)(keys, states), states
-
-    @jax.jit
-    def walk(key: jax.Array, states: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return jax.lax.scan(step, states, jax.random.split(key, (_BLOCK, _PATHS)))
-
     is_visited = np.zeros((_PATHS, chain.n), bool)
     with on_host():
         first_key, key = jax.random.split(jax.random.key(0, impl="threefry2x32"))
-        states = jax.jit(jax.vmap(chain.init))(jax.random.split(first_key, _PATHS))
+        states = _start_paths(chain, jax.random.split(first_key, _PATHS))
         for done in range(0, steps, _BLOCK):
-            states, block = walk(jax.random.fold_in(key, done), states)
+            keys = jax.random.split(jax.random.fold_in(key, done), (_BLOCK, _PATHS))
+            states, block = _walk_paths(chain, keys, states)
             is_visited[np.arange(_PATHS), np.asarray(block)[: steps - done]] = True
             if is_visited.all():
                 break
     return float(is_visited.sum() / _PATHS)
+
+
+@jax.jit  # the chain is an argument, so that all points and studies with its shape share the code
+def _start_paths(chain: FiniteChain, keys: jax.Array) -> jax.Array:
+    return jax.vmap(chain.init)(keys)
+
+
+@jax.jit
+def _walk_paths(chain: FiniteChain, keys: jax.Array, states: jax.Array) -> tuple[jax.Array, ...]:
+    def step(states: jax.Array, keys: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return jax.vmap(chain.step)(keys, states), states
+
+    return jax.lax.scan(step, states, keys)
 
 
 def _reach(point: Point, quantity: str) -> float:
