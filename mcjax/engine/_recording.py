@@ -1,8 +1,8 @@
 """Recording inside the loop, for calls that record many steps.
 
 Leaving the loop to observe the runs takes as long as hundreds of steps. So a second program is made
-from the first. Its step also observes the run wherever it reaches an edge, and keeps what it sees in
-rings. A simulation is still known by the first program, whatever it records.
+from the first. Its step also observes the run wherever it reaches an edge, and keeps what it sees
+in rings. A simulation is still known by the first program, whatever it records.
 """
 
 import functools
@@ -25,6 +25,7 @@ from mcjax.engine._staging import Closure, Staged
 
 _FEWEST_RECORDED_STEPS = 100  # more than any call records by default
 _MOST_PRODUCTS = 2**13  # in an observation; XLA takes larger ones faster, for all runs at once
+_MOST_BYTES = 2**15  # of one run's observation
 _LONGEST_SCAN_INTERVAL = 2**11  # run-steps from one recorded step to the next
 _RING_BYTES = 2**12  # of one run
 _LONGEST_SPAN = 256
@@ -34,14 +35,22 @@ _SHORTEST_TABLE = 2**12
 
 def gaining_backends(staged: Staged, runs: int, record: Sequence[int]) -> frozenset[str]:
     """The back ends on which a job is faster if it records inside the loop."""
-    if len(record) < _FEWEST_RECORDED_STEPS or _products(staged.program.observe) > _MOST_PRODUCTS:
+    if len(record) < _FEWEST_RECORDED_STEPS:
         return frozenset()
-    if staged.program is not staged.as_written:  # its 64-bit integers cannot pass between blocks
+    program = staged.program
+    if _products(program.observe) > _MOST_PRODUCTS or observed_bytes(program) > _MOST_BYTES:
+        return frozenset()
+    if program is not staged.as_written:  # its 64-bit integers cannot pass between blocks
         return frozenset()
     # The rings slow each of XLA's steps, and under `jit` it observes without Python anyway.
     has_short_intervals = runs * record[-1] <= _LONGEST_SCAN_INTERVAL * len(record)
     scan_gains = has_short_intervals and on_cpu() and not staged.is_traced
     return frozenset(["fused", "scan"] if scan_gains else ["fused"])
+
+
+def observed_bytes(program: Program) -> int:
+    """The size of one run's observation."""
+    return sum(math.prod(atom.shape) * atom.dtype.itemsize for atom in program.observe.outputs)
 
 
 def in_loop(staged: Staged, edges: Sequence[int]) -> Staged:
@@ -103,8 +112,7 @@ def _products(block: Block) -> int:
 def _with_rings(program: Program, layout: Layout, table_length: int) -> tuple[Closure, Layout]:
     """The program that records. It takes the old arguments, the edges, and the returned ones."""
     observed = program.observe.outputs
-    observed_bytes = sum(math.prod(atom.shape) * atom.dtype.itemsize for atom in observed)
-    span = _rings.span_near(_RING_BYTES // observed_bytes, _LONGEST_SPAN)
+    span = _rings.span_near(_RING_BYTES // observed_bytes(program), _LONGEST_SPAN)
     rings = [jax.ShapeDtypeStruct((span, *atom.shape), atom.dtype) for atom in observed]
     carry = layout.carry.unflatten(map(_shape, program.carry))
     carry = carry._replace(rings=layout.observation.unflatten(rings))

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -83,8 +82,7 @@ class Simulation:
 
     def bytes_per_run(self, observations: int) -> int:
         """The memory that one run takes in a result with so many observations."""
-        outputs = self.program.observe.outputs
-        observation = sum(math.prod(atom.shape) * atom.dtype.itemsize for atom in outputs)
+        observation = _recording.observed_bytes(self.program)
         return observations * observation + 2 * sum(var.nbytes for var in self.staged.carry.state)
 
     def choose(self, backend: BackendName, runs: int, steps: int, threads: int) -> Choice:

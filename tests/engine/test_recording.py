@@ -101,6 +101,15 @@ def test_it_is_the_same_simulation_whatever_is_recorded(horizon, tmp_path):
     assert resumed.settings["fingerprint"] == climb(record=[1]).settings["fingerprint"]
 
 
+def test_a_short_segment_records_as_its_whole_job_does(exits):
+    job = studies.Job(sign_problem(), harmonic(), runs=5, steps=STEPS, record=RECORD)
+    traced = job.trace(KEY, studies.Options("fused"))
+    begun = traced.simulate(5, steps=4, record=RECORD[:3])
+    resumed = traced.simulate(5, resume=begun)
+    np.testing.assert_array_equal(resumed["gap"], traced.simulate(5)["gap"])
+    assert not exits
+
+
 def test_other_steps_compile_nothing():
     climb(backend="fused")
     with compilations() as seen:

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import random
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,19 +23,23 @@ from mcjax.engine.diagnostics._dataflow import add_dependents, is_nan_test
 
 _EXACT_IN_FLOAT32 = 2**24
 _NEED_EVERY_DIGIT = {"rem", "eq", "ne", "floor", "ceil", "round"}
-_FIRST_PURITY_CHECKS = 2  # of a new program; each costs another trace
 
 
-@dataclass
+@dataclass(eq=False)
 class _Checked:
-    """What the slow checks have found for one program with one set of numbers."""
+    """What the slow checks have found for one program, with any numbers or with one set of them."""
 
     is_pure: bool = False
     bad_indices: dict[int, int | None] = field(default_factory=dict)  # by the number of steps
 
 
+@functools.lru_cache(256)
+def _checked(program: Program) -> _Checked:
+    return _Checked()
+
+
 @functools.lru_cache(512)
-def _checked(program: Program, digest: bytes) -> _Checked:
+def _checked_with(program: _Checked, digests: tuple[bytes, ...]) -> _Checked:
     return _Checked()
 
 
@@ -44,11 +48,19 @@ def cautions(
 ) -> list[str]:
     """The warnings for a call, unless it must be refused. `restage` traces it once more."""
     program = staged.program
-    checked = _checked(program, _digest(staged))
+    digests = _digests(staged)
+    with_any_numbers = _checked(program)
+    checked = _checked_with(with_any_numbers, digests)
     found = []
     if isinstance(process, Descent):
         found += process.problem.cautions(process.method, steps)
-    found += _new_impurity(process, staged, restage)
+    alike = _checked_with(with_any_numbers, _not_held(process, digests))
+    if not alike.is_pure:
+        impurity = _impurity(staged, restage)
+        if not (impurity or with_any_numbers.is_pure):  # a coin may fall alike twice
+            impurity = _impurity(staged, restage)
+        alike.is_pure = with_any_numbers.is_pure = not impurity
+        found += impurity
     states = _chain_states(process, staged)
     if steps not in checked.bad_indices:
         _integer_overflow.refuse(program, steps)
@@ -79,37 +91,27 @@ def _tests_for_nan(equation: Equation) -> bool:
     return is_nan_test(equation) or equation.name == "is_finite"
 
 
-def _digest(staged: Staged, left_out: Collection[bytes] = ()) -> bytes:
-    """A hash of the arguments that are not traced. The key, which comes first, is left out."""
-    digest = hashlib.sha256()
-    for value in staged.arguments[1:]:
-        content = b"?" if checks.is_traced(value) else _bytes(value)
-        digest.update(b"?" if content in left_out else content)
-    return digest.digest()
+def _digests(staged: Staged) -> tuple[bytes, ...]:
+    """A hash of each argument that is not traced. The key, which comes first, is left out."""
+    return tuple(b"" if checks.is_traced(each) else _digest(each) for each in staged.arguments[1:])
 
 
-def _bytes(value: Any) -> bytes:
-    with jax.ensure_compile_time_eval():
-        return to_host(value).tobytes()
+def _digest(value: Any) -> bytes:
+    if isinstance(value, jax.Array):
+        with jax.ensure_compile_time_eval():
+            value = to_host(value)
+    return hashlib.sha256(value.tobytes()).digest()
 
 
-def _new_impurity(process: Process, staged: Staged, restage: Callable[[], Staged]) -> list[str]:
-    """`_impurity`, unless earlier traces have had the same numbers.
+def _not_held(process: Process, digests: tuple[bytes, ...]) -> tuple[bytes, ...]:
+    """The digests without the floats that the process holds, which no trace can have drawn.
 
-    A number that the process holds, such as a step size in a sweep, was not drawn by the trace.
+    So a sweep of step sizes is checked for purity only once.
     """
-    held = [leaf for leaf in jax.tree.leaves(process) if isinstance(leaf, float)]
+    floats = [leaf for leaf in jax.tree.leaves(process) if isinstance(leaf, float)]
     with np.errstate(over="ignore"):
-        as_bytes = [kind(leaf).tobytes() for leaf in held for kind in (np.float32, np.float64)]
-    numbers = _checked(staged.program, _digest(staged, as_bytes))
-    if numbers.is_pure:
-        return []
-    any_numbers = _checked(staged.program, b"")
-    for _ in range(1 if any_numbers.is_pure else _FIRST_PURITY_CHECKS):
-        if impurity := _impurity(staged, restage):
-            return impurity
-    numbers.is_pure = any_numbers.is_pure = True
-    return []
+        held = {_digest(kind(leaf)) for leaf in floats for kind in (np.float32, np.float64)}
+    return tuple(b"" if digest in held else digest for digest in digests)
 
 
 def _impurity(staged: Staged, restage: Callable[[], Staged]) -> list[str]:
@@ -126,7 +128,7 @@ def _impurity(staged: Staged, restage: Callable[[], Staged]) -> list[str]:
         "the key, as in grad=lambda x, z, key: x + jax.random.normal(key), or make fixed numbers "
         "outside the function."
     )
-    if _digest(again) != _digest(staged) or _constants(again) != _constants(staged):
+    if _digests(again) != _digests(staged) or _constants(again) != _constants(staged):
         raise InputError(
             f"A function gives other numbers each time it is called, as np.random does. {remedy}"
         )

@@ -108,7 +108,7 @@ class PlainRuns(TracedJob[Result]):
         """`simulate` without tracing again. The arguments replace the job's own."""
         backend, threads, progress, _ = self.options
         own = {"backend": backend, "threads": threads, "progress": progress}
-        own |= {"steps": self.extent.steps, "record": self.record}
+        own |= {"steps": self.extent.steps, "record": self.record, "whole_record": self.record}
         own |= {"warns_of_divergence": self._warns_of_divergence}
         with self.computing():
             return engine.run(self.simulation, runs=runs, **own | arguments)
