@@ -54,6 +54,7 @@ class Comparison(NamedTuple):
 
 SMALL = Size(runs=500, steps=2_000, d=3, nodes=10)
 LARGE = Size(runs=4096, steps=30_000, d=8, nodes=32)
+LIKE_THE_DEMO = Size(runs=4096, steps=100_000, d=4, nodes=34)
 FEW_RUNS = Size(runs=1000, steps=30_000, d=12, nodes=34)
 
 
@@ -217,7 +218,7 @@ def arguments_of(name: str, size: Size) -> tuple[tuple, dict[str, Any]]:
     return (problem, sgd()), extent
 
 
-def study(clock: Clock, name: str, size: Size) -> list[Comparison]:
+def study(name: str, clock: Clock, size: Size) -> list[Comparison]:
     """A study, against plain calls of `simulate` for the runs that it concludes from."""
     arguments, options = arguments_of(name, size)
     function = getattr(studies, name)
@@ -306,10 +307,11 @@ JOBS = ["recording", "warm", "first", *STUDIES, "batch"]
 
 
 def comparisons(name: str, isolated: Isolated, clock: Clock) -> Iterator[Comparison]:
+    """The rows of one job. Each input gets a process of its own."""
+
     def each(function: Callable[..., list[Comparison]], *inputs: object) -> Iterator[Comparison]:
         for given in inputs:
-            arguments = (name, given) if function is study else (given,)
-            yield from isolated(in_float64, function, clock, *arguments)
+            yield from isolated(in_float64, function, clock, given)
 
     match name:
         case "recording":
@@ -322,9 +324,9 @@ def comparisons(name: str, isolated: Isolated, clock: Clock) -> Iterator[Compari
         case "batch":
             yield from each(batch, SMALL, LARGE)
         case "convergence":
-            yield from each(study, SMALL, LARGE, FEW_RUNS)
+            yield from each(functools.partial(study, name), SMALL, LIKE_THE_DEMO, LARGE, FEW_RUNS)
         case _:
-            yield from each(study, SMALL, LARGE)
+            yield from each(functools.partial(study, name), SMALL, LARGE)
 
 
 def lines(
