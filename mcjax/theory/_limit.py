@@ -167,14 +167,14 @@ def _tail(weights: np.ndarray, x: float, *, is_upper: bool) -> float:
         saddle = _root(slope, -(len(weights) + 2) / x, -1e-300, maxiter=2000)
     curvature = np.sum(2 * (weights / (1 - 2 * weights * saddle)) ** 2) + saddle**-2
     ray = cmath.exp(1j * math.pi / 3) / math.sqrt(curvature)
-    log_peak = log_integrand(np.array(saddle)).real
+    log_peak = float(np.real(log_integrand(np.array(saddle))))
 
     # In the logarithm of the distance, since a small x makes the integrand reach far out. It is
     # analytic and vanishes at both ends, so the trapezoid rule converges geometrically.
     log_distances = np.arange(-36, math.log(200 + 200 / (x * abs(ray))), _SPACING)
     logs = log_integrand(saddle + np.exp(log_distances) * ray)
     area = _SPACING * np.sum(np.exp(logs - log_peak + log_distances) * ray).imag
-    return math.exp(log_peak) * area / math.pi
+    return math.exp(log_peak) * float(area) / math.pi
 
 
 def _root(function: Callable[[float], float], low: float, high: float, **options: Any) -> float:

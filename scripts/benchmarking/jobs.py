@@ -97,7 +97,7 @@ def gaps_in_jax(size: Size) -> Callable[[jax.Array], jax.Array]:
     moments = jnp.einsum("zri,zr->zi", rows, labels) / rows.shape[1]
     hessian = grams.mean(axis=0)
     x_star = jnp.linalg.solve(hessian, moments.mean(axis=0))
-    matrix = jnp.asarray(regression(size).chain.analysis.matrix.toarray())
+    matrix = jnp.asarray(mcjax.chains.metropolis_walk(ring_of(size)).analysis.matrix.toarray())
 
     def run(key: jax.Array) -> jax.Array:
         def step(walker: tuple, k: jax.Array) -> tuple[tuple, jax.Array]:
