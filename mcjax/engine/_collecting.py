@@ -1,6 +1,8 @@
 """Where a plain call collects what its batches give: on the host, or on a device."""
 
 import functools
+import math
+import mmap
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -129,7 +131,7 @@ class _OnHost:
         def room_for(var: Var) -> np.ndarray:
             # As in a batch, the neighbours in memory are a ring's steps, or else one step's runs.
             if staged.span is not None:
-                return np.empty((runs, columns, *var.shape), var.dtype)
+                return _in_small_pages((runs, columns, *var.shape), var.dtype)
             return np.empty((columns, runs, *var.shape), var.dtype).swapaxes(0, 1)
 
         self._observations = jax.tree.map(room_for, staged.observation)
@@ -153,6 +155,12 @@ class _OnHost:
 
     def history(self) -> History:
         return History(self._observations, self._states.joined())
+
+
+def _in_small_pages(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An empty array. NumPy would ask for huge pages, which a virtual machine may fill slowly."""
+    size = math.prod(shape) * dtype.itemsize
+    return np.ndarray(shape, dtype, mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY))
 
 
 class _OnDevice:

@@ -206,6 +206,8 @@ def arguments_of(name: str, size: Size) -> tuple[tuple, dict[str, Any]]:
         case "mixing_scaling":
             options = {"a": A, "times": (2, 4, 8), "steps_per_k0": size.steps / 640}
             return (on_chain, np.full(size.nodes, 1 / size.nodes)), options | {"runs": size.runs}
+        case "sample_complexity":
+            return (problem, sgd()), extent | {"accuracy": 1e-2, "delta": 0.05}
         case "pathwise":
             return (problem, sgd()), tenth | {"runs": size.runs // 10}
         case "stability":
@@ -302,7 +304,10 @@ def in_float64(function: Callable[..., Any], *arguments: object) -> Any:
     return function(*arguments)
 
 
-STUDIES = [name for name in studies.__all__ if isinstance(getattr(studies, name), studies.Study)]
+STUDIES = [
+    *("convergence", "tails", "tail_growth", "bias", "compare", "mixing_scaling", "pathwise"),
+    *("stability", "generalization", "optimization", "sample_complexity"),
+]
 JOBS = ["recording", "warm", "first", *STUDIES, "batch"]
 
 
