@@ -1,6 +1,8 @@
 """Where a plain call collects what its batches give: on the host, or on a device."""
 
 import functools
+import math
+import mmap
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -14,6 +16,7 @@ from mcjax._util.host_arrays import from_host, to_host
 from mcjax._util.jax_helpers import PyTree
 from mcjax.backends import Array, devices
 from mcjax.compiler import Var
+from mcjax.engine import _rings
 from mcjax.engine._recorders import MeanAtEveryStep
 from mcjax.engine._runs import History, Observation
 from mcjax.engine._staging import Staged
@@ -50,6 +53,10 @@ class Collector(Protocol):
 
     def add_observation(self, rows: range, column: int, observation: Observation) -> None: ...
 
+    def add_observations(self, rows: range, columns: range, observations: Observation) -> None:
+        """Add several columns, whose axis follows that of the runs."""
+        ...
+
     def add_last_state(self, rows: range, state: list[Array]) -> None: ...
 
     def fetched(self, observation: Observation) -> Observation:
@@ -75,9 +82,8 @@ class Pool:
     """
 
     def __init__(self, recorder: MeanAtEveryStep, start: int, stop: int) -> None:
-        span = recorder.span
-        ends = [*range(start - start % span + span, stop, span), stop]
-        self.stops = dict(zip(ends, [start, *ends]))  # each with the stop before it
+        turns = _rings.turns(range(start, stop), recorder.span)
+        self.stops = {turn.stop: turn.start for turn in turns}  # each with the stop before it
         self._recorder = recorder
         self._batches: dict[int, list[Moments]] = {}  # by their first row
 
@@ -123,15 +129,23 @@ class _OnHost:
         self, staged: Staged, runs: int, columns: int, states: _StatesOnHost | _StatesOnDevice
     ) -> None:
         def room_for(var: Var) -> np.ndarray:
-            # The runs of one step are neighbours in memory, as they are in a batch.
+            # As in a batch, the neighbours in memory are a ring's steps, or else one step's runs.
+            if staged.span is not None:
+                return _in_small_pages((runs, columns, *var.shape), var.dtype)
             return np.empty((columns, runs, *var.shape), var.dtype).swapaxes(0, 1)
 
         self._observations = jax.tree.map(room_for, staged.observation)
         self._states = states
 
     def add_observation(self, rows: range, column: int, observation: Observation) -> None:
-        for room, values in zip(jax.tree.leaves(self._observations), jax.tree.leaves(observation)):
-            room[rows.start : rows.stop, column] = values[: len(rows)]
+        self._fill(rows, column, observation)
+
+    def add_observations(self, rows: range, columns: range, observations: Observation) -> None:
+        self._fill(rows, slice(columns.start, columns.stop), observations)
+
+    def _fill(self, rows: range, columns: int | slice, observed: Observation) -> None:
+        for room, values in zip(jax.tree.leaves(self._observations), jax.tree.leaves(observed)):
+            room[rows.start : rows.stop, columns] = values[: len(rows)]
 
     def add_last_state(self, rows: range, state: list[Array]) -> None:
         self._states.add(rows, state)
@@ -143,6 +157,12 @@ class _OnHost:
         return History(self._observations, self._states.joined())
 
 
+def _in_small_pages(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An empty array. NumPy would ask for huge pages, which a virtual machine may fill slowly."""
+    size = math.prod(shape) * dtype.itemsize
+    return np.ndarray(shape, dtype, mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY))
+
+
 class _OnDevice:
     def __init__(self, runs: int) -> None:
         self._runs = runs
@@ -151,6 +171,9 @@ class _OnDevice:
 
     def add_observation(self, rows: range, column: int, observation: Observation) -> None:
         self._observations.setdefault(rows.start, {})[column] = observation
+
+    def add_observations(self, rows: range, columns: range, observations: Observation) -> None:
+        self.add_observation(rows, columns.start, observations)
 
     def add_last_state(self, rows: range, state: list[Array]) -> None:
         self._states.add(rows, state)
@@ -179,13 +202,17 @@ def _on_one_device(array: Array) -> Array:
 
 @functools.partial(jax.jit, static_argnames="runs")
 def _tabulated(observations: dict[int, dict[int, Observation]], runs: int) -> Observation:
-    """Observations by their first row and their column, as one over (runs, columns)."""
+    """Observations by their first row and their first column, as one over (runs, columns)."""
+
+    def with_columns(observation: Observation) -> Observation:
+        is_single = observation.failed.ndim == 1
+        return jax.tree.map(lambda leaf: leaf[:, None], observation) if is_single else observation
 
     def side_by_side(*columns: jax.Array) -> jax.Array:
-        return jnp.stack(columns, axis=1)
+        return jnp.concatenate(columns, axis=1)
 
     def batch(first: int) -> Observation:
-        columns = [observations[first][column] for column in sorted(observations[first])]
+        columns = [with_columns(each) for _, each in sorted(observations[first].items())]
         return jax.tree.map(side_by_side, *columns)
 
     return _end_to_end([batch(first) for first in sorted(observations)], runs)
