@@ -20,7 +20,10 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p, "python")], ids=lambda page: page.name
+    "page",
+    # The cluster's page holds whole scripts, which experiments/test_cluster.py takes.
+    [p for p in PAGES if blocks(p, "python") and p.stem != "cluster"],
+    ids=lambda page: page.name,
 )
 @pytest.mark.usefixtures("usual_promotion")
 def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch, capsys):
@@ -46,6 +49,11 @@ def test_the_comparison_in_the_docs_runs(tmp_path):
     mcjax.experiments.run(tmp_path / "e.toml", tmp_path / "out")
     (report,) = mcjax.experiments.load(tmp_path / "out").values()
     assert report["SGD: a"].value in (0.25, 1, 4)
+
+
+def test_the_examples_of_inference_are_short():
+    lengths = [len(block.splitlines()) for block in blocks(ROOT / "docs/inference.md", "python")]
+    assert max(lengths) <= 15
 
 
 def test_no_block_of_code_escapes_these_tests():

@@ -1,10 +1,17 @@
 """Running many copies of a process, and keeping what they give."""
 
 from mcjax.engine._arguments import check_method, check_record
-from mcjax.engine._collecting import results_on_devices
+from mcjax.engine._collecting import results_on_devices, states_on_devices
 from mcjax.engine._descent import Descent, State
 from mcjax.engine._explain import explain
-from mcjax.engine._recorders import Envelope, Envelopes, MeanAtEveryStep, Recorder, Recorders
+from mcjax.engine._recorders import (
+    Envelope,
+    Envelopes,
+    MeanAtEveryStep,
+    Recorder,
+    Recorders,
+    scalar_gap,
+)
 from mcjax.engine._runs import Runs, Stepper
 from mcjax.engine._simulate import engine_settings, run, simulate
 from mcjax.engine._simulation import Simulation
@@ -17,8 +24,11 @@ from mcjax.engine.results._result import Result, window
 from mcjax.engine.splitting import (
     ENSEMBLES,
     GROUP,
-    SIZE,
+    PLAIN_RUNS,
+    BegunTail,
     DeepTail,
+    Routes,
+    Saving,
     Score,
     Splitter,
     deep_tail,
@@ -29,7 +39,8 @@ __all__ = [
     "EARLY_STEPS",
     "ENSEMBLES",
     "GROUP",
-    "SIZE",
+    "PLAIN_RUNS",
+    "BegunTail",
     "DeepTail",
     "Descent",
     "Envelope",
@@ -40,7 +51,9 @@ __all__ = [
     "Recorders",
     "Result",
     "Rounding",
+    "Routes",
     "Runs",
+    "Saving",
     "Score",
     "Simulation",
     "Splitter",
@@ -61,7 +74,9 @@ __all__ = [
     "pooled",
     "results_on_devices",
     "run",
+    "scalar_gap",
     "simulate",
+    "states_on_devices",
     "take_runs",
     "versions",
     "widened",

@@ -140,5 +140,5 @@ def network(width: int, batch: int = 1) -> Workload:
         envelopes={},
         jax_run=jax_run,
         numba_runs=numba_runs,
-        runs=128,
+        runs=256,
     )

@@ -5,7 +5,6 @@ first. So the loop makes each write at the start of the next step, where every r
 A test that the whole table is finite becomes a running count of the entries that are not.
 """
 
-import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -17,7 +16,7 @@ from jax import lax
 from mcjax._util.host_arrays import is_key
 from mcjax.backends._contract import Arrays
 from mcjax.backends.scan._evaluate import Values, evaluate
-from mcjax.compiler import Block, Equation, Program, Var
+from mcjax.compiler import Block, Equation, Program
 
 _SMALLEST_TABLE = 128  # entries; XLA copies a smaller one as quickly as it writes to it
 _LARGEST_SHARE = 1 / 4  # of a table that a step may change
@@ -146,18 +145,16 @@ class DeferredWrites:
         """Take a step by a block whose inputs are `head`, the carry and `tail`."""
         pending = list(state.pending)
 
-        def put_off(number: int, table: jax.Array, *operands: jax.Array) -> jax.Array:
-            pending[number] = self._tables[number].following(pending[number], table, operands)
-            return table
+        def instead(equation: Equation, operands: list) -> Values | None:
+            for number, table in enumerate(self._tables):
+                if equation.outputs == table.write.outputs:
+                    old, *others = operands
+                    pending[number] = table.following(pending[number], old, others)
+                    return [old]
+                if any(equation.outputs == verdict.outputs for verdict in table.verdicts):
+                    return [pending[number].non_finite == 0]
+            return None
 
-        def is_all_finite(number: int, _: jax.Array) -> jax.Array:
-            return jnp.asarray(pending[number].non_finite == 0)
-
-        instead: dict[Var, Callable[..., jax.Array]] = {}
-        for number, table in enumerate(self._tables):
-            instead[table.write.outputs[0]] = functools.partial(put_off, number)
-            for verdict in table.verdicts:
-                instead[verdict.outputs[0]] = functools.partial(is_all_finite, number)
         inputs = [*head, *self.leave(state), *tail]
         return LoopState(evaluate(block, inputs, written_out=True, instead=instead), pending)
 

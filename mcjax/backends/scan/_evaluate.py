@@ -14,7 +14,7 @@ from mcjax.compiler import Atom, Block, Constant, Equation, Var
 
 Values = Sequence[ArrayLike]
 Visit = Callable[[Equation, Values], None]
-Replacements = Mapping[Var, Callable[..., jax.Array]]
+Instead = Callable[[Equation, list], Values | None]
 
 _LONGEST_SUM = 16
 _MOST_TERMS = 32
@@ -29,23 +29,23 @@ def evaluate(
     *,
     written_out: bool = False,
     visit: Visit | None = None,
-    instead: Replacements | None = None,
+    instead: Instead | None = None,
 ) -> list[jax.Array]:
     """The block's outputs.
 
     Args:
         written_out: Spell out hashes and small products, which XLA then fuses but compiles slower.
         visit: Is shown each equation with its operands, also inside branches and loops.
-        instead: For some variables, what to call on the operands in place of their equation.
+        instead: Likewise, and may give the equation's results in its place.
     """
-    return _Evaluator(written_out, visit, instead or {}).block(block, {}, inputs)
+    return _Evaluator(written_out, visit, instead).block(block, {}, inputs)
 
 
 @dataclass(frozen=True)
 class _Evaluator:
     written_out: bool
     visit: Visit | None
-    instead: Replacements
+    instead: Instead | None
 
     def block(
         self, block: Block, around: Mapping[Var, ArrayLike], inputs: Values
@@ -63,8 +63,8 @@ class _Evaluator:
         return [jnp.asarray(read(atom)) for atom in block.outputs]
 
     def _apply(self, equation: Equation, operands: list, values: Mapping[Var, ArrayLike]) -> Values:
-        if equation.outputs and equation.outputs[0] in self.instead:
-            return [self.instead[equation.outputs[0]](*operands)]
+        if self.instead is not None and (given := self.instead(equation, operands)) is not None:
+            return given
         blocks = [functools.partial(self.block, block, values) for block in equation.blocks]
         match equation.name:
             case "while":

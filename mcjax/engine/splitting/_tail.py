@@ -17,6 +17,7 @@ from mcjax._util.errors import InputError, warn
 from mcjax.display import formatting, html
 from mcjax.display.formatting import Column, Table
 from mcjax.engine.results._recognition import Match, compare
+from mcjax.engine.splitting._routes import Routes
 from mcjax.stats import CONFIDENCE, Estimate, Passages, Survival
 from mcjax.storage import netcdf
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 KIND = "deep tail"
 
+_NEGLIGIBLE = 0.01  # of `down_to`
 _BYTES_PER_WEIGHT = 5 * 8  # the intervals take four more arrays of the weights' size
 
 
@@ -45,6 +47,9 @@ class DeepTail:
         down_to: The least probability that was asked for.
         backend: The back end that took the steps.
         settings: The key, the precision, the device, the libraries and the problem's identity.
+        routes: The way that a few of the rarest runs took, which `plot.routes` draws: their
+            `steps`, `gap`, `chain` and `coordinates` over (routes, points), the level `c` that
+            they crossed, and that `bound` at each point. None if no run got there.
 
     Examples:
         >>> import jax, mcjax
@@ -64,6 +69,7 @@ class DeepTail:
     backend: str
     settings: dict[str, Any]
     passages: Passages
+    routes: Routes | None = None
 
     def survival(
         self, c: ArrayLike, *, confidence: float = CONFIDENCE, splitting: bool = True
@@ -118,16 +124,18 @@ class DeepTail:
         if (doubt := self._survival.breakdown) is not None:
             doubts.append(
                 f"The tail is resolved down to {self.reach:.2g} only: at c = {doubt.c:.4g}, "
-                f"{doubt.reason}. Beyond that it has the limits of plain runs. More ensembles or "
-                "a better score may help, unless the noise is bounded or heavy-tailed, or a few "
-                "steps carry the rise."
+                f"{doubt.reason}. Beyond that its upper limits are those of plain runs. More "
+                "ensembles or a score of your own may help, unless the noise is bounded, or the "
+                "rise takes several rare draws at once."
             )
-        if self.settings["has_float32_normals"]:
+        if self.settings["has_float32_draws"]:
             doubts.append(
-                "Normal draws are made in float32, where they end near 5.4. That may cut off "
-                "probabilities below 1e-7: draw in float64."
+                "Draws are made in float32, which knows no probability below 1e-7: normal numbers "
+                "end near 5.4, and a rarer coin falls that often. Draw in float64, and make the "
+                "arrays of probabilities in float64 too."
             )
-        if self.passages.plain_counts[-1] or self.passages.weights[:, -1].any():
+        of_diverging = self.passages.weights[:, -1].mean()
+        if self.passages.plain_counts[-1] or of_diverging > _NEGLIGIBLE * self.down_to:
             doubts.append("Some runs diverge, or nearly so. They count as passing every c.")
         return doubts
 
@@ -135,8 +143,8 @@ class DeepTail:
     def notes(self) -> list[str]:
         """What a reader of these numbers must know."""
         missed_routes = (
-            "Splitting may miss a route to a large gap, such as a single rare draw. Its numbers "
-            "may then be too low: they can refute a bound, but only plain runs can confirm one."
+            "Splitting may miss a route to a large gap, such as a coincidence of rare draws. Its "
+            "numbers may then be too low: they can refute a bound, but never confirm one."
         )
         return [*self.doubts, missed_routes]
 
@@ -155,6 +163,7 @@ class DeepTail:
             "weight": (("ensemble", "level"), passages.weights),
             "squared_weight": ("level", passages.squares),
             "plain_count": ("level", passages.plain_counts),
+            "by_gap_alone": ("ensemble", passages.by_gap_alone),
         }
         attributes = {
             "horizon": self.horizon,
@@ -164,7 +173,8 @@ class DeepTail:
             "backend": self.backend,
             "settings": json.dumps(self.settings),
         }
-        netcdf.write(xarray.Dataset(variables, attrs=attributes), path, KIND)
+        data = xarray.Dataset(variables, attrs=attributes)
+        netcdf.write(data if self.routes is None else self.routes.added_to(data), path, KIND)
 
     def __repr__(self) -> str:
         return formatting.paragraphs(
@@ -227,6 +237,7 @@ def tail_from(data: "xarray.Dataset") -> DeepTail:
         squares=data["squared_weight"].values,
         plain_counts=data["plain_count"].values,
         plain_runs=int(data.attrs["plain_runs"]),
+        by_gap_alone=data["by_gap_alone"].values,
     )
     return DeepTail(
         ensembles=range(numbers[0], numbers[-1] + 1),
@@ -236,6 +247,7 @@ def tail_from(data: "xarray.Dataset") -> DeepTail:
         backend=data.attrs["backend"],
         settings=json.loads(data.attrs["settings"]),
         passages=passages,
+        routes=Routes.stored_in(data),
     )
 
 
@@ -269,4 +281,5 @@ def pooled(tails: Sequence[DeepTail]) -> DeepTail:
         ensembles=range(first, first + len(passages.weights)),
         backend="+".join(sorted({name for tail in tails for name in tail.backend.split("+")})),
         passages=passages,
+        routes=next((tail.routes for tail in tails if tail.routes is not None), None),
     )
