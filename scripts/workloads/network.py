@@ -104,7 +104,7 @@ def network(width: int, batch: int = 1) -> Workload:
     features = rng.normal(size=(batches, batch, INPUTS))
     labels = np.tanh(features[..., 0] * features[..., 1])
     inputs, targets = map(jnp.asarray, in_precision(features, labels))
-    shapes = Weights((INPUTS, width), (width,), (width, width), (width,))
+    shapes = (INPUTS, width), (width,), (width, width), (width,)
     x0 = Weights(*map(jnp.asarray, in_precision(*(0.2 * rng.normal(size=s) for s in shapes))))
     adam = optax.adam(SIZE, *DECAYS, EPSILON)
 

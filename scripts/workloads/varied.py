@@ -4,7 +4,7 @@ The estimates of cost were fitted to other steps. Do not tune them to these.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
@@ -16,6 +16,7 @@ from jax import lax, random
 import mcjax
 from workloads import sag
 
+Point = TypeVar("Point")
 Move = Callable[[jax.Array, jax.Array], jax.Array]  # from a key and a state to the next state
 
 
@@ -47,9 +48,9 @@ def gaussian(*shape: int) -> jax.Array:
 
 
 def on_a_cycle(
-    loss: Callable[[optax.Params, jax.Array], jax.Array], x0: optax.Params, states: int
+    loss: Callable[[Point, jax.Array], jax.Array], x0: Point, states: int
 ) -> mcjax.Problem:
-    def gap(x: optax.Params) -> jax.Array:
+    def gap(x: Point) -> jax.Array:
         return loss(x, jnp.int32(0))
 
     return mcjax.Problem(mcjax.chains.lazy_cycle(states), x0=x0, loss=loss, gap=gap)

@@ -31,11 +31,11 @@ _FREE = {"broadcast_in_dim", "reshape", "squeeze", "slice", "iota", "convert_ele
 _MOVING = ("reduce", "dynamic", "concatenate", "transpose", "pad")
 _SERIES = {  # by how many series each takes
     **dict.fromkeys(["exp", "exp2", "log", "tanh", "logistic", "erf"], 1),
-    **dict.fromkeys(["expm1", "log1p", "sin", "cos", "erfc"], 3),
+    **dict.fromkeys(["expm1", "log1p", "erfc"], 3),
     **dict.fromkeys(["erf_inv", "sinh", "cosh"], 5),
     "random_gamma": 1000,  # as if its nested loops, too, took the typical iterations
 }
-_LIBRARY = {"tan", "asin", "acos", "atan", "atan2", "pow"}
+_LIBRARY = {"sin", "cos", "tan", "asin", "acos", "atan", "atan2", "pow"}
 
 
 @functools.lru_cache(32)
