@@ -20,7 +20,16 @@ if TYPE_CHECKING:
         studies,
         theory,
     )
-    from mcjax.core import Chain, ControlledChain, Method, Oracle, Problem, Process, SaddleProblem
+    from mcjax.core import (
+        Chain,
+        ControlledChain,
+        Method,
+        Oracle,
+        Problem,
+        Process,
+        SaddleProblem,
+        stack,
+    )
     from mcjax.engine import DeepTail, Result, deep_tail, explain, join, load, simulate
     from mcjax.methods import sgd, sgda
 
@@ -52,6 +61,7 @@ __all__ = [
     "sgd",
     "sgda",
     "simulate",
+    "stack",
     "stats",
     "studies",
     "theory",
@@ -75,6 +85,7 @@ _HOMES = {
     "sgd": "methods",
     "sgda": "methods",
     "simulate": "engine",
+    "stack": "core",
 }
 
 

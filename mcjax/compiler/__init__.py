@@ -14,6 +14,7 @@ from mcjax.compiler.errors import Unfusable
 from mcjax.compiler.lowering import lower
 from mcjax.compiler.staging.graph import Atom, Block, Constant, Equation, Var, flatten, prune
 from mcjax.compiler.staging.program import Program, cut, split_draws
+from mcjax.compiler.staging.stacking import stacked
 from mcjax.compiler.targets.code import Code, generate
 from mcjax.compiler.targets.cpu import CpuTarget, host
 from mcjax.compiler.targets.cuda import ALIGNMENT, BLOCK_THREADS, Constants, CudaTarget, runs_last
@@ -42,4 +43,5 @@ __all__ = [
     "prune",
     "runs_last",
     "split_draws",
+    "stacked",
 ]

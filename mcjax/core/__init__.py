@@ -1,18 +1,22 @@
 """The contracts: what a chain, a problem, a method and a process must offer."""
 
 from mcjax.core._chain import Chain, ControlledChain, check_chain
+from mcjax.core._family import Family, Member, Size
 from mcjax.core._host import OnHost
 from mcjax.core._method import Method, Schedule
 from mcjax.core._oracle import Oracle
 from mcjax.core._problem import Problem, descent_field, with_metrics
 from mcjax.core._process import Process
 from mcjax.core._saddle import SaddleProblem
+from mcjax.core._stacking import stack
 from mcjax.core._starts import checked_start, is_sampler
 from mcjax.core._validation import call_checked, check_scalar
 
 __all__ = [
     "Chain",
     "ControlledChain",
+    "Family",
+    "Member",
     "Method",
     "OnHost",
     "Oracle",
@@ -20,11 +24,13 @@ __all__ = [
     "Process",
     "SaddleProblem",
     "Schedule",
+    "Size",
     "call_checked",
     "check_chain",
     "check_scalar",
     "checked_start",
     "descent_field",
     "is_sampler",
+    "stack",
     "with_metrics",
 ]

@@ -1,12 +1,12 @@
 """A kernel among a program's JAX functions, for calls under `jax.jit` and `jax.vmap`."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax
 
 from mcjax._util.calls_to_python import on_host_or_else
 from mcjax.backends._contract import Array, Arrays, Step
+from mcjax.backends.fused._stacking import Launch, stacking
 from mcjax.backends.scan import Batched
 
 
@@ -19,7 +19,7 @@ class KernelFunctions:
         may_fall_back: Whether XLA takes the steps too, on another platform and in an export.
     """
 
-    kernel: Callable[[Arrays, Arrays, Arrays, Step, Step], list[jax.Array]]
+    launch: Launch
     platform: str
     xla: Batched
     may_fall_back: bool
@@ -33,12 +33,14 @@ class KernelFunctions:
     def advance(
         self, shared: Arrays, data: Arrays, carry: Arrays, start: Step, stop: Step
     ) -> Arrays:
+        kernel = stacking(self.launch, self.xla.program)
+        arguments = list(shared), list(data), list(carry), start, stop
         if not self.may_fall_back:
-            return self.kernel(shared, data, carry, start, stop)
-        leaves, structure = jax.tree.flatten((shared, data, carry, start, stop))
+            return kernel(*arguments)
+        leaves, structure = jax.tree.flatten(arguments)
 
         def by_kernel(*leaves: jax.Array) -> list[jax.Array]:
-            return self.kernel(*structure.unflatten(leaves))
+            return kernel(*structure.unflatten(leaves))
 
         def by_xla(*leaves: jax.Array) -> list[jax.Array]:
             return self.xla.advance(*structure.unflatten(leaves))

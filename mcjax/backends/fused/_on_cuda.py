@@ -3,13 +3,14 @@
 import functools
 import weakref
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
 from jax.sharding import NamedSharding, PartitionSpec
 
 from mcjax.backends import _placement
-from mcjax.backends._contract import Arrays, Cost, Functions
+from mcjax.backends._contract import Arrays, Cost, Functions, Step
 from mcjax.backends.fused import cuda_kernel, cuda_trial
 from mcjax.backends.fused._functions import KernelFunctions
 from mcjax.backends.fused.cuda_kernel import Kernel
@@ -55,15 +56,16 @@ class FusedOnCuda:
         """Why scan would be faster, if it would."""
         if reason := drawback_of_loops(program, runs // len(_placement.devices())):
             return reason
-        spilled = self._tried(program).spilled_bytes
+        spilled = self.tried(program).spilled_bytes
         if spilled > _MOST_SPILLED_BYTES:
             return f"the step is too large for a GPU thread, which would spill {spilled:,} bytes"
         return None
 
     def compile(self, program: Program, runs: int, threads: int) -> "_CudaExecutable":
-        return _CudaExecutable(self._tried(program), runs)
+        return _CudaExecutable(self.tried(program), runs)
 
-    def _tried(self, program: Program) -> Kernel:
+    def tried(self, program: Program) -> Kernel:
+        """The program's kernel, once it has passed its trial."""
         kernel = cuda_kernel.kernel(program)
         gpus = _placement.devices()
         passed = _passed_trials.setdefault(kernel, set())
@@ -95,7 +97,20 @@ class _CudaExecutable(ScanExecutable):
     def traced(self, *, may_fall_back: bool) -> Functions:
         """Even if fused was asked for, a `jit` whose inputs lie on the CPU must run there."""
         xla = batched(self._program, False)
-        return KernelFunctions(self._kernel, "cuda", xla, may_fall_back=True)
+        return KernelFunctions(_Launch(self._kernel), "cuda", xla, may_fall_back=True)
+
+
+@dataclass(frozen=True)
+class _Launch:
+    kernel: Kernel
+
+    def __call__(
+        self, shared: Arrays, data: Arrays, carry: Arrays, start: Step, stop: Step
+    ) -> list[jax.Array]:
+        return self.kernel(shared, data, carry, start, stop)
+
+    def of(self, program: Program, arguments: Arrays, runs: int) -> "_Launch":
+        return _Launch(FusedOnCuda(arguments).tried(program))
 
 
 @functools.lru_cache(32)

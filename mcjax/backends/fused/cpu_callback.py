@@ -8,13 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from mcjax._util.host_arrays import from_host, is_key
+from mcjax.backends import _placement
 from mcjax.backends._contract import Array, Arrays, Step
-from mcjax.backends.fused.cpu import Kernel
+from mcjax.backends.fused import cpu
+from mcjax.compiler import Program
 
 
 @dataclass(frozen=True)
 class Callback:
-    kernel: Kernel
+    kernel: cpu.Kernel
     threads: int
     width: int  # the runs that a thread takes at a time
 
@@ -27,6 +29,10 @@ class Callback:
         arguments = shared_words, data_words, carry_words, ends
         advanced = jax.pure_callback(self._on_host, shapes, *arguments, vmap_method="sequential")
         return [_from_words(new, like=old) for new, old in zip(advanced, carry)]
+
+    def of(self, program: Program, arguments: Arrays, runs: int) -> "Callback":
+        placement = _placement.on_threads(program, runs, self.threads)
+        return Callback(cpu.kernel(program), placement.workers, placement.width)
 
     def _on_host(self, *arguments: Arrays) -> list[np.ndarray]:
         shared, data, carry, ends = jax.tree.map(np.asarray, arguments)

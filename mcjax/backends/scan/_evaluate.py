@@ -63,6 +63,8 @@ class _Evaluator:
                 return lax.switch(operands[0], blocks, [])
             case "scan":
                 return _scan(blocks[0], operands, **equation.params)
+            case "row":
+                return [lax.dynamic_index_in_dim(*operands, keepdims=False)]
             case "threefry2x32" if self.written_out:
                 return _hash(*operands)
             case "dot_general" if self.written_out and _is_small_product(equation):

@@ -1,5 +1,6 @@
 """Lowering a program's step: its inputs, and the walk over its equations."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -212,6 +213,15 @@ def _iota(scope: Scope, equation: Equation) -> list[Operand]:
     return [lazy(scope.builder, var.shape, var.dtype, lambda at: at[axis].convert(var.dtype))]
 
 
+def _row(scope: Scope, equation: Equation) -> list[Operand]:
+    """An instance's own part of a stacked table, which is read where it lies."""
+    (var,) = equation.outputs
+    table, instance = map(scope.operand, equation.inputs)
+    assert isinstance(table, Table)
+    offset = in_registers(instance).item().convert(INDEX) * var.size
+    return [dataclasses.replace(table, base=table.base + offset, shape=var.shape)]
+
+
 def _zeros(scope: Scope, equation: Equation) -> list[Operand]:
     (var,) = equation.outputs
     return [_filled(var, scope.builder.constant(0, scalar_type(var)))]
@@ -220,6 +230,7 @@ def _zeros(scope: Scope, equation: Equation) -> list[Operand]:
 # These have blocks, a definition or no operands, and so need more than a rule is given.
 CONTROL: dict[str, Callable[[Scope, Equation], Sequence[Operand]]] = {
     "iota": _iota,
+    "row": _row,
     "platform_index": _zeros,  # its `cond` keeps only the CPU's branch, as number 0
     "empty": _zeros,
     "empty2": _zeros,

@@ -90,7 +90,8 @@ class Scope:
     def define(self, var: Var, result: Operand) -> None:
         """Keep an equation's result, in the form that suits its size and its readers."""
         assert result.shape == var.shape
-        if not is_large(var.shape):
+        is_constant_table = isinstance(result, Table) and not result.is_writable
+        if not is_large(var.shape) and not is_constant_table:
             result = in_registers(result)
         elif isinstance(result, Lazy):
             is_reread = self._readers[var] > 1 or var in self._read_in_loops
