@@ -2,6 +2,7 @@
 
 from mcjax.chains._alias import AliasTable as AliasTable
 from mcjax.chains._alias import Distribution as Distribution
+from mcjax.chains._family import finite_family
 from mcjax.chains._finite import FiniteChain, finite, iid, lazy_cycle, sticky
 from mcjax.chains._finite import check_finite as check_finite
 from mcjax.chains._finite import from_analysis as from_analysis
@@ -33,6 +34,7 @@ __all__ = [
     "balls_in_bins",
     "cyclic_poisson",
     "finite",
+    "finite_family",
     "iid",
     "lazy_cycle",
     "lazy_walk",

@@ -6,8 +6,10 @@ from mcjax.engine._descent import Descent, State
 from mcjax.engine._explain import explain
 from mcjax.engine._recorders import Envelope, Envelopes, MeanAtEveryStep, Recorder, Recorders
 from mcjax.engine._runs import Runs, Stepper
-from mcjax.engine._simulate import engine_settings, run, simulate
+from mcjax.engine._simulate import engine_settings, run, run_together, simulate, warn_of_divergence
 from mcjax.engine._simulation import Simulation
+from mcjax.engine._stacks import can_stack
+from mcjax.engine._workers import Workers
 from mcjax.engine.diagnostics._rounding import Rounding, widened, with_rounding
 from mcjax.engine.results._joining import end_to_end, take_runs
 from mcjax.engine.results._loading import join, load, load_result, load_tail
@@ -46,6 +48,8 @@ __all__ = [
     "Splitter",
     "State",
     "Stepper",
+    "Workers",
+    "can_stack",
     "check_method",
     "check_record",
     "compare",
@@ -61,9 +65,11 @@ __all__ = [
     "pooled",
     "results_on_devices",
     "run",
+    "run_together",
     "simulate",
     "take_runs",
     "versions",
+    "warn_of_divergence",
     "widened",
     "window",
     "with_rounding",

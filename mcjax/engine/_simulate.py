@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -20,6 +20,7 @@ from mcjax.engine._descent import Descent
 from mcjax.engine._recorders import Envelopes
 from mcjax.engine._runs import Checkpoint, History
 from mcjax.engine._simulation import Simulation
+from mcjax.engine._stacks import Stack
 from mcjax.engine.diagnostics import _warnings
 from mcjax.engine.results import _resuming
 from mcjax.engine.results._result import Result
@@ -120,8 +121,38 @@ def run(
         warn(caution)
     result = _run(simulation, request) if resume is None else _resume(simulation, request, resume)
     if warns_of_divergence and not simulation.staged.is_traced:
-        _warn_of_divergence(result, simulation)
+        warn_of_divergence(result, simulation)
     return result
+
+
+def run_together(
+    simulations: Sequence[Simulation],
+    *,
+    runs: int,
+    steps: int,
+    record: list[int],
+    backend: BackendName,
+    threads: int | None,
+    progress: bool | None,
+    layout: tuple[int, int] | None = None,
+) -> list[Result]:
+    """What `run` gives for each of some simulations that `can_stack`, but without its warnings.
+
+    Args:
+        layout: The numbers of simulations and of runs to compile for, if not those of this call.
+            Calls with one layout share one compilation. It needs room for all the simulations.
+    """
+    checks.one_of("backend", backend, ["auto", "scan", "fused"])
+    request = _Request(range(runs), steps, record, backend, check_threads(threads), progress)
+    places, usual_runs = layout or (len(simulations), runs)
+    stack = Stack(simulations, places)
+    numbers = check_runs(places * runs)
+    _check_size(stack, dataclasses.replace(request, runs=numbers))
+    choice = stack.choose(backend, places * usual_runs, steps, request.threads)
+    history = _eager.run(stack, choice.executable, numbers, request.edges, None, progress)
+    choice = choice._replace(reason=f"{choice.reason}; it ran in a stack of {len(simulations):,}")
+    histories = stack.split(history)
+    return [_result(each, request, choice, own) for each, own in zip(simulations, histories)]
 
 
 @dataclass(frozen=True)
@@ -215,7 +246,8 @@ def _check_size(simulation: Simulation, request: _Request) -> None:
     )
 
 
-def _warn_of_divergence(result: Result, simulation: Simulation) -> None:
+def warn_of_divergence(result: Result, simulation: Simulation) -> None:
+    """Warn if any run has diverged, with the likely cause."""
     if not result.diverged.any():
         return
     usual_remedy = "Smaller early steps (a larger k0) usually prevent it, if the data are finite"

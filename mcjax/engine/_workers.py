@@ -50,6 +50,12 @@ class Workers:
                 self._done += length * runs
             start += length
 
+    def advance(self, work: int) -> None:
+        """Count work that was not taken in stretches."""
+        self._check()
+        with self._lock:
+            self._done += work
+
     def _check(self) -> None:
         if self._stop.is_set():
             raise _Stopped

@@ -3,6 +3,7 @@
 from mcjax.core import with_metrics
 from mcjax.problems._facts import mixing_facts as mixing_facts
 from mcjax.problems._facts import summed_distance as summed_distance
+from mcjax.problems._family import linear_family
 from mcjax.problems._noise import NO_VARIANCE as NO_VARIANCE
 from mcjax.problems._noise import with_noise
 from mcjax.problems._plain_sgd import PlainSGD as PlainSGD
@@ -34,6 +35,7 @@ __all__ = [
     "ReadyProblem",
     "garnet",
     "linear",
+    "linear_family",
     "linear_model",
     "mdp",
     "nearly_tight",

@@ -52,6 +52,7 @@ from mcjax.stats._verdicts import FALSE_ALARM as FALSE_ALARM
 from mcjax.stats._verdicts import Claim, judge
 from mcjax.stats._verdicts import is_open as is_open
 from mcjax.stats._verdicts import judge_exact as judge_exact
+from mcjax.stats._verdicts import judge_search as judge_search
 from mcjax.stats._verdicts import refuting_factor as refuting_factor
 
 __all__ = [

@@ -22,7 +22,8 @@ class Verdict(enum.StrEnum):
     """What the runs say of a claim. Each equals its text: `verdict == "holds"`.
 
     The first that fits is given, in the order below. Only plain runs or an exact computation give
-    `holds`. Where splitting alone puts the quantity within its bound, that is `not refuted`.
+    `holds`. Where splitting alone puts the quantity within its bound, or a search finds no instance
+    beyond it, that is `not refuted`.
     """
 
     NOT_APPLICABLE = "not applicable"

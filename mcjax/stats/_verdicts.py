@@ -130,10 +130,12 @@ def give_verdict(
     advise: Callable[[Estimate, float], str],
     confidence: float,
     splitting: Splitting | None = None,
+    is_search: bool = False,
 ) -> Finding:
     """Every verdict comes from here. With a delta, the measure is the share of runs beyond.
 
-    `advise(estimate, limit)` says why a measurement is inconclusive.
+    `advise(estimate, limit)` says why a measurement is inconclusive. If `is_search`, it is that of
+    the worst instance found, which can refute a claim about all instances but not prove it.
     """
     value, low, high = map(np.ravel, measure(confidence))
     limit = _limit(claim, len(value))
@@ -158,6 +160,9 @@ def give_verdict(
     elif _is_vacuous(claim):
         verdict = Verdict.VACUOUS
         reason = f"The trivial bound, {np.ravel(claim.trivial)[-1]:.4g}, is better at every point."
+    elif is_search:
+        verdict = Verdict.NOT_REFUTED
+        reason = advise(shown, limit[at])
     elif is_guaranteed.all():
         verdict = Verdict.HOLDS
         reason = f"Plain runs guarantee at most {splitting.plain_high:.4g}." if splitting else ""
@@ -202,6 +207,17 @@ def refuting_factor(bound: ArrayLike, quantile: Estimator) -> float:
 def judge_exact(claim: Claim, value: float, *, what: str) -> Finding:
     """The verdict on a value that has no sampling error."""
     return judge(claim, lambda confidence: Estimate(value, value, value), what=what, runs=1)
+
+
+def judge_search(ratio: Estimator, *, what: str) -> Finding:
+    """The verdict on a bound for all instances, from the ratio of the worst that was found."""
+
+    def advise(estimate: Estimate, limit: float) -> str:
+        return "The search found no sure violation, but may have missed a worse instance."
+
+    return give_verdict(
+        Claim(1.0), ratio, what=what, advise=advise, confidence=CONFIDENCE, is_search=True
+    )
 
 
 def is_open(claim: Claim) -> bool:

@@ -9,6 +9,7 @@ from mcjax.studies._convergence import convergence
 from mcjax.studies._mixing_scaling._study import mixing_scaling
 from mcjax.studies._tail_growth import tail_growth
 from mcjax.studies._tails import tails
+from mcjax.studies._worst_case._study import worst_case
 from mcjax.studies.evidence._exact_mean import ExactMean as ExactMean
 from mcjax.studies.evidence._exact_mean import recursion_of as recursion_of
 from mcjax.studies.evidence._gaps import Gaps
@@ -54,4 +55,5 @@ __all__ = [
     "stability",
     "tail_growth",
     "tails",
+    "worst_case",
 ]

@@ -41,7 +41,7 @@ _NOT_KEPT = (
     "It is within the bound there, but the mean was not kept at the other steps. That takes "
     f"every_step=True, at most {MOST_STEPS:,} steps, and a batch begun with both."
 )
-_EVERY_STEP = "gap"  # the name of a recorder
+EVERY_STEP = "gap"  # the name of a recorder
 
 
 def recorders_for_means(
@@ -50,7 +50,7 @@ def recorders_for_means(
     """The recorders for a verdict on the mean at every step, if that is affordable."""
     if steps > MOST_STEPS or has_exact_mean(problem, method, steps, runs):
         return {}
-    return {_EVERY_STEP: MeanAtEveryStep.for_runs(runs)}
+    return {EVERY_STEP: MeanAtEveryStep.for_runs(runs)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,7 +191,7 @@ class GapEvidence:
     @property
     def _sampled_steps(self) -> np.ndarray:
         """The steps at which the runs give the mean."""
-        has_every_step = _EVERY_STEP in self.result.moments
+        has_every_step = EVERY_STEP in self.result.moments
         return np.arange(1, self.result.horizon + 1) if has_every_step else self.result.steps
 
     @cached_property
@@ -203,21 +203,21 @@ class GapEvidence:
     def _mean(self, steps: np.ndarray, bound: np.ndarray, confidence: float) -> Estimate:
         """The mean at some of `_mean_steps`."""
         is_exact = steps <= self._last_exact_step
-        sampled = self._sampled_mean(steps[~is_exact], confidence)
+        sampled = self.sampled_mean(steps[~is_exact], confidence)
         if self.exact_mean is None:
             return Estimate(*sampled)
         exact = _beside_bound(self.exact_mean.at(steps[is_exact]), bound[is_exact])
         return Estimate(*map(np.concatenate, zip(exact, sampled)))
 
-    def _sampled_mean(self, steps: np.ndarray, confidence: float) -> Estimate:
-        """The runs' mean at some of `_sampled_steps`, with limits that hold at all of these."""
+    def sampled_mean(self, steps: np.ndarray, confidence: float) -> Estimate:
+        """The runs' mean at some steps where they give it, with limits that hold at once."""
         result = self.result
         if np.isin(steps, result.steps).all():
             places = np.searchsorted(result.steps, steps)
             return Estimate(*(part[places] for part in self._recorded_mean(confidence)))
         side = stats.error_per_side(confidence, len(steps))
         value, low, high = stats.mean_of_moments(
-            result.moments[_EVERY_STEP].columns(steps - 1), side
+            result.moments[EVERY_STEP].columns(steps - 1), side
         )
         # A run may diverge with a finite gap, which only the recorded steps show.
         is_lost = np.isin(steps, result.steps[np.isinf(result["gap"]).any(axis=0)])

@@ -15,6 +15,7 @@ from mcjax.core import Process
 from mcjax.studies.framework._precision import Widened, computing_in, precision_in_force
 from mcjax.studies.framework._report import Report
 from mcjax.studies.jobs._contract import AbstractJob, Options
+from mcjax.studies.jobs._together import outcomes
 
 
 @dataclass(frozen=True)
@@ -108,16 +109,16 @@ def _report(
 ) -> Report:
     was_in_float32 = precision_in_force() == "float32"
 
-    def computed(job: Any) -> Any:
+    def in_this_precision(job: Any) -> Any:
         # A problem's iterate follows the precision by itself; the state of a process may not.
         if was_in_float32 and isinstance(job.problem, Process):
-            job = dataclasses.replace(job, problem=Widened(job.problem))
-        traced = job.trace(key, options)
-        return traced.run(traced.extent.runs)
+            return dataclasses.replace(job, problem=Widened(job.problem))
+        return job
 
     with computing_in(precision):
         with own_settings():
             plan = make_plan()
-        results = {name: computed(job) for name, job in plan.jobs.items()}
+        jobs = map(in_this_precision, plan.jobs.values())
+        results = dict(zip(plan.jobs, outcomes(jobs, key, options), strict=True))
         with own_settings():
             return dataclasses.replace(plan.conclude(results), results=results)

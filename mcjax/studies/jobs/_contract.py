@@ -81,7 +81,7 @@ class AbstractJob(Protocol):
     is_optional: ClassVar[bool]
 
     @property
-    def problem(self) -> Problem | Process: ...
+    def problem(self) -> Problem | Process | None: ...
 
     def trace(self, key: jax.Array, options: Options) -> "TracedJob[Any]": ...
 
@@ -100,7 +100,7 @@ class TracedJob(abc.ABC, Generic[Outcome]):
     """
 
     kind: ClassVar[str]
-    grain: ClassVar[int] = 1
+    grain: int = 1
     most_chunks: ClassVar[int | None] = None
     is_paired: ClassVar[bool] = True
     has_checkpoints: ClassVar[bool] = False

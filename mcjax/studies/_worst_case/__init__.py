@@ -1,0 +1,1 @@
+"""The search for the instance that breaks or saturates a bound."""

@@ -1,0 +1,157 @@
+"""The ratios by which a search ranks its instances: quick, and without intervals."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from mcjax import engine, stats
+from mcjax.engine import Result, Rounding, Simulation, widened
+from mcjax.stats import Estimate
+from mcjax.studies._worst_case._exact import exact_constant, exact_mean
+from mcjax.studies._worst_case._question import BOUND, Instance, Question, ratios
+from mcjax.studies._worst_case._splitting import rough_constant, tail_job
+from mcjax.studies.evidence._gaps import Gaps, ratio_errors
+from mcjax.studies.jobs._contract import Options
+
+_EXACT_SECONDS = 1  # beyond which the runs of one evaluation are taken in place of its exact mean
+
+
+class Candidate(NamedTuple):
+    """An instance that is ready to be scored, by one of two means.
+
+    Attributes:
+        alone: Gives its score, if that is exact or by splitting.
+        simulation: Otherwise its plain runs, which may be stacked with those of others.
+        levels: Its bound at the recorded steps.
+    """
+
+    levels: np.ndarray
+    alone: Callable[[], float] | None = None
+    simulation: Simulation | None = None
+
+
+@dataclass
+class Tally:
+    """What became of the points that were tried."""
+
+    evaluated: int = 0
+    outside: int = 0
+    failed: int = 0
+    first_failure: str = ""
+
+
+class Scorer:
+    """Evaluates points of the box.
+
+    Args:
+        places: The most points that are evaluated at once.
+        on_scored: Is told of every so many points that have been evaluated.
+    """
+
+    def __init__(
+        self, question: Question, options: Options, places: int, on_scored: Callable[[int], None]
+    ) -> None:
+        self.tally = Tally()
+        self._question = question
+        self._options = options._replace(progress=False)
+        self._places = places
+        self._on_scored = on_scored
+        self._steps = question.record
+
+    def candidate(self, point: np.ndarray, key: jax.Array, effort: int = 1) -> Candidate | None:
+        """The instance at a point; None if that is outside the hypotheses, or raises.
+
+        It is traced at once, since the next call of the user's function may change what it reads.
+        """
+        try:
+            instance = self._question.instance(point)
+            candidate = None if instance is None else self._prepared(instance, key, effort)
+        except MemoryError:
+            raise
+        except Exception as error:  # whatever the user's functions raise
+            self.tally.failed += 1
+            failure = self.tally.first_failure or self._question.failure(point, error)
+            self.tally.first_failure = failure
+            return None
+        self.tally.outside += candidate is None
+        return candidate
+
+    def scores(self, candidates: Sequence[Candidate | None], effort: int = 1) -> np.ndarray:
+        """The ratio of each, from `effort` times the usual runs; -inf in place of None."""
+        scores = np.full(len(candidates), -math.inf)
+        waiting = {}
+        for place, candidate in enumerate(candidates):
+            if candidate is not None and candidate.simulation is not None:
+                waiting[place] = candidate
+                continue
+            if candidate is not None and candidate.alone is not None:
+                scores[place] = candidate.alone()
+            self._on_scored(1)
+        for place, result in self._results(waiting, effort):
+            scores[place] = self._of_runs(result, waiting[place].levels)
+            self._on_scored(1)
+        self.tally.evaluated += sum(candidate is not None for candidate in candidates)
+        return scores
+
+    def _prepared(self, instance: Instance, key: jax.Array, effort: int) -> Candidate:
+        question = self._question
+        problem, method, bound = instance
+        levels = instance.levels(self._steps)
+        if (exact := self._exact(instance)) is not None:
+            return Candidate(levels, alone=lambda: exact)
+        if question.needs_splitting:
+            traced = tail_job(question, instance, effort).trace(key, self._options)
+            return Candidate(levels, alone=functools.partial(rough_constant, question, traced))
+        envelopes = None if question.delta is None else {BOUND: bound}
+        return Candidate(levels, simulation=Simulation(problem, method, key, envelopes))
+
+    def _exact(self, instance: Instance) -> float | None:
+        question = self._question
+        if question.delta is not None:
+            constant = exact_constant(question, instance)
+            return None if constant is None else float(np.fmax(constant.value, constant.low))
+        mean = exact_mean(question, instance, _EXACT_SECONDS)
+        return None if mean is None else ratios(mean.low, instance.levels(question.window)).max()
+
+    def _results(self, waiting: dict[int, Candidate], effort: int) -> Iterator[tuple[int, Result]]:
+        """The runs of each, in as few stacks as their shapes allow."""
+        question = self._question
+        simulations = {place: each.simulation for place, each in waiting.items() if each.simulation}
+        while simulations:
+            first, *others = simulations
+            is_alike = functools.partial(engine.can_stack, simulations[first])
+            alike = [first, *(place for place in others if is_alike(simulations[place]))]
+            stack = [simulations.pop(place) for place in alike]
+            results = engine.run_together(
+                stack,
+                runs=effort * question.runs,
+                steps=question.steps,
+                record=self._steps.tolist() if question.delta is None else _ends(question),
+                backend=self._options.backend,
+                threads=self._options.threads,
+                progress=False,
+                layout=(self._places if len(stack) > 1 else 1, question.runs),
+            )
+            yield from zip(alike, map(engine.with_rounding, results, stack))
+
+    def _of_runs(self, result: Result, levels: np.ndarray) -> float:
+        """What rounding may have added is left out, or the search would hunt for it."""
+        delta, after = self._question.delta, self._question.after
+        if delta is None:
+            with np.errstate(over="ignore"):
+                mean = np.mean(result["gap"], axis=0, dtype=float)
+            surely = Rounding.of(result.settings).widened(Estimate(mean, mean, mean)).low
+            return ratios(surely, levels).max()
+        quantile = stats.quantiles(result.sup(BOUND, after=after), 1 - delta).value
+        error = ratio_errors(Gaps.of(result), BOUND, after).max()
+        return widened(Estimate(quantile, quantile, quantile), error).low
+
+
+def _ends(question: Question) -> list[int]:
+    """A uniform bound is compared at every step, so only the window's ends are recorded."""
+    return [question.after, question.steps]
