@@ -67,6 +67,12 @@ def for_first_oracle(key: jax.Array) -> jax.Array:
     return jax.random.fold_in(key, _SALT + np.uint32(2))
 
 
+def for_agents(key: jax.Array, count: int) -> jax.Array:
+    """A key for each agent. One hash serves them all, as it serves all the runs."""
+    a, b = threefry.encrypt(key, _SALT + np.uint32(3))
+    return threefry.as_key(a + jnp.arange(count, dtype=jnp.uint32), jnp.broadcast_to(b, count))
+
+
 def from_seed(seed: int) -> jax.Array:
     """`jax.random.key(seed)`, for seeds that give the same key in both precisions."""
     words = np.array([0, checks.count("seed", seed, least=0, most=2**32 - 1)], np.uint32)

@@ -1,5 +1,14 @@
 """The contracts: what a chain, a problem, a method and a process must offer."""
 
+from mcjax.core._agents import (
+    Agents,
+    Copies,
+    IndependentChains,
+    MeanField,
+    Members,
+    consensus,
+    mean_over_agents,
+)
 from mcjax.core._chain import Chain, ControlledChain, check_chain
 from mcjax.core._family import Family, Member, Size
 from mcjax.core._host import OnHost
@@ -13,8 +22,13 @@ from mcjax.core._starts import checked_start, is_sampler
 from mcjax.core._validation import call_checked, check_scalar
 
 __all__ = [
+    "Agents",
     "Chain",
     "ControlledChain",
+    "Copies",
+    "IndependentChains",
+    "MeanField",
+    "Members",
     "Family",
     "Member",
     "Method",
@@ -29,8 +43,10 @@ __all__ = [
     "check_chain",
     "check_scalar",
     "checked_start",
+    "consensus",
     "descent_field",
     "is_sampler",
+    "mean_over_agents",
     "stack",
     "with_metrics",
 ]

@@ -92,6 +92,18 @@ class Method(eqx.Module):
         """
         return self.output(state)
 
+    def communicated(self, state: PyTree) -> PyTree:
+        """Optional: what agents exchange under `methods.local` and `methods.gossip`.
+
+        Args:
+            state: One agent's state.
+
+        Returns:
+            Float arrays of the state, as they are. Each is replaced by a mean over agents, and the
+            rest stays the agent's own. By default they are the iterate.
+        """
+        return self.iterate(state)
+
     def also_recorded(self, state: PyTree) -> Mapping[str, PyTree]:
         """Optional: further points to measure. Envelopes and studies see only the output.
 

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 
 from mcjax._util.errors import InputError
-from mcjax._util.jax_helpers import PyTree
+from mcjax._util.jax_helpers import PyTree, inner
+from mcjax.core._agents import Agents
 from mcjax.core._chain import Chain, ControlledChain
 
 
@@ -39,8 +40,10 @@ class Oracle:
         field: Callable[[PyTree, PyTree], PyTree],
         loss: Callable[[PyTree, PyTree], jax.Array] | None,
         is_saddle: bool,
+        agents: Agents | None = None,
     ) -> None:
         self.z = z
+        self.agents = agents
         self.is_saddle = is_saddle
         self._chain = chain
         self._field = field
@@ -86,3 +89,20 @@ class Oracle:
                 f"for the finite chains of mcjax.chains; got {type(chain).__name__}."
             )
         return jnp.asarray(stationary, float)
+
+    def replaced(
+        self,
+        z: PyTree,
+        field: Callable[[PyTree, PyTree], PyTree],
+        loss: Callable[[PyTree, PyTree], jax.Array] | None,
+    ) -> "Oracle":
+        """An oracle on the same chain, for a wrapper to hand to the method inside it."""
+        return Oracle(z, chain=self._chain, field=field, loss=loss, is_saddle=self.is_saddle)
+
+    def less(self, vector: PyTree) -> "Oracle":
+        """The oracle whose fields are less by this vector, with the loss that goes with them."""
+
+        def field(x: PyTree, z: PyTree) -> PyTree:
+            return jax.tree.map(jnp.subtract, self.field(x, z), vector)
+
+        return self.replaced(self.z, field, lambda x, z: self.value(x) - inner(vector, x))

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from mcjax._util import checks, prng, retracing
 from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree, as_float, as_pytree, outline, own_settings, tracing
+from mcjax.core._agents import IndependentChains, MeanField
 from mcjax.core._chain import Chain, ControlledChain, check_chain
 from mcjax.core._method import Method
 from mcjax.core._oracle import Oracle
@@ -118,6 +119,11 @@ class Problem(eqx.Module):
         """The constants of the PL theorems: certified by a ready problem, or declared by you."""
         return self._declared
 
+    @property
+    def agent_count(self) -> int | None:
+        """How many samples a step takes, if the problem comes from `problems.agents`."""
+        return len(self.chain.chains) if isinstance(self.chain, IndependentChains) else None
+
     def default_method(self) -> Method:
         """The method that `simulate` and the studies use when they are given none.
 
@@ -161,6 +167,11 @@ class Problem(eqx.Module):
             assert self.loss is not None
             return self.loss(x, z, *data)
 
+        if isinstance(self.grad, MeanField):
+            agents = self.grad.agents(noise_key, z)
+            return Oracle(
+                z, chain=self.chain, field=field, loss=self.grad.loss, is_saddle=False, agents=agents
+            )
         return Oracle(
             z,
             chain=self.chain,

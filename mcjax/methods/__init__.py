@@ -2,7 +2,6 @@
 
 from mcjax.methods._averaged import Averaged as Averaged
 from mcjax.methods._averaged import averaged
-from mcjax.methods._averaged import unwrapped as unwrapped
 from mcjax.methods._blocks import Blocks as Blocks
 from mcjax.methods._blocks import blocks
 from mcjax.methods._compensated import CompensatedSum
@@ -30,12 +29,19 @@ from mcjax.methods._skipping import skipping
 from mcjax.methods._starting import check_method as check_method
 from mcjax.methods._starting import first_state as first_state
 from mcjax.methods._two_timescales import two_timescales
+from mcjax.methods._wrapper import unwrapped as unwrapped
+from mcjax.methods.distributed import Costs as Costs
+from mcjax.methods.distributed import costs_of as costs_of
+from mcjax.methods.distributed import delayed, gossip, local
 
 __all__ = [
     "CompensatedSum",
     "averaged",
     "blocks",
+    "delayed",
     "extragradient",
+    "gossip",
+    "local",
     "mag",
     "reverse_replay",
     "richardson_romberg",

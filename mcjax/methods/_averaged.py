@@ -13,6 +13,7 @@ from mcjax.methods import _means, _schedules
 from mcjax.methods._compensated import CompensatedSum
 from mcjax.methods._sgd import SGD
 from mcjax.methods._starting import check_method
+from mcjax.methods._wrapper import Wrapper
 
 
 class AveragedState(NamedTuple):
@@ -20,10 +21,9 @@ class AveragedState(NamedTuple):
     mean: CompensatedSum
 
 
-class Averaged(Method):
+class Averaged(Wrapper):
     """The method that `averaged` makes."""
 
-    method: Method
     start: int
     record_last: bool = eqx.field(static=True, default=False)
 
@@ -54,8 +54,8 @@ class Averaged(Method):
         last = {"last": self.method.output(state.inner)} if self.record_last else {}
         return {**self.method.also_recorded(state.inner), **last}
 
-    def step_size_schedule(self) -> Schedule | None:
-        return self.method.step_size_schedule()
+    def communicated(self, state: AveragedState) -> PyTree:
+        return self.method.communicated(state.inner)
 
     def expected_rate(self) -> Schedule | None:
         """It is known only around SGD's last iterate, whose own rate is that of its step sizes."""
@@ -63,11 +63,6 @@ class Averaged(Method):
             return None
         sizes = _schedules.power_law(self.method.expected_rate())
         return None if sizes is None else _means.uniform_rate(sizes, self.start)
-
-
-def unwrapped(method: Method) -> Method:
-    """The method inside any averaging."""
-    return unwrapped(method.method) if isinstance(method, Averaged) else method
 
 
 def averaged(method: Method, start: int = 0, *, record_last: bool = False) -> Averaged:

@@ -37,6 +37,9 @@ class RichardsonRomberg(Method):
 
         return jax.tree.map(extrapolated, state.fine.total, state.coarse.total)
 
+    def communicated(self, state: RichardsonRombergState) -> PyTree:
+        return state.fine.total, state.coarse.total
+
 
 def richardson_romberg(size: Schedule | float) -> RichardsonRomberg:
     r"""Cancel the part of a constant step's bias that is in proportion to the step size.

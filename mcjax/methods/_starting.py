@@ -30,7 +30,8 @@ def first_state(method: Method, x0: PyTree, oracle: Oracle, key: jax.Array) -> P
         dtype = getattr(leaf, "dtype", None)
         is_typed = dtype is not None and is_key(dtype)
         # Optax's users also keep keys in the old way, as two words.
-        is_raw = not is_typed and _OPTAX_STATE in path and dtype == np.uint32 and leaf.shape == (2,)
+        is_of_words = not is_typed and dtype == np.uint32 and leaf.shape[-1:] == (2,)
+        is_raw = is_of_words and _OPTAX_STATE in path
         if not (is_typed or is_raw):
             return leaf
         words = jax.random.key_data(leaf) if is_typed else leaf

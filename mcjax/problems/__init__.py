@@ -30,11 +30,14 @@ from mcjax.problems.learning import least as least
 from mcjax.problems.nonconvex import nonconvex_pl
 from mcjax.problems.quadratics import quadratic, system_identification, token_regression
 from mcjax.problems.subsampled import supervised, supervised_model, wide_network
+from mcjax.problems.teams import agents, divided
 from mcjax.problems.tokens import token_learning
 
 __all__ = [
     "Learning",
     "ReadyProblem",
+    "agents",
+    "divided",
     "garnet",
     "linear",
     "linear_family",

@@ -59,6 +59,7 @@ class Facts:
         corollary: The PL paper's corollary for this application, if it has one.
         sure_gap: A level that the gap never exceeds while no step overshoots.
         field: g(x, z), the gradient less its martingale noise.
+        mean_matrix: A, if the mean field is A (x - x*) and the gap is |x - x*|^2 / 2.
         find_poisson: V(x, z), the solution of Poisson's equation, if it has a closed form.
         find_recursion: The linear recursion behind the exact answers.
         find_limit: What the limit law needs.
@@ -80,6 +81,7 @@ class Facts:
     corollary: Corollary | None = None
     sure_gap: float = math.inf
     field: Field | None = None
+    mean_matrix: np.ndarray | None = None
     find_poisson: Callable[[], Field] | None = None
     find_recursion: Callable[[], LinearRecursion] | None = None
     find_limit: Callable[[], Linearization] | None = None

@@ -114,6 +114,14 @@ def quadratic_gap(root: np.ndarray, x_star: np.ndarray) -> Callable[[jax.Array],
     return Partial(_squared_error, root / 2**0.5, x_star)
 
 
+def parts_of_gap(gap: object) -> tuple[np.ndarray, np.ndarray] | None:
+    """The root and x* of a gap that `quadratic_gap` made, and None for any other."""
+    if isinstance(gap, Partial) and gap.func is _squared_error:
+        scaled_root, x_star = gap.args
+        return scaled_root * 2**0.5, x_star
+    return None
+
+
 def _squared_error(root: np.ndarray, x_star: np.ndarray, x: jax.Array) -> jax.Array:
     return jnp.sum((jnp.asarray(root) @ (x - x_star)) ** 2)
 

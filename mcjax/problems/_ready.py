@@ -106,7 +106,7 @@ class ReadyProblem(Problem):
             cautions = mixing.cautions
         elif isinstance(chain, ControlledChain):
             all_hypotheses.append(Hypothesis("a chain that no iterate controls", "failed"))
-        x_shapes = _iterate_shapes(self)
+        x_shapes = iterate_shapes(self)
 
         def find_constants() -> Constants:
             t = constants.t
@@ -115,7 +115,7 @@ class ReadyProblem(Problem):
             return dataclasses.replace(constants, d=constants.d or _size(x_shapes), t=t)
 
         facts = Facts(
-            x_star=None if x_star is None else _check_minimiser(x_star, x_shapes),
+            x_star=None if x_star is None else check_minimiser(x_star, x_shapes),
             f_star=None if f_star is None else checks.real("f_star", f_star),
             mu=mu,
             largest_curvature=largest_curvature,
@@ -292,7 +292,7 @@ class CatalogueProblem(ReadyProblem):
 
 def dimension(problem: Problem) -> int:
     """How many numbers an iterate holds."""
-    return _size(_iterate_shapes(problem))
+    return _size(iterate_shapes(problem))
 
 
 def step_sizes(schedule: Schedule, steps: np.ndarray) -> np.ndarray:
@@ -334,7 +334,7 @@ def _check_polyak_ruppert(average: theory.Average, sizes: methods.PowerLaw) -> N
         )
 
 
-def _iterate_shapes(problem: Problem) -> PyTree:
+def iterate_shapes(problem: Problem) -> PyTree:
     with own_settings():
         return jax.eval_shape(lambda: problem.first_iterate(prng.from_seed(0)))
 
@@ -374,15 +374,15 @@ def _check_boolean(name: str, value: bool) -> bool:
     return bool(value)
 
 
-def _check_minimiser(x_star: PyTree, x_shapes: PyTree) -> PyTree:
+def check_minimiser(x_star: PyTree, x_shapes: PyTree, name: str = "x_star") -> PyTree:
     """x_star in float64, if it is shaped like an iterate."""
     structure = jax.tree.structure(x_shapes)
-    refusal = InputError(f"x_star must be shaped like x0, as {outline(x_shapes)}; got {x_star!r}.")
+    refusal = InputError(f"{name} must be shaped like x0, as {outline(x_shapes)}; got {x_star!r}.")
     try:
         leaves = structure.flatten_up_to(x_star)
     except ValueError:
         raise refusal from None
-    arrays = [checks.finite_array("x_star", leaf) for leaf in leaves]
+    arrays = [checks.finite_array(name, leaf) for leaf in leaves]
     if [array.shape for array in arrays] != [leaf.shape for leaf in jax.tree.leaves(x_shapes)]:
         raise refusal
     return structure.unflatten(arrays)

@@ -87,4 +87,5 @@ def _without_the_chain(problem: ReadyProblem) -> Facts:
         has_bounded_noise=own.has_bounded_noise,
         sure_gap=own.sure_gap,
         field=_at_node(own.field),
+        mean_matrix=own.mean_matrix,
     )

@@ -16,6 +16,7 @@ from mcjax.theory._linear import Average as Average
 from mcjax.theory._linear import LinearRecursion as LinearRecursion
 from mcjax.theory._linear import long_run_covariance as long_run_covariance
 from mcjax.theory._linear import mean_at_every_step as mean_at_every_step
+from mcjax.theory._moments import tabulated_noise as tabulated_noise
 from mcjax.theory._move_chain import MoveAnalysis as MoveAnalysis
 from mcjax.theory._rounding import round_down as round_down
 from mcjax.theory._rounding import round_up as round_up

@@ -124,7 +124,7 @@ class MomentRecursion:
         self.seconds_per_step = 2e-7 + 1e-10 * products if self.is_compiled else in_numpy
         if self.is_compiled and isinstance(self._update, _ByState):
             advance = Partial(jnp.matmul, chain.advance(np.eye(n)))
-            table = None if noise is None else Partial(_contract, _tabulated(noise, n, m))
+            table = None if noise is None else Partial(_contract, tabulated_noise(noise, n, m))
             self._update = _ByState(fields, advance, table)
 
     @property
@@ -217,7 +217,7 @@ def _form(hessian: Array, moments: Array) -> Array:
     return (hessian * moments.sum(axis=0)[:d, :d]).sum()
 
 
-def _tabulated(noise: Noise, n: int, m: int) -> np.ndarray:
+def tabulated_noise(noise: Noise, n: int, m: int) -> np.ndarray:
     """The noise of each state, which is linear in its moments, as (n, d, d, m * m)."""
     units = np.eye(m * m).reshape(m * m, m, m)
     return np.stack([noise(np.tile(unit, (n, 1, 1))) for unit in units], axis=-1)

@@ -3,6 +3,7 @@
 import dataclasses
 
 from workloads import applications, averaged, qlearning, regression, repellent, sag, softmax, td
+from workloads.agents import WORKLOADS as OF_AGENTS
 from workloads.workload import Workload
 
 WORKLOADS = {
@@ -22,6 +23,7 @@ WORKLOADS = {
     "qlearning": qlearning.qlearning,
     "softmax": softmax.softmax,
     "repellent": repellent.repellent,
+    **OF_AGENTS,
 }
 
 __all__ = ["WORKLOADS", "Workload"]

@@ -1,5 +1,6 @@
 """The field A_z x - b_z on a finite chain."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from mcjax._util import checks, labelled_arrays
 from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree
 from mcjax.chains import FiniteChain, Transitions, check_finite
 from mcjax.core import Chain
 from mcjax.problems._cautions import mean_square_curvature
@@ -162,29 +164,33 @@ def linear_problem(
         covariance = long_run_covariance(samples.analysis, samples.residuals)
         return Linearization(np.eye(d), covariance, root.mean_matrix)
 
-    # A mean field that rotates needs smaller steps than its norm suggests.
-    decay_rates = np.real(root.eigenvalues)
-    stiffness = np.max(np.abs(root.eigenvalues) ** 2 / decay_rates)
-    mu = float(decay_rates.min())
+    mu = float(np.real(root.eigenvalues).min())
     facts = Facts(
         x_star=x_star,
         f_star=0.0,
         mu=mu,
         local_mu=mu,
-        largest_curvature=float(max(samples.largest_norm, stiffness)),
+        largest_curvature=float(max(samples.largest_norm, stiffness(root))),
         find_mean_square_curvature=samples.find_mean_square_curvature,
         find_constants=lambda: Constants(d=d),
         hypotheses=(NO_GRADIENT,),
         field=field,
+        mean_matrix=root.mean_matrix,
         find_recursion=find_recursion,
         find_limit=find_limit,
     )
-    gap = Partial(_half_squared_distance, x_star)
+    gap = Partial(half_squared_distance, x_star)
     return CatalogueProblem(chain, facts, x0=first, grad=without_noise(field), gap=gap)
 
 
-def _half_squared_distance(x_star: np.ndarray, x: jax.Array) -> jax.Array:
-    return jnp.sum((x - x_star) ** 2) / 2
+def stiffness(root: Root) -> float:
+    """A mean field that rotates needs smaller steps than its norm suggests."""
+    return float(np.max(np.abs(root.eigenvalues) ** 2 / np.real(root.eigenvalues)))
+
+
+def half_squared_distance(x_star: PyTree, x: PyTree) -> jax.Array:
+    squares = jax.tree.map(lambda own, best: jnp.sum((own - best) ** 2), x, x_star)
+    return functools.reduce(jnp.add, jax.tree.leaves(squares)) / 2
 
 
 def _is_stable(eigenvalues: np.ndarray) -> bool:

@@ -1,8 +1,10 @@
 """Decentralised learning by a token that walks a graph."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,7 +13,7 @@ from mcjax.chains import FiniteChain, Graph, adjacency, metropolis_walk
 from mcjax.problems._facts import Facts, mixing_facts
 from mcjax.problems._least_squares import regression_data
 from mcjax.problems._ready import CatalogueProblem
-from mcjax.problems.tokens._losses import Loss, LossName, model
+from mcjax.problems.tokens._losses import Loss, LossName, Model, model
 from mcjax.problems.tokens._nodes import Nodes
 from mcjax.problems.tokens._objective import Objective
 from mcjax.problems.tokens._splits import Split, deal
@@ -22,7 +24,7 @@ from mcjax.theory import state_count
 @dataclass(eq=False, kw_only=True)
 class _TokenFacts(Facts):
     nodes: np.ndarray
-    tolerance: float
+    objective: Objective
 
 
 class TokenProblem(CatalogueProblem):
@@ -41,7 +43,7 @@ class TokenProblem(CatalogueProblem):
     @property
     def tolerance(self) -> float:
         """The most by which the objective at `x_star` exceeds its least value."""
-        return cast(_TokenFacts, self.facts).tolerance
+        return cast(_TokenFacts, self.facts).objective.tolerance
 
 
 def token_learning(
@@ -124,6 +126,26 @@ def token_learning(
         field=holders.field,
         find_limit=holders.linearization,
         nodes=node_of_row,
-        tolerance=objective.tolerance,
+        objective=objective,
     )
     return TokenProblem(holders, facts)
+
+
+def mean_objective(problems: Sequence[Facts]) -> Objective | None:
+    """The mean of these problems' objectives, if all are from `token_learning` with one loss."""
+    objectives = [facts.objective for facts in problems if isinstance(facts, _TokenFacts)]
+    if len(objectives) < len(problems):
+        return None
+    first = objectives[0].model
+    if any(each.model.loss is not first.loss for each in objectives):
+        return None
+
+    def weighted_loss(x: jax.Array, features: jax.Array, target: jax.Array) -> jax.Array:
+        return features[-1] * first.loss(x, features[:-1], target)
+
+    counts = np.array([len(each.rows) for each in objectives])
+    weights = np.repeat(counts.mean() / counts, counts)
+    rows = np.vstack([each.rows for each in objectives])
+    ridge = float(np.mean([each.ridge for each in objectives]))
+    pooled = Model(weighted_loss, rows[:, -1], first.x0, bounds=None)
+    return Objective(pooled, np.c_[rows[:, :-1], weights], ridge)

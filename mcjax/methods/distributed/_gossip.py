@@ -1,0 +1,183 @@
+"""Decentralised steps, after each of which an agent mixes its iterate with its neighbours'."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from mcjax import chains, theory
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree, as_float
+from mcjax.core import Copies, Method, Oracle
+from mcjax.methods._compensated import CompensatedSum
+from mcjax.methods._starting import check_method
+from mcjax.methods.distributed._replicated import Costs, Replicated, agents_of
+
+_ROUNDING = 1e-6  # of a row's or a column's sum, as float32 storage leaves it
+_MOST_UNROLLED = 8  # neighbours
+
+
+class _Mixing(eqx.Module):
+    """W X - X, in time that is linear in the edges.
+
+    A table holds each agent's first neighbours. The further edges of hubs are listed one by one,
+    since a table as wide as the largest degree could be nearly all padding.
+    """
+
+    neighbours: np.ndarray  # (width, agents), padded with the agent itself
+    weights: np.ndarray
+    further_ends: np.ndarray  # (2, edges): who receives, and who sends
+    further_weights: np.ndarray
+    messages: int
+
+    def __init__(self, edges: sparse.csr_array) -> None:
+        """`edges` is W without its diagonal."""
+        degrees = np.diff(edges.indptr)
+        agents = np.arange(len(degrees), dtype=np.int32)
+        width = min(degrees.max(), int(2 * degrees.mean()))
+        receivers = np.repeat(agents, degrees)
+        ranks = np.arange(edges.nnz) - edges.indptr[receivers]
+        fits = ranks < width
+        self.neighbours = np.tile(agents, (width, 1))
+        self.weights = np.zeros(self.neighbours.shape)
+        self.neighbours[ranks[fits], receivers[fits]] = edges.indices[fits]
+        self.weights[ranks[fits], receivers[fits]] = edges.data[fits]
+        self.further_ends = np.array([receivers[~fits], edges.indices[~fits]], np.int32)
+        self.further_weights = edges.data[~fits]
+        self.messages = edges.nnz
+
+    @property
+    def agents(self) -> int:
+        return self.neighbours.shape[-1]
+
+    def move(self, rows: jax.Array) -> jax.Array:
+        """As a sum of differences it keeps its digits, and is 0 for agents that agree."""
+
+        def pull(weights: PyTree, senders: PyTree, own: jax.Array) -> jax.Array:
+            weights = as_float(weights).reshape(weights.shape + (1,) * (rows.ndim - 1))
+            return weights * (_at(rows, senders) - own)
+
+        if 0 < len(self.neighbours) <= _MOST_UNROLLED:
+            first, *others = (pull(*each, rows) for each in zip(self.weights, self.neighbours))
+            move = sum(others, first)
+        elif len(self.neighbours):
+            move = pull(self.weights, self.neighbours, rows[None]).sum(axis=0)
+        else:
+            move = jnp.zeros_like(rows)
+        if len(self.further_weights) == 0:
+            return move
+        receivers, senders = self.further_ends
+        further = pull(self.further_weights, senders, _at(rows, receivers))
+        return move.at[receivers].add(further, mode="clip")
+
+
+def _at(rows: jax.Array, places: PyTree) -> jax.Array:
+    return rows.at[jnp.asarray(places, jnp.uint32)].get(mode="clip")
+
+
+class GossipState(NamedTuple):
+    agents: Copies
+    lost: PyTree  # to rounding in the last mixing, as in `CompensatedSum`
+
+
+class Gossip(Replicated):
+    """The method that `gossip` makes."""
+
+    mixing: _Mixing
+
+    def init(self, x0: PyTree, oracle: Oracle) -> GossipState:
+        if (agents := agents_of(oracle).size) != self.mixing.agents:
+            raise InputError(
+                f"The graph has {self.mixing.agents:,} nodes, and the problem {agents:,} agents. "
+                "Give a graph with one node for each agent."
+            )
+        inner = self._first_states(x0, oracle)
+        exchanged, _ = self._exchanged(inner)
+        return GossipState(self._copies(inner), CompensatedSum.of(exchanged).lost)
+
+    def step(self, key: jax.Array, k: jax.Array, state: GossipState, oracle: Oracle) -> GossipState:
+        exchanged, replaced = self._exchanged(self._stepped(key, k, state.agents.inner, oracle))
+        mixed = CompensatedSum(exchanged, state.lost).plus(list(map(self.mixing.move, exchanged)))
+        return GossipState(self._copies(replaced(mixed.total)), mixed.lost)
+
+    def costs(self, agents: int) -> Costs:
+        return Costs(samples=agents, steps=1, messages=self.mixing.messages)
+
+
+def gossip(method: Method, graph: chains.Graph) -> Gossip:
+    r"""Let each agent take a step of its own, and then mix its iterate with its neighbours'.
+
+    $$x^i \leftarrow \sum_j W_{ij} \, x^j$$
+
+    The rest of an agent's state stays its own, as under `local`.
+
+    Args:
+        method: Any method. Each agent runs a copy on its own problem.
+        graph: Connected and undirected, with a node for each agent, in their order: a networkx
+            graph, what `io.read_graph` returns, or an adjacency matrix of zeros and ones. An edge
+            gets the Metropolis weight 1 / (1 + the larger degree of its ends), whatever its own.
+            Any other matrix is W itself, and must be doubly stochastic.
+
+    Returns:
+        A `Method` for `problems.agents`, whose output is the mean of the agents' outputs. A step's
+        cost grows with the number of edges.
+
+    Examples:
+        >>> import jax, mcjax
+        >>> from mcjax import methods, problems
+        >>> team = problems.agents([problems.quadratic(None, [1], [c]) for c in (0, 4)])
+        >>> method = methods.gossip(mcjax.sgd(0.5), [[0.75, 0.25], [0.25, 0.75]])
+        >>> result = mcjax.simulate(team, method, key=jax.random.key(0), runs=1, steps=1)
+        >>> result.final.memory.agents.x.tolist()
+        [[[0.5], [1.5]]]
+    """
+    method = check_method(method)
+    edges = chains.adjacency(graph)
+    _check_connected(edges)
+    given = None if hasattr(graph, "adjacency") else theory.square_matrix("The matrix", graph)
+    if given is None or (given.data == 1).all():
+        return Gossip(method, _Mixing(_metropolis_weights(edges)))
+    _check_mixes(given)
+    return Gossip(method, _Mixing(chains.adjacency(given, weighted=True)))
+
+
+def _check_connected(edges: sparse.csr_array) -> None:
+    components, component_of_node = csgraph.connected_components(edges, connection="weak")
+    if components > 1:
+        apart = np.flatnonzero(component_of_node != component_of_node[0])[0]
+        raise InputError(
+            f"The graph is not connected: it has {components:,} components, and the agents 0 and "
+            f"{apart} never hear of each other. Add edges, or keep the agents of one component."
+        )
+
+
+def _metropolis_weights(edges: sparse.csr_array) -> sparse.csr_array:
+    if theory.has_one_way_moves(edges):
+        raise InputError(
+            "Metropolis weights need every edge in both directions. Symmetrise the graph, or give "
+            "a doubly stochastic matrix."
+        )
+    degrees = np.diff(edges.indptr)
+    larger = np.maximum(np.repeat(degrees, degrees), degrees[edges.indices])
+    return sparse.csr_array((1 / (1 + larger), edges.indices, edges.indptr), shape=edges.shape)
+
+
+def _check_mixes(matrix: sparse.csr_array) -> None:
+    for axis, name in ((1, "row"), (0, "column")):
+        sums = matrix.sum(axis=axis)
+        worst = np.abs(sums - 1).argmax()
+        if abs(sums[worst] - 1) > _ROUNDING:
+            raise InputError(
+                f"The mixing matrix is not doubly stochastic: {name} {worst} sums to "
+                f"{sums[worst]:.7g}, so mixing would move the agents' mean. Make every row and "
+                "column sum to 1, or pass `matrix > 0` to get Metropolis weights."
+            )
+    if (period := theory.markov.analyze(matrix).period) > 1:
+        raise InputError(
+            f"The mixing matrix has period {period}, so it passes the iterates round and never "
+            "brings them together. Use (W + I) / 2."
+        )

@@ -1,0 +1,116 @@
+"""What local steps and gossip share: a copy of a method for each agent, and what they exchange."""
+
+import abc
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from mcjax._util import prng
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree
+from mcjax.core import Agents, Copies, Method, Oracle, Problem, Process, Schedule, mean_over_agents
+from mcjax.methods._sgd import SGD
+from mcjax.methods._wrapper import Wrapper
+
+
+class Costs(NamedTuple):
+    """What a method spends on a problem.
+
+    Attributes:
+        samples: In each step.
+        steps: From one round of communication to the next.
+        messages: The vectors that are sent in each round.
+    """
+
+    samples: int
+    steps: int
+    messages: int
+
+
+class Replicated(Wrapper):
+    """A method that each agent runs for itself. Its state has the `Copies` as `agents`."""
+
+    @abc.abstractmethod
+    def costs(self, agents: int) -> Costs: ...
+
+    def output(self, state: PyTree) -> PyTree:
+        return mean_over_agents(jax.vmap(self.method.output)(state.agents.inner))
+
+    def iterate(self, state: PyTree) -> PyTree:
+        return mean_over_agents(state.agents.x)
+
+    def also_recorded(self, state: PyTree) -> dict[str, PyTree]:
+        return mean_over_agents(dict(jax.vmap(self.method.also_recorded)(state.agents.inner)))
+
+    def expected_rate(self) -> Schedule | None:
+        """That of SGD: the agents are a step size apart, which adds only its square to the gap."""
+        return self.method.expected_rate() if isinstance(self.method, SGD) else None
+
+    def _first_states(self, x0: PyTree, oracle: Oracle) -> PyTree:
+        def start(own: Oracle, offset: PyTree) -> PyTree:
+            first = x0 if offset is None else jax.tree.map(jnp.add, x0, offset)
+            return self.method.init(first, own)
+
+        agents = agents_of(oracle)
+        return agents.map(start, agents.offsets)
+
+    def _stepped(
+        self, key: jax.Array, k: jax.Array, inner: PyTree, oracle: Oracle, variates: PyTree = None
+    ) -> PyTree:
+        """The states after each agent's own step, with its control variate if there are any."""
+
+        def step(own: Oracle, key: jax.Array, state: PyTree, variate: PyTree) -> PyTree:
+            return self.method.step(key, k, state, own if variate is None else own.less(variate))
+
+        agents = agents_of(oracle)
+        return agents.map(step, prng.for_agents(key, agents.size), inner, variates)
+
+    def _copies(self, inner: PyTree) -> Copies:
+        return Copies(jax.vmap(self.method.iterate)(inner), inner)
+
+    def _exchanged(self, inner: PyTree) -> tuple[list[jax.Array], Callable[[PyTree], PyTree]]:
+        """The arrays that the agents exchange, and a function that puts others in their place."""
+        leaves, structure = jax.tree.flatten(inner)
+        places = []
+
+        def find(*own: jax.Array) -> None:
+            place_of = {id(leaf): place for place, leaf in enumerate(own)}
+            wanted = jax.tree.leaves(self.method.communicated(structure.unflatten(own)))
+            places.extend(dict.fromkeys(place_of.get(id(leaf)) for leaf in wanted))
+
+        jax.eval_shape(find, *(jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype) for leaf in leaves))
+        if not places or None in places:
+            raise InputError(
+                f"The agents must exchange their iterates, but {type(self.method).__name__} "
+                "computes its iterate from its state. Give it a method communicated(self, state) "
+                "that returns the arrays of the state to exchange, as they are."
+            )
+
+        def replaced(arrays: list[jax.Array]) -> PyTree:
+            new = dict(zip(places, arrays, strict=True))
+            return structure.unflatten(new.get(place, leaf) for place, leaf in enumerate(leaves))
+
+        return [leaves[place] for place in places], replaced
+
+
+def agents_of(oracle: Oracle) -> Agents:
+    if oracle.agents is None:
+        raise InputError(
+            "Local steps and gossip need a problem from problems.agents([problem_1, ...]). Add any "
+            "noise to each agent before joining them, and put any delay inside, as in "
+            "local(delayed(method, delay=4), every=10)."
+        )
+    return oracle.agents
+
+
+def costs_of(problem: Problem | Process, method: Method | None) -> Costs:
+    """What the method spends. One chain counts as a token, which is sent on after each step."""
+    agents = problem.agent_count if isinstance(problem, Problem) else None
+    if agents is None:
+        return Costs(samples=1, steps=1, messages=1)
+    for part in jax.tree.leaves(method, is_leaf=lambda node: isinstance(node, Replicated)):
+        if isinstance(part, Replicated):
+            return part.costs(agents)
+    return Costs(samples=agents, steps=1, messages=2 * agents)
