@@ -170,7 +170,12 @@ class Problem(eqx.Module):
         if isinstance(self.grad, MeanField):
             agents = self.grad.agents(noise_key, z)
             return Oracle(
-                z, chain=self.chain, field=field, loss=self.grad.loss, is_saddle=False, agents=agents
+                z,
+                chain=self.chain,
+                field=field,
+                loss=self.grad.loss,
+                is_saddle=False,
+                agents=agents,
             )
         return Oracle(
             z,

@@ -186,7 +186,7 @@ def _workload(
         return numba_gaps(runs, steps, *tables), None
 
     return Workload(
-        problem=team, method=method, envelopes={}, jax_run=jax_run, numba_runs=numba_runs, runs=256
+        problem=team, method=method, envelopes={}, jax_run=jax_run, numba_runs=numba_runs
     )
 
 

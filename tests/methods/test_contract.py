@@ -28,6 +28,10 @@ def problem(chain=CHAIN, grad=field, **options):
     return mcjax.Problem(chain, **({"x0": [4.0, 4.0], "grad": grad, "gap": gap} | options))
 
 
+def team():
+    return mcjax.problems.agents([problem()] * 2, gap=gap)
+
+
 def game():
     def gradients(x, y, z, key):
         in_x, in_y = field(jnp.stack([x, y]), z, key)
@@ -78,9 +82,12 @@ CASES = {
     "averaged, on a game": (game, lambda: methods.averaged(PlainSGD())),
     "a user's": (problem, TableSGD),
 }
-# The quick tests of these are in test_loops.py.
+# The quick tests of these are in test_loops.py and test_distributed.py.
 CATALOGUE = {
     "blocks": (problem, lambda: methods.blocks(0.02, length=4, clip=3)),
+    "delayed": (problem, lambda: methods.delayed(harmonic(), [0.5, 0.25, 0.25])),
+    "gossip": (team, lambda: methods.gossip(harmonic(), [[0, 1], [1, 0]])),
+    "local": (team, lambda: methods.local(harmonic(), every=5, control_variates=True)),
     "extragradient": (game, lambda: methods.extragradient(0.01, project=projections.box(-5, 5))),
     "mag": (problem, lambda: methods.averaged(methods.mag(2.0, longest=8), start=500)),
     "reverse_replay": (problem, lambda: methods.reverse_replay(0.01, buffer=5, skip=3)),
@@ -109,7 +116,8 @@ def test_the_contract(name, tmp_path):
     whole = run()
     assert whole["gap"][:, 0] == pytest.approx(np.sum((4 - OPTIMUM) ** 2))
     assert whole["gap"][:, -1].max() < whole["gap"][0, 0] / 50
-    np.testing.assert_array_equal(whole.final.z, paths(CHAIN, 5, 2000, record=[2000])[:, 0])
+    chain = CASES[name][0]().chain
+    np.testing.assert_array_equal(whole.final.z, paths(chain, 5, 2000, record=[2000])[:, 0])
     np.testing.assert_allclose(run(backend="scan")["gap"], whole["gap"], rtol=1e-9)
 
     run(steps=13, record=[0, 13]).save(tmp_path / "early.nc")

@@ -147,11 +147,18 @@ def _clips_or_fills(equation: Equation) -> bool:
     mode = equation.params["mode"]
     fill = equation.params.get("fill_value")
     if mode != lax.GatherScatterMode.FILL_OR_DROP or fill is None:
-        return mode == lax.GatherScatterMode.CLIP
+        return mode == lax.GatherScatterMode.CLIP and not _is_batched_slice(equation)
     dtype = equation.outputs[0].dtype
     if jnp.issubdtype(dtype, jnp.integer):
         return fill != (np.iinfo(dtype).min or np.iinfo(dtype).max)
     return jnp.issubdtype(dtype, jnp.inexact) and not np.isnan(fill)
+
+
+def _is_batched_slice(equation: Equation) -> bool:
+    """Under `vmap`, as over agents, a plain `table[z]` becomes a gather that clips unasked."""
+    traceback = equation.origin.traceback
+    codes = [] if traceback is None else traceback.raw_frames()[0]
+    return any(code.co_name == "_dynamic_slice_batching_rule" for code in codes)
 
 
 def _need_probing(program: Program, states: States, traced: set[Var]) -> tuple[bool, ...]:
@@ -227,7 +234,7 @@ def _probe(program: Program, state_leaves: tuple[Var, ...], watched: tuple[bool,
             outputs, found = run_block(program.begin, [*shared, run])
             data, first = program.data_and_carry(outputs)
             carry = [
-                first_states[run] if var in state_leaves else leaf
+                jnp.broadcast_to(first_states[run], var.shape) if var in state_leaves else leaf
                 for var, leaf in zip(program.carry, first)
             ]
 
