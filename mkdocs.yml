@@ -16,6 +16,7 @@ nav:
       - docs/getting-started.md
       - docs/your-theorem.md
       - docs/deep-tails.md
+      - docs/worst-case.md
       - docs/your-method.md
       - docs/compare.md
       - docs/your-data.md

@@ -48,10 +48,21 @@ def test_the_comparison_in_the_docs_runs(tmp_path):
     assert report["SGD: a"].value in (0.25, 1, 4)
 
 
+def test_the_conjecture_in_the_docs_is_short_and_is_refuted_in_an_experiment(tmp_path):
+    page = ROOT / "docs/worst-case.md"
+    program = blocks(page, "python")[0]
+    assert len(program.splitlines()) <= 15
+    (tmp_path / "conjecture.py").write_text(program.partition("\nbox = ")[0])
+    (tmp_path / "e.toml").write_text(*blocks(page, "toml"))
+    mcjax.experiments.run(tmp_path / "e.toml", tmp_path / "out")
+    (report,) = mcjax.experiments.load(tmp_path / "out").values()
+    assert str(report).startswith(blocks(page, "text")[0])
+
+
 def test_no_block_of_code_escapes_these_tests():
     for page in PAGES:
         languages = set(re.findall(r"(?s)```(\w*)\n.*?```", page.read_text()))
-        has_tested_toml = page.stem in ("batches", "compare", "your-method")
+        has_tested_toml = page.stem in ("batches", "compare", "worst-case", "your-method")
         assert languages <= {"python", "sh", "text", *["toml"] * has_tested_toml}, page.name
 
 

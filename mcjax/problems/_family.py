@@ -67,7 +67,7 @@ def linear_family(
     start = start_or_zero("x0", x0, (d,))
     if noise == 0 and not start.any():
         raise InputError("Without noise, a run from the optimum never moves. Give x0, or noise.")
-    n = chains.member(**{name: high for name, (_, high) in chains.box.items()}).value.n
+    n = _any_member(chains).n
     is_free = np.triu(np.ones((d, d), bool)) if symmetric else np.ones((d, d), bool)
     build = quadratic if symmetric else linear
 
@@ -96,12 +96,16 @@ def _as_family(chain: object) -> Family[FiniteChain]:
         matrix = chain.analysis.matrix.toarray().tolist()
         source = f"mcjax.chains.finite({matrix}, start={chain.start.tolist()})"
         return Family(f"a chain of {chain.n:,} states", {}, lambda: Member(chain, source, {}))
-    if not isinstance(chain, Family) or set(chain.box) != {"weights"}:
+    if not isinstance(chain, Family) or not isinstance(_any_member(chain), FiniteChain):
         raise InputError(
             "chain must be a finite chain of mcjax.chains, or a chains.finite_family; "
             f"got {type(chain).__name__}."
         )
     return chain
+
+
+def _any_member(family: Family[FiniteChain]) -> FiniteChain:
+    return family.member(**{name: high for name, (_, high) in family.box.items()}).value
 
 
 def _with_curvatures(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mcjax
-from mcjax import chains, methods, problems
+from mcjax import chains, methods, problems, stack
 
 KEY = jax.random.key(3)
 # A uniform and a skewed stationary distribution, zeros in the matrix, and a start from one state.
@@ -16,10 +16,6 @@ CHAINS = [
     chains.finite([[0.5, 0.3, 0.2], [0.1, 0.6, 0.3], [0.4, 0.0, 0.6]]),
     chains.finite([[0.1, 0.9, 0.0], [0.0, 0.3, 0.7], [0.6, 0.0, 0.4]], start=2),
 ]
-
-
-def stack(instances):
-    return jax.tree.map(lambda *x: jnp.stack(x), *instances)
 
 
 def quadratic(i):
@@ -120,3 +116,62 @@ def test_an_edited_problem_does_not_answer_for_the_original(part, other):
     edited = eqx.tree_at(lambda problem: getattr(problem, part), problem, other)
     with pytest.raises(mcjax.InputError, match="changed after it was built"):
         mcjax.studies.convergence(edited, key=jax.random.key(0), runs=64, steps=10)
+
+
+def own_problem(loss):
+    return mcjax.Problem(CHAINS[0], x0=1.0, loss=loss, gap=abs)
+
+
+class Labelled(mcjax.Chain):
+    label: str
+
+    def init(self, key):
+        return 0
+
+    def step(self, key, z):
+        return z
+
+
+@pytest.mark.parametrize(
+    ("make", "arguments", "message"),
+    [
+        (chains.iid, [2, 2, 3], r"0 and 2 .* part of Independent has the shapes \(2,\) and \(3,\)"),
+        (
+            lambda chain: problems.quadratic(chain, [1, 1, 1], [1, 0, 1]),
+            [CHAINS[0], chains.sticky(3, 0.5)],
+            "Problem.chain is a MatrixChain in one, and a Sticky in the other",
+        ),
+        (
+            lambda d: problems.linear(CHAINS[0], [np.eye(d)] * 3, np.ones((3, d))),
+            [1, 2],
+            r"Problem.x0 has the shapes \(1,\) and \(2,\)",
+        ),
+        (
+            lambda shift: own_problem(lambda x, z: (x - shift) ** 2),
+            [1.0, 2.0],
+            "Problem.loss is another function in each.*Partial",
+        ),
+        (
+            lambda average: mcjax.sgd(0.1, average=average),
+            ["step", "uniform"],
+            r"SGD.average differs \('step' and 'uniform'\)",
+        ),
+        (mcjax.sgd, [0.1, mcjax.schedules.harmonic(1, 1)], "SGD.schedule is a Constant in one"),
+        (Labelled, ["a", "a"], "Labelled.label is 'a', which is no array"),
+        (abs, [], "at least one instance"),
+    ],
+)
+def test_instances_that_do_not_stack_are_refused_with_the_part_that_differs(
+    make, arguments, message
+):
+    instances = [make(argument) for argument in arguments]
+    with pytest.raises(mcjax.InputError, match=message):
+        stack(instances)
+
+
+def test_the_remedy_for_a_closure_works():
+    def loss(shift, x, z):
+        return (x - shift) ** 2 / 2
+
+    instances = [own_problem(jax.tree_util.Partial(loss, shift)) for shift in (2.0, 3.0)]
+    assert_stack_runs_as_alone(lambda problem: run(problem, mcjax.sgd(0.1)), instances)

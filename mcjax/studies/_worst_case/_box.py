@@ -19,7 +19,8 @@ class Range:
     """The limits of a number, or of each entry of an array. Equal limits fix an entry."""
 
     def __init__(self, name: str, limits: Any) -> None:
-        if not isinstance(limits, tuple | list | np.ndarray) or np.size(limits, 0) != 2:
+        is_sequence = isinstance(limits, tuple | list) or getattr(limits, "ndim", 0) > 0
+        if not is_sequence or len(limits) != 2:
             raise InputError(
                 f"The range of {name!r} must be (low, high), as numbers or arrays, or a family "
                 f"such as chains.finite_family; got {limits!r}."

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mcjax import stats
 from mcjax._util import checks
 from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import as_float
 from mcjax.core import Method, Problem, Process
 from mcjax.engine import Envelope, check_record
 from mcjax.studies._worst_case._box import Box
@@ -18,6 +20,7 @@ from mcjax.studies.framework._subject import method_of
 
 BOUND = "bound"  # the name of the envelope
 
+_ABOVE_ROUNDING = 1e4
 _EVEN_STEPS = 20  # that are recorded beside the logarithmic ones
 
 
@@ -28,6 +31,11 @@ class Instance(NamedTuple):
 
     def levels(self, steps: ArrayLike) -> np.ndarray:
         return bound_at(steps, BOUND, self.bound)
+
+    def above(self, rounding: float) -> "Instance":
+        """The same with its bound raised where the gap's rounding error would decide the ratio."""
+        floor = _ABOVE_ROUNDING * rounding
+        return self._replace(bound=lambda k: jnp.maximum(as_float(self.bound(k)), floor))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from mcjax import engine, stats
-from mcjax.engine import Result, Rounding, Simulation, widened
+from mcjax.engine import Result, Rounding, Simulation
 from mcjax.stats import Estimate
 from mcjax.studies._worst_case._exact import exact_constant, exact_mean
 from mcjax.studies._worst_case._question import BOUND, Instance, Question, ratios
@@ -19,6 +19,7 @@ from mcjax.studies.evidence._gaps import Gaps, ratio_errors
 from mcjax.studies.jobs._contract import Options
 
 _EXACT_SECONDS = 1  # beyond which the runs of one evaluation are taken in place of its exact mean
+_GRID_POINTS = 2048  # of an exact tail
 
 
 class Candidate(NamedTuple):
@@ -92,9 +93,10 @@ class Scorer:
             if candidate is not None and candidate.alone is not None:
                 scores[place] = candidate.alone()
             self._on_scored(1)
-        for place, result in self._results(waiting, effort):
-            scores[place] = self._of_runs(result, waiting[place].levels)
-            self._on_scored(1)
+        with np.errstate(over="ignore"):  # of runs that diverge
+            for place, result in self._results(waiting, effort):
+                scores[place] = self._of_runs(result, waiting[place].levels)
+                self._on_scored(1)
         self.tally.evaluated += sum(candidate is not None for candidate in candidates)
         return scores
 
@@ -102,7 +104,7 @@ class Scorer:
         question = self._question
         problem, method, bound = instance
         levels = instance.levels(self._steps)
-        if (exact := self._exact(instance)) is not None:
+        if (exact := self._exact(instance, effort)) is not None:
             return Candidate(levels, alone=lambda: exact)
         if question.needs_splitting:
             traced = tail_job(question, instance, effort).trace(key, self._options)
@@ -110,11 +112,11 @@ class Scorer:
         envelopes = None if question.delta is None else {BOUND: bound}
         return Candidate(levels, simulation=Simulation(problem, method, key, envelopes))
 
-    def _exact(self, instance: Instance) -> float | None:
+    def _exact(self, instance: Instance, effort: int) -> float | None:
         question = self._question
         if question.delta is not None:
-            constant = exact_constant(question, instance)
-            return None if constant is None else float(np.fmax(constant.value, constant.low))
+            constant = exact_constant(question, instance, effort * _GRID_POINTS)
+            return None if constant is None else constant.value
         mean = exact_mean(question, instance, _EXACT_SECONDS)
         return None if mean is None else ratios(mean.low, instance.levels(question.window)).max()
 
@@ -131,7 +133,7 @@ class Scorer:
                 stack,
                 runs=effort * question.runs,
                 steps=question.steps,
-                record=self._steps.tolist() if question.delta is None else _ends(question),
+                record=[question.after, *self._steps.tolist()],
                 backend=self._options.backend,
                 threads=self._options.threads,
                 progress=False,
@@ -141,17 +143,12 @@ class Scorer:
 
     def _of_runs(self, result: Result, levels: np.ndarray) -> float:
         """What rounding may have added is left out, or the search would hunt for it."""
-        delta, after = self._question.delta, self._question.after
+        delta = self._question.delta
         if delta is None:
-            with np.errstate(over="ignore"):
-                mean = np.mean(result["gap"], axis=0, dtype=float)
+            mean = np.mean(result["gap"][:, 1:], axis=0, dtype=float)
             surely = Rounding.of(result.settings).widened(Estimate(mean, mean, mean)).low
             return ratios(surely, levels).max()
-        quantile = stats.quantiles(result.sup(BOUND, after=after), 1 - delta).value
-        error = ratio_errors(Gaps.of(result), BOUND, after).max()
-        return widened(Estimate(quantile, quantile, quantile), error).low
-
-
-def _ends(question: Question) -> list[int]:
-    """A uniform bound is compared at every step, so only the window's ends are recorded."""
-    return [question.after, question.steps]
+        errors = ratio_errors(Gaps.of(result), BOUND, self._question.after)
+        peaks = result.peaks[BOUND][:, 1:]
+        sups = np.where(peaks > errors[None], peaks, 0).max(axis=1)
+        return stats.quantiles(sups, 1 - delta).value

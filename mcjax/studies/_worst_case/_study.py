@@ -22,6 +22,7 @@ from mcjax.studies.evidence._deep_tails import with_guarantee
 from mcjax.studies.framework._report import Curve, Report, known_curve, measured_curve
 from mcjax.studies.framework._study import Plan, Study
 from mcjax.studies.jobs._search import SearchJob
+from mcjax.theory import round_down
 
 _RATIO = "ratio"
 _RUNS = 2048
@@ -147,6 +148,7 @@ def _conclude(job: SearchJob, results: Mapping[str, Search]) -> Report:
     parameters = box.findings(point)
     notes = [
         f"The worst instance found is instance({box.source(point)}).",
+        _note_on_the_constant(search.measurement.surely_above),
         _note_on_edges(parameters),
         _note_on_restarts(search),
         *search.measurement.notes,
@@ -182,6 +184,14 @@ def _failures(search: Search) -> str:
         f"{failed:,} points failed and were not tested, so they may hide a worse instance. The "
         f"first failure was {failing[0].first_failure}"
     )
+
+
+def _note_on_the_constant(least: float) -> str:
+    if least == math.inf:
+        return "No multiple of the bound is true of it."
+    if not least > 0:
+        return ""
+    return f"No multiple of the bound below {round_down(least):g} is true of it."
 
 
 def _note_on_edges(parameters: Mapping[str, Finding]) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -27,13 +28,28 @@ _EFFORT = 32  # in units of one evaluation's
 _EFFORT_OF_SPLITTING = 16
 _EFFORT_OF_A_PICTURE = 4  # of plain runs that are only drawn
 _DRAWN_LEVELS = (0.5, 0.99)
+_WIDEST_EXACT = 1.5  # the ratio of an exact tail's limits, beyond which runs tell more
+_NEGLIGIBLE = 1e-3  # as a rounding error of the ratio
+_BOUND_RAISED = (
+    "The bound comes near the gap's rounding error. It was raised at those steps, so the ratio "
+    "has only a lower limit."
+)
+
+
+class _Constant(NamedTuple):
+    """A uniform bound's ratio, as a function of delta and the confidence, and how it was found."""
+
+    estimate: Callable[[float, float], Estimate]
+    source: str
+    plain_high: float | None = None
 
 
 def measure(
     question: Question, instance: Instance, key: jax.Array, options: Options
 ) -> Measurement:
     winner = _Winner(question, instance, key, options)
-    return winner.in_mean() if question.delta is None else winner.uniformly(question.delta)
+    with np.errstate(over="ignore"):  # of runs that diverge
+        return winner.in_mean() if question.delta is None else winner.uniformly(question.delta)
 
 
 class _Winner:
@@ -73,45 +89,59 @@ class _Winner:
 
         levels = self._instance.levels(steps)
         value, low, high = (ratios(part, levels) for part in shown)
-        is_resolved = not np.isnan(shown.value).all()
-        ratio = Estimate(value.max() if is_resolved else math.nan, low.max(), high.max())
+        is_rounding = np.isnan(shown.value)
+        high[is_rounding & (high > value.max())] = math.inf
+        ratio = Estimate(math.nan if is_rounding.all() else value.max(), low.max(), high.max())
         what = f"The largest mean gap / bound, {source}. It is at step {steps[value.argmax()]:,}"
         return self._measurement(result, ratio, ratios(sure.low, levels).max(), what)
 
     def uniformly(self, delta: float) -> Measurement:
         question = self._question
-        exact = exact_constant(question, self._instance)
-        is_plain = exact is None and not question.needs_splitting
-        runs = question.runs * (_EFFORT if is_plain else _EFFORT_OF_A_PICTURE)
-        envelopes = {BOUND: self._instance.bound}
-        result = self._plain_runs(runs, record=[question.after, *self._steps], envelopes=envelopes)
-        gaps = Gaps.of(result)
-        self._draw_quantiles(gaps)
+        runs = question.runs * (_EFFORT_OF_A_PICTURE if question.needs_splitting else _EFFORT)
+        result = self._runs_under_the_bound(runs)
+        meets_rounding = self._error_of_ratio(result) > _NEGLIGIBLE
+        if meets_rounding:
+            self._instance = self._instance.above(Rounding.of(result.settings).gap)
+            self._draft.notes.append(_BOUND_RAISED)
+            result = self._runs_under_the_bound(runs)
+        self._draw_quantiles(Gaps.of(result))
 
-        plain_high = None
-        if exact is not None:
-            source = "exactly"
-            shown = sure = exact
-        elif is_plain:
-            source = f"from {runs:,} fresh runs"
-            sups = result.sup(BOUND, after=question.after)
-            shown, sure = _limits(
-                lambda delta, confidence: stats.quantiles(sups, 1 - delta, confidence=confidence),
-                delta,
-                result,
-            )
-        else:
-            source = "by fresh splitting"
+        constant = self._constant(delta, result)
+        error = self._error_of_ratio(result)
+        ratio = widened(constant.estimate(delta, CONFIDENCE), error)
+        if meets_rounding:
+            ratio = ratio._replace(high=math.inf)
+        # Draws in float32 may add so much to the probability of any event.
+        at_most = min(delta + Rounding.of(result.settings).draws, 1 - FALSE_ALARM)
+        sure = widened(constant.estimate(at_most, 1 - FALSE_ALARM), error)
+        what = f"The 1 - {delta:g} quantile of a run's largest gap / bound, {constant.source}"
+        return self._measurement(result, ratio, sure.low, what, constant.plain_high)
+
+    def _constant(self, delta: float, result: Result) -> _Constant:
+        question = self._question
+        exact = exact_constant(question, self._instance, points=None)
+        if exact is not None and exact.high <= _WIDEST_EXACT * exact.low:
+            return _Constant(lambda delta, confidence: exact, "by the exact recursion")
+
+        if question.needs_splitting:
             tail = self._tail()
-            shown, sure = _limits(
-                lambda delta, confidence: tail.constant(delta, confidence=confidence), delta, result
+            return _Constant(
+                lambda delta, confidence: tail.constant(delta, confidence=confidence),
+                "by fresh splitting",
+                plain_high=float(tail.constant(delta, splitting=False).high),
             )
-            plain_high = float(tail.constant(delta, splitting=False).high)
+        sups = result.sup(BOUND, after=question.after)
+        return _Constant(
+            lambda delta, confidence: stats.quantiles(sups, 1 - delta, confidence=confidence),
+            f"from {len(sups):,} fresh runs",
+        )
 
-        error = ratio_errors(gaps, BOUND, question.after).max()
-        what = f"The 1 - {delta:g} quantile of a run's largest gap / bound, {source}"
-        surely_above = widened(sure, error).low
-        return self._measurement(result, widened(shown, error), surely_above, what, plain_high)
+    def _runs_under_the_bound(self, runs: int) -> Result:
+        record = [self._question.after, *self._steps]
+        return self._plain_runs(runs, record=record, envelopes={BOUND: self._instance.bound})
+
+    def _error_of_ratio(self, result: Result) -> float:
+        return ratio_errors(Gaps.of(result), BOUND, self._question.after).max()
 
     def _plain_runs(self, runs: int, *, record: np.ndarray | list, **more: dict) -> Result:
         problem, method, _ = self._instance
@@ -152,11 +182,3 @@ class _Winner:
             self._curves[label] = known_curve("step", self._steps, ratio.value * levels, "bound")
         notes = list(dict.fromkeys(self._draft.report(result).notes))
         return Measurement(ratio, float(surely_above), what, notes, self._curves, plain_high)
-
-
-def _limits(
-    constant: Callable[[float, float], Estimate], delta: float, result: Result
-) -> tuple[Estimate, Estimate]:
-    """The estimate to show, and that for a verdict, which allows for draws in float32."""
-    at_most = min(delta + Rounding.of(result.settings).draws, 1 - FALSE_ALARM)
-    return constant(delta, CONFIDENCE), constant(at_most, 1 - FALSE_ALARM)

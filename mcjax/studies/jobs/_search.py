@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mcjax._util import prng
@@ -27,6 +28,10 @@ _PROBE_RUNS = 64
 _STORED_BYTES = 2**14
 # What is folded into the key. Each restart has its number added to the last.
 _FINAL_ROUND, _MEASUREMENT, _RESTARTS = range(3)
+_NOT_A_FUNCTION = (
+    "instance gives another instance each time it is called with the same numbers, so a winner "
+    "could not be built again. Make whatever it draws a parameter of the box, or fix its seed."
+)
 
 
 @dataclass(frozen=True)
@@ -168,7 +173,8 @@ def _first_instance(
         instance.levels(question.record)  # a malformed bound is refused
 
         def envelope(k: jax.Array) -> Any:
-            return instance.bound(jax.numpy.minimum(k + question.after, question.steps))
+            """A short probe sees the window's first steps, before which the bound may be NaN."""
+            return instance.bound(jnp.minimum(k + question.after, question.steps))
 
         steps = question.steps
         job = Job(*instance[:2], runs=_PROBE_RUNS, steps=steps, envelopes={BOUND: envelope})
@@ -187,12 +193,6 @@ def _first_instance(
                 raise InputError(_NOT_A_FUNCTION)
             return point, first
     raise _no_instance(question, failures) from (failures[0][1] if failures else None)
-
-
-_NOT_A_FUNCTION = (
-    "instance gives another instance each time it is called with the same numbers, so a winner "
-    "could not be built again. Make whatever it draws a parameter of the box, or fix its seed."
-)
 
 
 def _no_instance(question: Question, failures: list[tuple[np.ndarray, Exception]]) -> InputError:
