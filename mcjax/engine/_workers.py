@@ -50,11 +50,11 @@ class Workers:
                 self._done += length * runs
             start += length
 
-    def advance(self, work: int) -> None:
-        """Count work that was not taken in stretches."""
+    def count(self, run_steps: int) -> None:
+        """Take note of work that was done in one piece."""
         self._check()
         with self._lock:
-            self._done += work
+            self._done += run_steps
 
     def _check(self) -> None:
         if self._stop.is_set():
