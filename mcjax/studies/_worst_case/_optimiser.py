@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from scipy.stats import rankdata
 
+from mcjax._util.errors import InputError
 from mcjax.studies._worst_case._outcome import Restart
 from mcjax.studies._worst_case._scores import Candidate, Scorer
 
@@ -133,5 +134,9 @@ def _final_round(
             finalists[point] = candidate
         if len(finalists) == FINALISTS:
             break
+    if not finalists:
+        raise InputError(
+            f"No instance could be evaluated. The first failure was {scorer.tally.first_failure}"
+        )
     scores = scorer.scores(list(finalists.values()), _FINAL_EFFORT)
     return np.array(list(finalists)[scores.argmax()]), float(scores.max())

@@ -14,7 +14,7 @@ from mcjax.engine import Result, Rounding, Simulation
 from mcjax.stats import Estimate
 from mcjax.studies._worst_case._exact import exact_constant, exact_mean
 from mcjax.studies._worst_case._question import BOUND, Instance, Question, ratios
-from mcjax.studies._worst_case._splitting import rough_constant, tail_job
+from mcjax.studies._worst_case._splitting import deep_tail, rough_constant
 from mcjax.studies.evidence._gaps import Gaps, ratio_errors
 from mcjax.studies.jobs._contract import Options
 
@@ -22,18 +22,18 @@ _EXACT_SECONDS = 1  # beyond which the runs of one evaluation are taken in place
 _GRID_POINTS = 2048  # of an exact tail
 
 
-class Candidate(NamedTuple):
-    """An instance that is ready to be scored, by one of two means.
+class Waiting(NamedTuple):
+    """An instance whose plain runs may be stacked with those of others.
 
     Attributes:
-        alone: Gives its score, if that is exact or by splitting.
-        simulation: Otherwise its plain runs, which may be stacked with those of others.
         levels: Its bound at the recorded steps.
     """
 
+    simulation: Simulation
     levels: np.ndarray
-    alone: Callable[[], float] | None = None
-    simulation: Simulation | None = None
+
+
+Candidate = float | Waiting  # a score, if that is exact or by splitting
 
 
 @dataclass
@@ -51,23 +51,23 @@ class Scorer:
 
     Args:
         places: The most points that are evaluated at once.
-        on_scored: Is told of every so many points that have been evaluated.
+        on_evaluated: Is told of every so many points that have been evaluated.
     """
 
     def __init__(
-        self, question: Question, options: Options, places: int, on_scored: Callable[[int], None]
+        self, question: Question, options: Options, places: int, on_evaluated: Callable[[int], None]
     ) -> None:
         self.tally = Tally()
         self._question = question
         self._options = options._replace(progress=False)
         self._places = places
-        self._on_scored = on_scored
+        self._on_evaluated = on_evaluated
         self._steps = question.record
 
     def candidate(self, point: np.ndarray, key: jax.Array, effort: int = 1) -> Candidate | None:
         """The instance at a point; None if that is outside the hypotheses, or raises.
 
-        It is traced at once, since the next call of the user's function may change what it reads.
+        It is read at once, since the next call of the user's function may change what it reads.
         """
         try:
             instance = self._question.instance(point)
@@ -79,25 +79,21 @@ class Scorer:
             failure = self.tally.first_failure or self._question.failure(point, error)
             self.tally.first_failure = failure
             return None
-        self.tally.outside += candidate is None
+        if candidate is None:
+            self.tally.outside += 1
+        else:
+            self.tally.evaluated += 1
+            self._on_evaluated(1)
         return candidate
 
     def scores(self, candidates: Sequence[Candidate | None], effort: int = 1) -> np.ndarray:
         """The ratio of each, from `effort` times the usual runs; -inf in place of None."""
-        scores = np.full(len(candidates), -math.inf)
-        waiting = {}
-        for place, candidate in enumerate(candidates):
-            if candidate is not None and candidate.simulation is not None:
-                waiting[place] = candidate
-                continue
-            if candidate is not None and candidate.alone is not None:
-                scores[place] = candidate.alone()
-            self._on_scored(1)
+        scores = np.array([each if isinstance(each, float) else -math.inf for each in candidates])
+        waiting = {at: each for at, each in enumerate(candidates) if isinstance(each, Waiting)}
+        simulations = {place: each.simulation for place, each in waiting.items()}
         with np.errstate(over="ignore"):  # of runs that diverge
-            for place, result in self._results(waiting, effort):
+            for place, result in self._results(simulations, effort):
                 scores[place] = self._of_runs(result, waiting[place].levels)
-                self._on_scored(1)
-        self.tally.evaluated += sum(candidate is not None for candidate in candidates)
         return scores
 
     def _prepared(self, instance: Instance, key: jax.Array, effort: int) -> Candidate:
@@ -105,12 +101,13 @@ class Scorer:
         problem, method, bound = instance
         levels = instance.levels(self._steps)
         if (exact := self._exact(instance, effort)) is not None:
-            return Candidate(levels, alone=lambda: exact)
+            return float(exact)
         if question.needs_splitting:
-            traced = tail_job(question, instance, effort).trace(key, self._options)
-            return Candidate(levels, alone=functools.partial(rough_constant, question, traced))
+            return rough_constant(
+                question, deep_tail(question, instance, key, self._options, effort)
+            )
         envelopes = None if question.delta is None else {BOUND: bound}
-        return Candidate(levels, simulation=Simulation(problem, method, key, envelopes))
+        return Waiting(Simulation(problem, method, key, envelopes), levels)
 
     def _exact(self, instance: Instance, effort: int) -> float | None:
         question = self._question
@@ -120,10 +117,11 @@ class Scorer:
         mean = exact_mean(question, instance, _EXACT_SECONDS)
         return None if mean is None else ratios(mean.low, instance.levels(question.window)).max()
 
-    def _results(self, waiting: dict[int, Candidate], effort: int) -> Iterator[tuple[int, Result]]:
+    def _results(
+        self, simulations: dict[int, Simulation], effort: int
+    ) -> Iterator[tuple[int, Result]]:
         """The runs of each, in as few stacks as their shapes allow."""
         question = self._question
-        simulations = {place: each.simulation for place, each in waiting.items() if each.simulation}
         while simulations:
             first, *others = simulations
             is_alike = functools.partial(engine.can_stack, simulations[first])

@@ -9,12 +9,12 @@ import numpy as np
 
 from mcjax import stats
 from mcjax.display import formatting
-from mcjax.engine import DeepTail, MeanAtEveryStep, Result, Rounding, widened
+from mcjax.engine import MeanAtEveryStep, Result, Rounding, widened
 from mcjax.stats import CONFIDENCE, FALSE_ALARM, Estimate
 from mcjax.studies._worst_case._exact import exact_constant, exact_mean
 from mcjax.studies._worst_case._outcome import Measurement
 from mcjax.studies._worst_case._question import BOUND, Instance, Question, ratios
-from mcjax.studies._worst_case._splitting import tail_job
+from mcjax.studies._worst_case._splitting import deep_tail
 from mcjax.studies.evidence._draft import Draft
 from mcjax.studies.evidence._exact_mean import MOST_STEPS, without_negligible_rounding
 from mcjax.studies.evidence._gaps import Gaps, ratio_errors
@@ -25,8 +25,8 @@ from mcjax.studies.jobs._contract import Options
 from mcjax.studies.jobs._plain import Job, PlainRuns
 
 _EFFORT = 32  # in units of one evaluation's
-_EFFORT_OF_SPLITTING = 16
 _EFFORT_OF_A_PICTURE = 4  # of plain runs that are only drawn
+_DEPTH_MARGIN = 10  # an upper limit is within delta only where the probability is well below it
 _DRAWN_LEVELS = (0.5, 0.99)
 _WIDEST_EXACT = 1.5  # the ratio of an exact tail's limits, beyond which runs tell more
 _NEGLIGIBLE = 1e-3  # as a rounding error of the ratio
@@ -124,7 +124,10 @@ class _Winner:
             return _Constant(lambda delta, confidence: exact, "by the exact recursion")
 
         if question.needs_splitting:
-            tail = self._tail()
+            tail = deep_tail(
+                question, self._instance, self._key, self._options, _EFFORT, _DEPTH_MARGIN
+            )
+            self._draft.notes += tail.doubts
             return _Constant(
                 lambda delta, confidence: tail.constant(delta, confidence=confidence),
                 "by fresh splitting",
@@ -150,13 +153,6 @@ class _Winner:
         traced = PlainRuns(job, self._key, self._options)
         self._draft.notes += traced.warnings()
         return traced.run(range(runs))
-
-    def _tail(self) -> DeepTail:
-        job = tail_job(self._question, self._instance, _EFFORT_OF_SPLITTING)
-        traced = job.trace(self._key, self._options)
-        tail = traced.run(traced.extent.runs)
-        self._draft.notes += tail.doubts
-        return tail
 
     def _draw_quantiles(self, gaps: Gaps) -> None:
         levels = np.array(_DRAWN_LEVELS)

@@ -98,7 +98,7 @@ class Restarts(TracedJob[Search]):
         found = []
 
         def restart(number: int) -> None:
-            scorer = self._scorer(workers.advance)
+            scorer = self._scorer(workers.count)
             key = jax.random.fold_in(self._key, _RESTARTS + number)
             found.append(
                 _optimiser.restart(number, scorer, budget, self._known_point, key, final_key)
@@ -107,8 +107,8 @@ class Restarts(TracedJob[Search]):
         workers.run(restart, numbers)
         return found
 
-    def _scorer(self, on_scored: Callable[[int], None]) -> Scorer:
-        return Scorer(self._job.question, self.options, self._job.budget.population, on_scored)
+    def _scorer(self, on_evaluated: Callable[[int], None]) -> Scorer:
+        return Scorer(self._job.question, self.options, self._job.budget.population, on_evaluated)
 
     @staticmethod
     def merge(outcomes: Sequence[Search]) -> Search:
@@ -146,13 +146,11 @@ class Restarts(TracedJob[Search]):
 
     def extra_seconds(self) -> float:
         """Of building, tracing and evaluating each instance, by a second trial of one."""
-        scorer = self._scorer(lambda scored: None)
+        scorer = self._scorer(lambda evaluated: None)
 
         def trial() -> float:
             began = time.perf_counter()
-            candidate = scorer.candidate(self._known_point, self._key)
-            if candidate is not None and candidate.alone is not None:
-                candidate.alone()
+            scorer.candidate(self._known_point, self._key)
             return time.perf_counter() - began
 
         with self.computing():
