@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mcjax._util import prng
@@ -27,6 +28,10 @@ _PROBE_RUNS = 64
 _STORED_BYTES = 2**14
 # What is folded into the key. Each restart has its number added to the last.
 _FINAL_ROUND, _MEASUREMENT, _RESTARTS = range(3)
+_NOT_A_FUNCTION = (
+    "instance gives another instance each time it is called with the same numbers, so a winner "
+    "could not be built again. Make whatever it draws a parameter of the box, or fix its seed."
+)
 
 
 @dataclass(frozen=True)
@@ -93,7 +98,7 @@ class Restarts(TracedJob[Search]):
         found = []
 
         def restart(number: int) -> None:
-            scorer = self._scorer(workers.advance)
+            scorer = self._scorer(workers.count)
             key = jax.random.fold_in(self._key, _RESTARTS + number)
             found.append(
                 _optimiser.restart(number, scorer, budget, self._known_point, key, final_key)
@@ -102,8 +107,8 @@ class Restarts(TracedJob[Search]):
         workers.run(restart, numbers)
         return found
 
-    def _scorer(self, on_scored: Callable[[int], None]) -> Scorer:
-        return Scorer(self._job.question, self.options, self._job.budget.population, on_scored)
+    def _scorer(self, on_evaluated: Callable[[int], None]) -> Scorer:
+        return Scorer(self._job.question, self.options, self._job.budget.population, on_evaluated)
 
     @staticmethod
     def merge(outcomes: Sequence[Search]) -> Search:
@@ -141,13 +146,11 @@ class Restarts(TracedJob[Search]):
 
     def extra_seconds(self) -> float:
         """Of building, tracing and evaluating each instance, by a second trial of one."""
-        scorer = self._scorer(lambda scored: None)
+        scorer = self._scorer(lambda evaluated: None)
 
         def trial() -> float:
             began = time.perf_counter()
-            candidate = scorer.candidate(self._known_point, self._key)
-            if candidate is not None and candidate.alone is not None:
-                candidate.alone()
+            scorer.candidate(self._known_point, self._key)
             return time.perf_counter() - began
 
         with self.computing():
@@ -168,7 +171,8 @@ def _first_instance(
         instance.levels(question.record)  # a malformed bound is refused
 
         def envelope(k: jax.Array) -> Any:
-            return instance.bound(jax.numpy.minimum(k + question.after, question.steps))
+            """A short probe sees the window's first steps, before which the bound may be NaN."""
+            return instance.bound(jnp.minimum(k + question.after, question.steps))
 
         steps = question.steps
         job = Job(*instance[:2], runs=_PROBE_RUNS, steps=steps, envelopes={BOUND: envelope})
@@ -187,12 +191,6 @@ def _first_instance(
                 raise InputError(_NOT_A_FUNCTION)
             return point, first
     raise _no_instance(question, failures) from (failures[0][1] if failures else None)
-
-
-_NOT_A_FUNCTION = (
-    "instance gives another instance each time it is called with the same numbers, so a winner "
-    "could not be built again. Make whatever it draws a parameter of the box, or fix its seed."
-)
 
 
 def _no_instance(question: Question, failures: list[tuple[np.ndarray, Exception]]) -> InputError:
