@@ -19,6 +19,7 @@ nav:
       - docs/worst-case.md
       - docs/your-method.md
       - docs/compare.md
+      - docs/agents.md
       - docs/your-data.md
       - docs/batches.md
       - docs/gpu.md

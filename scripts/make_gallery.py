@@ -25,6 +25,9 @@ SHOWN = {
     "token_methods": "figures/0-0-*.png",
     "reverse_replay": "figures/0-0-*.png",
     "clipped_blocks": "figures/0-0-*.png",
+    "linear_speed_up": "figures/0-0-*.png",
+    "local_bias": "figures/0-0-*.png",
+    "token_or_gossip": "figures/0-0-*.png",
     "stability": "figures/0-0-*.png",
 }
 _PREFACE = """# Gallery

@@ -11,7 +11,7 @@ from matplotlib.markers import CARETUPBASE
 from mcjax._util import checks
 from mcjax.plot import _style
 from mcjax.plot._style import Scale
-from mcjax.studies import SAMPLES_USED, Curve, Report
+from mcjax.studies import AXES, Curve, Report
 
 # The first of each kind is its usual style. The others tell apart curves of one kind and colour.
 _LINE_STYLES = {
@@ -105,7 +105,7 @@ def draw_curves(
         colour = "black" if is_black else _style.COLOURS[place]
         variant = variants.get(label, alike[curve.kind, colour])
         alike[curve.kind, colour] += 1
-        is_entry = axis == SAMPLES_USED and curve.kind == "measured"
+        is_entry = axis in AXES.values() and curve.kind == "measured"
         line = _entry_line(curve, order) if is_entry else _usual_line(curve, place, variant)
         value = _style.drawable(curve.value)
         ax.plot(curve.x, value, label=label, color=colour, linewidth=1.2, **line)

@@ -238,6 +238,4 @@ def _tolerance(points: int) -> float:
 def _for_each(find: Callable[[float], Estimate], name: str, given: ArrayLike) -> Estimate:
     array = checks.finite_array(name, given)
     found = np.array([find(each) for each in array.ravel().tolist()]).reshape(*array.shape, 3)
-    return Estimate(
-        *(part.item() if part.ndim == 0 else part for part in np.moveaxis(found, -1, 0))
-    )
+    return Estimate(*(part.item() if part.ndim == 0 else part for part in np.moveaxis(found, -1, 0)))

@@ -1,9 +1,9 @@
 """Whole questions: each study simulates, compares with the theory, and returns findings."""
 
 from mcjax.studies._bias._study import bias
+from mcjax.studies._compare._budgets import AXES as AXES
 from mcjax.studies._compare._grids import Grid as Grid
 from mcjax.studies._compare._grids import grid
-from mcjax.studies._compare._study import SAMPLES_USED as SAMPLES_USED
 from mcjax.studies._compare._study import compare
 from mcjax.studies._convergence import convergence
 from mcjax.studies._mixing_scaling._study import mixing_scaling

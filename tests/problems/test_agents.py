@@ -217,7 +217,7 @@ def test_a_table_divided_by_a_column_weights_all_rows_alike():
 def test_a_divided_table_has_the_limit_of_its_agents_built_one_by_one():
     members = []
     for site in np.unique(SITES):
-        own = SITES == site
+        own = site == SITES
         scale = np.sqrt(own.sum() / 10)
         chain = chains.sticky(own.sum(), 0.5)
         members.append(problems.token_regression(scale * ROWS[own], scale * TARGETS[own], chain))

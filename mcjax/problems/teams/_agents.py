@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax.tree_util import Partial
 
-from mcjax._util import prng
+from mcjax._util import checks, prng
 from mcjax._util.errors import InputError, warn
 from mcjax._util.jax_helpers import PyTree, outline, own_settings
 from mcjax.core import (
@@ -30,6 +30,7 @@ from mcjax.problems._ready import (
 from mcjax.problems.approximation import half_squared_distance
 from mcjax.problems.teams._pooling import joint_facts, pooled, unproved
 
+_MOST_COPIES = 10**6
 _MANY_KINDS = 12  # of agents, each of which is compiled by itself
 
 
@@ -44,8 +45,9 @@ class Team(Problem):
 
 
 def agents(
-    problems: Sequence[Problem],
+    problems: Problem | Sequence[Problem],
     *,
+    copies: int = 1,
     gap: Function | None = None,
     x_star: PyTree = None,
     x0: PyTree = None,
@@ -62,8 +64,10 @@ def agents(
     least squares, all from `token_learning` with one loss, or ready problems with one optimum.
 
     Args:
-        problems: One for each agent; `[problem] * 10` makes ten independent copies. Their iterates
-            must have one shape, and so must their samples. Their own metrics are not recorded.
+        problems: One for each agent. Their iterates must have one shape, and so must their samples.
+            Their own metrics are not recorded.
+        copies: Take the problems so many times over, as `[problem] * 10` does. Each copy has draws
+            of its own.
         gap: The error at the mean iterate. It is needed where the joint optimum is not known.
         x_star: The joint optimum, if you know it. Without `gap`, the gap is |x - x*|^2 / 2.
         x0: A start for all. By default each begins at its own, and a plain method at their mean.
@@ -81,7 +85,8 @@ def agents(
         >>> first.x_star, second.x_star, team.x_star
         (array([0.5]), array([5.]), array([2.]))
     """
-    members = _checked(problems)
+    members = _checked([problems] if isinstance(problems, Problem) else problems)
+    members *= checks.count("copies", copies, most=_MOST_COPIES)
     shapes = iterate_shapes(members[0])
     start, offsets = _starts(members, x0)
     x_star = None if x_star is None else check_minimiser(x_star, shapes)

@@ -1,4 +1,4 @@
-"""What a comparison ranks by, the mean gap or a quantile, with its paired intervals.
+"""What a comparison ranks by, the mean gap, a quantile or an area, with its paired intervals.
 
 A diverged run is +inf.
 """
@@ -7,6 +7,7 @@ import abc
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
@@ -39,6 +40,12 @@ class Sample:
 class Criterion(abc.ABC):
     """A number that sums up the gaps of many runs."""
 
+    even_checkpoints: ClassVar[int] = 0  # that it needs beside the usual, logarithmic ones
+
+    def along(self, gaps: np.ndarray, spent: np.ndarray) -> np.ndarray:
+        """What it takes of each run at each checkpoint but the first, from the gaps at all."""
+        return gaps[:, 1:]
+
     @property
     @abc.abstractmethod
     def name(self) -> str: ...
@@ -68,9 +75,9 @@ class Criterion(abc.ABC):
 
 def criterion_of(choice: str | float) -> Criterion:
     if not isinstance(choice, str):
-        return Quantile(checks.share("criterion, unless it is 'mean' or 'median',", choice))
-    checks.one_of("criterion", choice, ["mean", "median"])
-    return Mean() if choice == "mean" else Quantile(0.5)
+        return Quantile(checks.share("criterion, unless it is 'mean', 'median' or 'area',", choice))
+    named = {"mean": Mean(), "median": Quantile(0.5), "area": Area()}
+    return named[checks.one_of("criterion", choice, named)]
 
 
 class Mean(Criterion):
@@ -108,6 +115,21 @@ class Mean(Criterion):
         if refusal := sample.mean.tail.refusal:
             return f"{refusal} Use criterion='median' or a quantile."
         return sample.mean.tail.caution
+
+
+class Area(Mean):
+    """The mean of each run's area under its gap, by the trapezoidal rule, over the axis's length."""
+
+    even_checkpoints: ClassVar[int] = 200
+
+    @property
+    def name(self) -> str:
+        return "normalised area under the mean gap"
+
+    def along(self, gaps: np.ndarray, spent: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            areas = np.cumsum((gaps[:, :-1] + gaps[:, 1:]) / 2 * np.diff(spent), axis=1)
+        return areas / spent[1:]
 
 
 @dataclass(frozen=True)

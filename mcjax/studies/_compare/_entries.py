@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import equinox as eqx
 import numpy as np
@@ -37,8 +37,12 @@ class Contender(NamedTuple):
 def entries_of(problem: object, entries: object, method: object) -> dict[str, Grid]:
     """A grid of `Contender`s for each name, from the arguments of `compare`."""
     has_many_problems = isinstance(problem, Mapping)
-    if has_many_problems and entries is not None:
-        raise InputError("The problems are the entries here. Give their method as method=.")
+    are_paired = has_many_problems and isinstance(entries, Mapping) and set(entries) == set(problem)
+    if has_many_problems and entries is not None and not (are_paired and method is None):
+        raise InputError(
+            "The problems are the entries here. Give their method as method=, or else a method "
+            "for each, under the same names."
+        )
     named = problem if has_many_problems else entries
     if not isinstance(named, Mapping) or not named or not all(isinstance(n, str) for n in named):
         raise InputError(
@@ -49,7 +53,8 @@ def entries_of(problem: object, entries: object, method: object) -> dict[str, Gr
     grids = {}
     for name, entry in named.items():
         try:
-            grids[name] = _grid_of(None if has_many_problems else problem, entry, method)
+            own = listed("method", cast(Mapping, entries)[name]) if are_paired else method
+            grids[name] = _grid_of(None if has_many_problems else problem, entry, own)
         except InputError as error:
             raise InputError(f"The entry {name!r}: {error}") from error
     are_all_methods = all(_holds_methods(entry) for entry in named.values())

@@ -10,14 +10,15 @@ from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
 
-from mcjax import stats
+from mcjax import methods, stats
 from mcjax._util import checks
 from mcjax._util.errors import InputError
 from mcjax.core import Chain, Method, Problem, Process
-from mcjax.engine import Result, Rounding, check_record
+from mcjax.engine import Result, Rounding
 from mcjax.problems import ReadyProblem
 from mcjax.stats import UNRESOLVED, Estimate, Known, measured
-from mcjax.studies._compare._criteria import Criterion, Mean, Sample, criterion_of
+from mcjax.studies._compare._budgets import AXES, Checkpoints, Unit, checkpoints, unit_of
+from mcjax.studies._compare._criteria import Area, Criterion, Mean, Sample, criterion_of
 from mcjax.studies._compare._entries import Contender, bare, entries_of
 from mcjax.studies._compare._grids import Grid, GridPoint
 from mcjax.studies.evidence._draft import Draft
@@ -32,8 +33,6 @@ from mcjax.studies.evidence._sampled_mean import known_of_gap
 from mcjax.studies.framework._report import Curve, Report, measured_curve
 from mcjax.studies.framework._study import Plan, Study
 from mcjax.studies.jobs._plain import Job
-
-SAMPLES_USED = "samples used"  # the axis of a comparison's curves
 
 _RUNS_PER_TUNING_RUN = 4
 _LEAST_TUNING_RUNS = 32
@@ -51,8 +50,9 @@ def compare(
     method: Method | Grid | list[Method] | None = None,
     criterion: str | float = "mean",
     tuning_runs: int | None = None,
+    axis: Unit | None = None,
 ) -> Plan:
-    """Which method or chain gets furthest with the same samples, each at its best setting.
+    """Which method or chain gets furthest with the same budget, each at its best setting.
 
     All entries meet the same random numbers. The finding "A" is the last mean gap of the entry A,
     "A - B" the paired difference from each later entry, and "A: size" the value chosen for a tuned
@@ -67,13 +67,18 @@ def compare(
     Args:
         problem: A `Problem`. Or problems by name, which are then the entries.
         entries: By name: a method, or a finite chain with the same stationary distribution as the
-            problem's. To have one tuned, give a `grid` or a list of them.
+            problem's. To have one tuned, give a `grid` or a list of them. Beside problems by name:
+            the method of each, under the same name.
         runs: How many runs measure.
-        steps: The samples that each run uses.
+        steps: What each run may spend, in the unit of `axis`.
         method: For entries that are chains or problems; by default the problem's. A grid or a list
             is tuned for each entry anew.
-        criterion: What is tuned for and reported: "mean", "median", or the level of a quantile.
+        criterion: What is tuned for and reported: "mean", "median", or the level of a quantile, all
+            of the last gap; or "area", that under the mean gap over the length of the axis.
         tuning_runs: By default a quarter of `runs`, and at least 32.
+        axis: "steps", the default; "samples", of which a step takes one for each agent; "rounds" of
+            communication; or "messages", the vectors sent. One chain counts as a token, which has
+            one round and one message in each step.
 
     Returns:
         A report with each entry's criterion, the paired differences and the chosen settings.
@@ -98,19 +103,26 @@ def compare(
         tuning_runs = 0
     _check_names(grids)
 
-    record = [0, *check_record(None, steps)]
+    ranking = criterion_of(criterion)
+    unit = unit_of(axis, _costs(grids))
     jobs = {}
+    recorded = {}
     for name, grid in grids.items():
         for setting in grid.settings:
             subject, its_method, *_ = cast(Contender, setting.value)
+            job = _job_name(name, grid, setting)
+            try:
+                costs = methods.costs_of(subject, its_method)
+                recorded[job] = checkpoints(costs, unit, steps, ranking.even_checkpoints)
+            except InputError as error:
+                raise InputError(f"The entry {job!r}: {error}") from error
             if _is_tuned(grid):
                 subject = bare(subject)  # a grid is meant to hold bad step sizes
-            jobs[_job_name(name, grid, setting)] = _Trial(
-                subject, its_method, runs=tuning_runs + runs, steps=steps, record=record
+            record = recorded[job].steps.tolist()
+            jobs[job] = _Trial(
+                subject, its_method, runs=tuning_runs + runs, steps=record[-1], record=record
             )
-    comparison = _Comparison(
-        grids, criterion_of(criterion), tuning_runs, runs, steps=np.array(record[1:])
-    )
+    comparison = _Comparison(grids, ranking, tuning_runs, runs, unit, recorded)
     return Plan(jobs, comparison.conclude)
 
 
@@ -121,7 +133,7 @@ class _Trial(Job):
 
 
 class _Entry(NamedTuple):
-    """An entry at its chosen setting. `exact` is its mean gap at the recorded steps, if known."""
+    """An entry at its chosen setting. `exact` is its criterion at the recorded steps, if known."""
 
     sample: Sample
     exact: Estimate | None
@@ -133,7 +145,8 @@ class _Comparison:
     criterion: Criterion
     tuning_runs: int
     runs: int
-    steps: np.ndarray  # the recorded ones, from 1 on
+    unit: Unit
+    recorded: Mapping[str, Checkpoints]  # by job
 
     def conclude(self, results: Mapping[str, Result]) -> Report:
         runs = min(len(result.runs) for result in results.values()) - self.tuning_runs
@@ -160,12 +173,18 @@ class _Comparison:
         for name, grid in self.grids.items():
             for setting in grid.settings:
                 _, method, _, find = cast(Contender, setting.value)
+                job = _job_name(name, grid, setting)
+                steps = self.recorded[job].steps
                 try:
-                    if exact := ExactMean.of(find, method, self.steps, runs=self.runs):
-                        found[_job_name(name, grid, setting)] = exact.at(self.steps)
+                    if exact := ExactMean.of(find, method, steps, runs=self.runs):
+                        found[job] = Estimate(*self._ranked(job, np.array(exact.at(steps))))
                 except InputError as error:
-                    found[_job_name(name, grid, setting)] = error
+                    found[job] = error
         return found
+
+    def _ranked(self, job: str, gaps: np.ndarray) -> np.ndarray:
+        """What the criterion sums up at each checkpoint but the first."""
+        return self.criterion.along(gaps, self.recorded[job].spent)
 
     def _exact_mean(self, draft: Draft, name: str, setting: GridPoint) -> Estimate | None:
         exact = self._exact_means.get(_job_name(name, self.grids[name], setting))
@@ -183,13 +202,11 @@ class _Comparison:
     def _tune(self, draft: Draft, name: str, results: Mapping[str, Result]) -> GridPoint:
         """Of the settings with the fewest diverged tuning runs, the best at the last step."""
         grid = self.grids[name]
-        scores = [
-            self._score(
-                _gaps(results[_job_name(name, grid, setting)])[: self.tuning_runs, -1],
-                self._exact_mean(draft, name, setting),
-            )
-            for setting in grid.settings
-        ]
+        scores = []
+        for setting in grid.settings:
+            job = _job_name(name, grid, setting)
+            last = self._ranked(job, _gaps(results[job])[: self.tuning_runs])[:, -1]
+            scores.append(self._score(last, self._exact_mean(draft, name, setting)))
         failures, values = np.transpose(scores)
         best = grid.settings[np.lexsort((values, failures))[0]]
 
@@ -220,13 +237,21 @@ class _Comparison:
         rounding = Rounding.of(result.settings)
         grid = self.grids[name]
         _, method, original, _ = cast(Contender, setting.value)
-        sample = Sample(gaps[:, 1:], known_of_gap(original, method, self.steps), rounding.gap)
+        job = _job_name(name, grid, setting)
+        steps, spent = (part[1:] for part in self.recorded[job])
+        known = known_of_gap(original, method, steps)
+        sample = Sample(self._ranked(job, gaps), known, rounding.gap)
         entry = _Entry(sample, self._exact_mean(draft, name, setting))
-        curve = self.criterion.curve(sample, stats.confidence_of_each(len(self.grids)))
+        confidence = stats.confidence_of_each(len(self.grids))
+        axis = AXES[self.unit]
+        if isinstance(self.criterion, Area):
+            mean = Mean().curve(Sample(gaps[:, 1:], known, rounding.gap), confidence)
+            draft.curves[Mean().name][name] = measured_curve(axis, spent, mean)
+        curve = self.criterion.curve(sample, confidence)
         curves = draft.curves[self.criterion.name]
-        curves[name] = measured_curve(SAMPLES_USED, self.steps, curve)
+        curves[name] = measured_curve(axis, spent, curve)
 
-        detail = f"The {self.criterion.name} after {self.steps[-1]:,} samples"
+        detail = f"The {self.criterion.name} after {spent[-1]:,} {self.unit}"
         detail += f", with {grid.describe(setting)}." if grid.axes else "."
         caveats = self._caveats(entry, start=self.criterion.value(gaps[:, 0]))
         if entry.exact is None and np.isnan(curve.value[-1]):
@@ -236,10 +261,10 @@ class _Comparison:
         else:
             draft.findings[name] = exact_finding(entry.exact, curve, detail, *caveats)
             exact = without_negligible_rounding(entry.exact)
-            curves[f"{name}, exact"] = Curve(SAMPLES_USED, self.steps, *exact, "exact")
+            curves[f"{name}, exact"] = Curve(axis, spent, *exact, "exact")
         draft.notes += [f"{name}: {caveat}" for caveat in caveats]
         if isinstance(original, ReadyProblem) and method is not None:
-            cautions = original.cautions(method, int(self.steps[-1]))
+            cautions = original.cautions(method, int(steps[-1]))
             general = original.facts.cautions
             draft.notes += [each if each in general else f"{name}: {each}" for each in cautions]
         return entry
@@ -286,6 +311,11 @@ class _Comparison:
                 if self._exact_means
                 else f"Settings were chosen on {self.tuning_runs:,} runs, and measured on {runs:,} "
                 "others. The intervals are those of the chosen settings."
+            )
+        if self.unit == "steps" and len({each.samples for each in _costs(self.grids)}) > 1:
+            draft.notes.append(
+                'An entry with more agents takes more samples in a step. axis="samples" gives all '
+                "the same."
             )
         is_sampled = any(entry.exact is None for entry in entries)
         if runs < _FEW_RUNS and is_sampled and isinstance(self.criterion, Mean):
@@ -342,6 +372,11 @@ def _gaps(result: Result) -> np.ndarray:
     gaps[np.isnan(gaps)] = np.inf
     gaps[np.asarray(result.diverged), -1] = np.inf
     return gaps
+
+
+def _costs(grids: Mapping[str, Grid]) -> list[methods.Costs]:
+    contenders = (cast(Contender, each.value) for grid in grids.values() for each in grid.settings)
+    return [methods.costs_of(each.problem, each.method) for each in contenders]
 
 
 def _is_tuned(grid: Grid) -> bool:
