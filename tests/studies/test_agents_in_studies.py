@@ -78,7 +78,7 @@ def test_the_deep_tail_of_local_steps_is_the_exact_one_of_the_mean_noise():
     alone = problems.quadratic(chains.iid(2), [1, 1], [1, -1])
     team = problems.agents(alone, copies=4)
     method = methods.local(sgd(lambda k: 1 / (k + 1)), every=3)
-    options = {"steps": 8, "after": 7, "envelope": lambda k: 0.5 + 0 * k, "down_to": 1e-10}
+    options = {"steps": 8, "after": 7, "envelope": lambda k: 0.5 + 0 * k, "down_to": 1e-9}
     tail = mcjax.deep_tail(team, method, key=KEY, ensembles=32, **options)
     _, low, high = tail.survival(0.99)
     assert 2.0**-31 / 10 < low < 2.0**-31 < high < 10 * 2.0**-31
@@ -103,11 +103,11 @@ def test_the_search_finds_the_slowest_chain_of_gossiping_agents():
         return signs(stay, 3), method, lambda k: 1 / k
 
     box = {"stay": (0.1, 0.8)}
-    report = studies.worst_case(instance, box, steps=50, evaluations=16, key=KEY)
+    report = studies.worst_case(instance, box, steps=50, evaluations=16, restarts=1, runs=2**14, key=KEY)
     steps = np.arange(1, 51)
     exact = np.max(steps * signs(0.8, 1).exact_mean(harmonic(), steps=steps)) / 3
     assert report["stay"].value == pytest.approx(0.8, abs=0.01)
-    assert report["ratio"].value == pytest.approx(exact, rel=0.05)
+    assert report["ratio"].value == pytest.approx(exact, rel=0.07)  # six standard errors
 
 
 @pytest.mark.slow

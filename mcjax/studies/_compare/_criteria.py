@@ -118,7 +118,7 @@ class Mean(Criterion):
 
 
 class Area(Mean):
-    """The mean of each run's area under its gap, by the trapezoidal rule, over the axis's length."""
+    """The mean area under a run's gap, by the trapezoidal rule, per unit of the axis."""
 
     even_checkpoints: ClassVar[int] = 200
 
