@@ -1,7 +1,7 @@
 """Running many copies of a process, and keeping what they give."""
 
 from mcjax.engine._arguments import check_method, check_record
-from mcjax.engine._collecting import results_on_devices
+from mcjax.engine._collecting import results_on_devices, states_on_devices
 from mcjax.engine._descent import Descent, State
 from mcjax.engine._explain import explain
 from mcjax.engine._recorders import Envelope, Envelopes, MeanAtEveryStep, Recorder, Recorders
@@ -22,6 +22,7 @@ from mcjax.engine.splitting import (
     PLAIN_RUNS,
     BegunTail,
     DeepTail,
+    Routes,
     Saving,
     Score,
     Splitter,
@@ -45,6 +46,7 @@ __all__ = [
     "Recorders",
     "Result",
     "Rounding",
+    "Routes",
     "Runs",
     "Saving",
     "Score",
@@ -71,6 +73,7 @@ __all__ = [
     "run",
     "run_together",
     "simulate",
+    "states_on_devices",
     "take_runs",
     "versions",
     "warn_of_divergence",
