@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from mcjax._util import prng
-from mcjax._util.jax_helpers import PyTree
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree, outline
 from mcjax.core._chain import Chain
 from mcjax.core._stacking import stack
 
@@ -54,13 +55,13 @@ class Members(eqx.Module):
     order: np.ndarray  # each agent's place, once the groups' results are joined
 
     def __init__(self, members: Sequence[PyTree]) -> None:
-        outlines = []
+        kinds = []
         places: list[list[int]] = []
-        for place, outline in enumerate(map(_outline, members)):
-            if outline not in outlines:
-                outlines.append(outline)
+        for place, kind in enumerate(map(_kind, members)):
+            if kind not in kinds:
+                kinds.append(kind)
                 places.append([])
-            places[outlines.index(outline)].append(place)
+            places[kinds.index(kind)].append(place)
         self.groups = tuple(_Group(members, own) for own in places)
         self.order = np.argsort(np.concatenate(places)).astype(np.int32)
 
@@ -72,6 +73,7 @@ class Members(eqx.Module):
         if len(self.groups) == 1:
             return self.groups[0].map(function, *arguments)
         parts = [group.map(function, *_rows(arguments, group.places)) for group in self.groups]
+        _check_alike(parts)
         return _rows(jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *parts), self.order)
 
 
@@ -174,7 +176,7 @@ def consensus(x: PyTree, *, state: Any) -> jax.Array:
     return functools.reduce(jnp.add, squares, jnp.zeros(()))
 
 
-def _outline(member: PyTree) -> tuple[object, list[object]]:
+def _kind(member: PyTree) -> tuple[object, list[object]]:
     """What agents must have in common to be traced as one."""
     leaves, structure = jax.tree.flatten(member)
     return structure, [np.shape(leaf) if eqx.is_array_like(leaf) else [leaf] for leaf in leaves]
@@ -187,6 +189,16 @@ def _is_common(first: Any, *others: Any) -> bool:
     if not eqx.is_array_like(first):
         return True
     return np.size(first) >= _LEAST_SHARED and all(other is first for other in others)
+
+
+def _check_alike(parts: Sequence[PyTree]) -> None:
+    """Of the groups' results, only a method's states can differ in shape."""
+    one, *others = (outline(jax.tree.map(lambda rows: rows[0], part)) for part in parts)
+    if other := next((other for other in others if other != one), None):
+        raise InputError(
+            f"The method's state must have one shape for all the agents, but is {one} for some and "
+            f"{other} for others. A table such as sag's needs chains with equally many states."
+        )
 
 
 def _rows(tree: PyTree, places: np.ndarray) -> PyTree:

@@ -313,6 +313,12 @@ REFUSED = {
 }
 
 
+def test_states_of_different_shapes_are_refused():
+    team = problems.agents([problems.quadratic(chains.iid(n), [1] * n, range(n)) for n in (2, 3)])
+    with pytest.raises(InputError, match="equally many states"):
+        run(team, methods.local(methods.sag(0.1), 2))
+
+
 @pytest.mark.parametrize("message", REFUSED)
 def test_bad_input_is_refused(message):
     team = team_of(*coefficients(4))

@@ -103,7 +103,9 @@ def test_the_search_finds_the_slowest_chain_of_gossiping_agents():
         return signs(stay, 3), method, lambda k: 1 / k
 
     box = {"stay": (0.1, 0.8)}
-    report = studies.worst_case(instance, box, steps=50, evaluations=16, restarts=1, runs=2**14, key=KEY)
+    report = studies.worst_case(
+        instance, box, steps=50, evaluations=16, restarts=1, runs=2**14, key=KEY
+    )
     steps = np.arange(1, 51)
     exact = np.max(steps * signs(0.8, 1).exact_mean(harmonic(), steps=steps)) / 3
     assert report["stay"].value == pytest.approx(0.8, abs=0.01)

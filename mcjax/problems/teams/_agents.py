@@ -70,7 +70,8 @@ def agents(
             of its own.
         gap: The error at the mean iterate. It is needed where the joint optimum is not known.
         x_star: The joint optimum, if you know it. Without `gap`, the gap is |x - x*|^2 / 2.
-        x0: A start for all. By default each begins at its own, and a plain method at their mean.
+        x0: A start for all. By default each begins at its own, and a plain method at their mean. A
+            random start is drawn once for all the agents of a run.
 
     Returns:
         A problem that also records "consensus", the agents' mean squared distance from their mean
@@ -175,11 +176,13 @@ def _why_no_agent(member: object) -> str | None:
 
 def _starts(members: Sequence[Problem], x0: PyTree) -> tuple[PyTree, PyTree]:
     """The mean start, and each agent's offset from it if they differ."""
+    if is_sampler(x0):
+        return x0, None
     if x0 is not None:
-        return x0 if is_sampler(x0) else check_minimiser(x0, iterate_shapes(members[0]), "x0"), None
+        return check_minimiser(x0, iterate_shapes(members[0]), "The common start"), None
     starts = [member.x0 for member in members]
     if any(map(is_sampler, starts)):
-        if len({jax.tree.structure(start) for start in starts}) > 1 or jax.tree.leaves(starts):
+        if not eqx.tree_equal(*starts):
             raise InputError("The agents draw their starts in different ways. Give one as x0=.")
         return starts[0], None
     rows = jax.tree.map(lambda *leaves: np.stack(leaves), *map(checked_start, starts))
