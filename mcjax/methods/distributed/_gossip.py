@@ -1,6 +1,6 @@
 """Decentralised steps, after each of which an agent mixes its iterate with its neighbours'."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import equinox as eqx
 import jax
@@ -138,7 +138,8 @@ def gossip(method: Method, graph: chains.Graph) -> Gossip:
     method = check_method(method)
     edges = chains.adjacency(graph)
     _check_connected(edges)
-    given = None if hasattr(graph, "adjacency") else theory.square_matrix("The matrix", graph)
+    is_matrix = not hasattr(graph, "adjacency")
+    given = theory.square_matrix("The matrix", cast(theory.Matrix, graph)) if is_matrix else None
     if given is None or (given.data == 1).all():
         return Gossip(method, _Mixing(_metropolis_weights(edges)))
     _check_mixes(given)
