@@ -20,6 +20,7 @@ nav:
       - docs/your-method.md
       - docs/compare.md
       - docs/agents.md
+      - docs/inference.md
       - docs/your-data.md
       - docs/batches.md
       - docs/gpu.md
