@@ -103,11 +103,16 @@ def check_oracle() -> bool:
 
 
 class Case(NamedTuple):
-    """A family as `worst_case` takes it, and its exact ratio over a box of its own."""
+    """A family as `worst_case` takes it, and its exact ratio over a box of its own.
+
+    Attributes:
+        deep_options: At a small delta, where a smaller search than the default saves minutes.
+    """
 
     instance: Callable[..., tuple]
     box: dict[str, Any]
     options: dict[str, Any]
+    deep_options: dict[str, Any]
     exact_ratio: Callable[[Sequence[float], float | None], float]
     limits: list[tuple[float, float]]
 
@@ -132,7 +137,8 @@ class Case(NamedTuple):
             problem, method, bound = self.instance(**parameters)
             return problem, method, lambda k: factor * bound(k)
 
-        options = {"key": jax.random.key(0)} | self.options | options
+        own = self.options | (self.deep_options if delta == DELTA else {})
+        options = {"key": jax.random.key(0)} | own | options
         return mcjax.studies.worst_case(instance, self.box, delta=delta, **options)
 
 
@@ -219,6 +225,7 @@ CASES = {
         lambda forward, angle: cycle(forward, angle).instance(),
         {"forward": (0.05, 0.9), "angle": (-3, 3)},
         {"steps": 100, "exact": False},
+        {"restarts": 1, "exact": True},
         lambda point, delta: cycle(*point).ratio(100, delta),
         [(0.05, 0.9), (-3, 3)],
     ),
@@ -226,6 +233,7 @@ CASES = {
         heavy_ball,
         {"rho": (0.1, 0.95), "momentum": (0.1, 0.9)},
         {"steps": HEAVY_BALL_STEPS, "after": HEAVY_BALL_STEPS - 1},
+        {"restarts": 1, "evaluations": 24},
         heavy_ball_ratio,
         [(0.1, 0.95), (0.1, 0.9)],
     ),
@@ -237,6 +245,7 @@ CASES = {
             )
         },
         {"steps": 100},
+        {"restarts": 1},
         lambda point, delta: slowest_field(*point).ratio(100, delta),
         [(0.02, 0.5), (-1, 1)],
     ),

@@ -14,6 +14,7 @@ from mcjax.problems.approximation import linear
 from mcjax.problems.quadratics import quadratic
 
 _MOST_DIMENSIONS = 10
+_MOST_STATES = 100  # each has its own numbers to search
 
 
 def linear_family(
@@ -93,6 +94,7 @@ def linear_family(
 
 def _as_family(chain: object) -> Family[FiniteChain]:
     if isinstance(chain, FiniteChain):
+        checks.count("The chain's number of states", chain.n, most=_MOST_STATES)
         matrix = chain.analysis.matrix.toarray().tolist()
         source = f"mcjax.chains.finite({matrix}, start={chain.start.tolist()})"
         return Family(f"a chain of {chain.n:,} states", {}, lambda: Member(chain, source, {}))

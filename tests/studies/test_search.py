@@ -72,7 +72,7 @@ def test_simulation_alone_finds_the_supremum_of_the_oracle():
 def test_a_bound_for_ones_own_method_is_refuted_only_below_the_supremum(delta, share, verdict):
     case = check_search.CASES["heavy ball"]
     factor = share * case.supremum(delta)
-    report = case.search(factor, delta, evaluations=32, restarts=1)
+    report = case.search(factor, delta, evaluations=24, restarts=1)
     assert report["ratio"].verdict == verdict
     truth = case.exact_ratio(list(report.arguments.values()), delta) / factor
     assert covers(report["ratio"], truth)
@@ -149,6 +149,18 @@ def test_a_diverging_instance_is_a_counterexample(options):
     assert (report["ratio"].verdict, report["ratio"].value) == ("violated", np.inf)
     assert report["size"].value > 2
     assert any("diverged" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_an_instance_that_is_undefined_at_the_edge_is_no_counterexample(exact):
+    def instance(size):
+        with np.errstate(invalid="ignore"):
+            one = np.float64(size) / size
+        return mean_of_signs(2 - size)[0], mcjax.sgd(lambda k: one / (k + 1)), lambda k: 3 / k
+
+    ratio = search(instance, {"size": (0, 1)}, exact=exact)["ratio"]
+    assert (ratio.verdict, "holds NaN" in ratio.detail) == ("not refuted", True)
+    assert 0.5 < ratio.value < 0.75
 
 
 def test_points_outside_the_hypotheses_or_that_raise_are_passed_over_and_counted():

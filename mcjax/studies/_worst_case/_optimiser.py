@@ -134,9 +134,9 @@ def _final_round(
             finalists[point] = candidate
         if len(finalists) == FINALISTS:
             break
-    if not finalists:
+    scores = scorer.scores(list(finalists.values()), _FINAL_EFFORT)
+    if scores.max(initial=-math.inf) == -math.inf:
         raise InputError(
             f"No instance could be evaluated. The first failure was {scorer.tally.first_failure}"
         )
-    scores = scorer.scores(list(finalists.values()), _FINAL_EFFORT)
     return np.array(list(finalists)[scores.argmax()]), float(scores.max())

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from mcjax import engine, stats
+from mcjax._util.errors import InputError
 from mcjax.engine import Result, Rounding, Simulation
 from mcjax.stats import Estimate
 from mcjax.studies._worst_case._exact import exact_constant, exact_mean
@@ -20,6 +21,8 @@ from mcjax.studies.jobs._contract import Options
 
 _EXACT_SECONDS = 1  # beyond which the runs of one evaluation are taken in place of its exact mean
 _GRID_POINTS = 2048  # of an exact tail
+_FIRST_RUNS = 64
+_UNDEFINED = "The instance holds NaN, or is not finite after one step"
 
 
 class Waiting(NamedTuple):
@@ -31,6 +34,7 @@ class Waiting(NamedTuple):
 
     simulation: Simulation
     levels: np.ndarray
+    point: np.ndarray
 
 
 Candidate = float | Waiting  # a score, if that is exact or by splitting
@@ -70,14 +74,11 @@ class Scorer:
         It is read at once, since the next call of the user's function may change what it reads.
         """
         try:
-            instance = self._question.instance(point)
-            candidate = None if instance is None else self._prepared(instance, key, effort)
+            candidate = self._prepared(point, key, effort)
         except MemoryError:
             raise
         except Exception as error:  # whatever the user's functions raise
-            self.tally.failed += 1
-            failure = self.tally.first_failure or self._question.failure(point, error)
-            self.tally.first_failure = failure
+            self._note_failure(point, error)
             return None
         if candidate is None:
             self.tally.outside += 1
@@ -94,20 +95,33 @@ class Scorer:
         with np.errstate(over="ignore"):  # of runs that diverge
             for place, result in self._results(simulations, effort):
                 scores[place] = self._of_runs(result, waiting[place].levels)
+        for place, (simulation, _, point) in waiting.items():
+            if scores[place] == math.inf and _is_undefined(simulation):
+                self._note_failure(point, InputError(_UNDEFINED))
+                self.tally.evaluated -= 1
+                scores[place] = -math.inf
         return scores
 
-    def _prepared(self, instance: Instance, key: jax.Array, effort: int) -> Candidate:
+    def _note_failure(self, point: np.ndarray, error: Exception) -> None:
+        self.tally.failed += 1
+        self.tally.first_failure = self.tally.first_failure or self._question.failure(point, error)
+
+    def _prepared(self, point: np.ndarray, key: jax.Array, effort: int) -> Candidate | None:
         question = self._question
+        if (instance := question.instance(point)) is None:
+            return None
         problem, method, bound = instance
         levels = instance.levels(self._steps)
-        if (exact := self._exact(instance, effort)) is not None:
-            return float(exact)
-        if question.needs_splitting:
-            return rough_constant(
-                question, deep_tail(question, instance, key, self._options, effort)
-            )
-        envelopes = None if question.delta is None else {BOUND: bound}
-        return Waiting(Simulation(problem, method, key, envelopes), levels)
+        score = self._exact(instance, effort)
+        if score is None and question.needs_splitting:
+            tail = deep_tail(question, instance, key, self._options, effort)
+            score = rough_constant(question, tail)
+        if score is None:
+            envelopes = None if question.delta is None else {BOUND: bound}
+            return Waiting(Simulation(problem, method, key, envelopes), levels, point)
+        if score == math.inf and _is_undefined(Simulation(problem, method, key, None)):
+            raise InputError(_UNDEFINED)
+        return float(score)
 
     def _exact(self, instance: Instance, effort: int) -> float | None:
         question = self._question
@@ -150,3 +164,11 @@ class Scorer:
         peaks = result.peaks[BOUND][:, 1:]
         sups = np.where(peaks > errors[None], peaks, 0).max(axis=1)
         return stats.quantiles(sups, 1 - delta).value
+
+
+def _is_undefined(simulation: Simulation) -> bool:
+    """Whether runs that seem to diverge only meet NaN, as 0 / 0 at the box's edge would give."""
+    if simulation.missing_values:
+        return True
+    options = {"runs": _FIRST_RUNS, "steps": 1, "progress": False, "warns_of_divergence": False}
+    return bool(engine.run(simulation, **options).diverged.any())

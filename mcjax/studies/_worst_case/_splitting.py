@@ -39,4 +39,6 @@ def deep_tail(
 def rough_constant(question: Question, tail: DeepTail) -> float:
     """The highest level that is passed with a weight above delta, however few ensembles say so."""
     is_likely = tail.passages.weights.mean(axis=0) > question.delta
+    if is_likely[-1]:  # only runs that diverge pass the last
+        return math.inf
     return float(np.max(tail.levels, where=is_likely, initial=0))

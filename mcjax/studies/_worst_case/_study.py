@@ -32,6 +32,10 @@ _LEAST_DELTA = 1e-99
 _EVALUATIONS_PER_NUMBER = 30  # of the box, in each restart
 _LEAST_EVALUATIONS = 80
 _APART = 0.9  # a restart that ends below this share of the best has found something else
+_INFINITE = (
+    "Its runs diverge or give NaN, or its bound is not positive. Make sure that it meets the "
+    "claim's hypotheses, and return None where they fail."
+)
 
 
 @Study
@@ -169,6 +173,8 @@ def _ratio(measurement: Measurement) -> Finding:
     finding = stats.judge_search(measure, what=measurement.what)
     if finding.verdict == Verdict.NOT_REFUTED and finding.value > 1 and finding.low < finding.high:
         finding = stats.with_caveats(finding, "This one may be a counterexample: take more runs.")
+    if finding.value == math.inf:
+        finding = stats.with_caveats(finding, _INFINITE)
     if measurement.plain_high is not None:
         finding = with_guarantee(finding, measurement.plain_high)
     # The ratio says it all, and a looseness would hide that worse instances may exist.
