@@ -9,7 +9,7 @@ import numpy as np
 
 from mcjax import stats
 from mcjax.display import formatting
-from mcjax.engine import MeanAtEveryStep, Result, Rounding, widened
+from mcjax.engine import DeepTail, MeanAtEveryStep, Result, Rounding, widened
 from mcjax.stats import CONFIDENCE, FALSE_ALARM, Estimate
 from mcjax.studies._worst_case._exact import exact_constant, exact_mean
 from mcjax.studies._worst_case._outcome import Measurement
@@ -124,20 +124,30 @@ class _Winner:
             return _Constant(lambda delta, confidence: exact, "by the exact recursion")
 
         if question.needs_splitting:
-            tail = deep_tail(
-                question, self._instance, self._key, self._options, _EFFORT, _DEPTH_MARGIN
-            )
-            self._draft.notes += tail.doubts
-            return _Constant(
-                lambda delta, confidence: tail.constant(delta, confidence=confidence),
-                "by fresh splitting",
-                plain_high=float(tail.constant(delta, splitting=False).high),
-            )
+            return self._by_splitting(delta)
         sups = result.sup(BOUND, after=question.after)
         return _Constant(
             lambda delta, confidence: stats.quantiles(sups, 1 - delta, confidence=confidence),
             f"from {len(sups):,} fresh runs",
         )
+
+    def _by_splitting(self, delta: float) -> _Constant:
+        """A pilot that is unlucky leaves delta unresolved, so there is a second attempt."""
+
+        def attempt(number: int) -> DeepTail:
+            key = jax.random.fold_in(self._key, number)
+            subject = self._question, self._instance
+            return deep_tail(*subject, key, self._options, _EFFORT, _DEPTH_MARGIN)
+
+        def estimate(delta: float, confidence: float) -> Estimate:
+            return tail.constant(delta, confidence=stats.confidence_of_each(2, confidence))
+
+        tail = attempt(0)
+        if np.isnan(estimate(delta, CONFIDENCE).value):
+            tail = attempt(1)
+        self._draft.notes += tail.doubts
+        plain_high = float(tail.constant(delta, splitting=False).high)
+        return _Constant(estimate, "by fresh splitting", plain_high)
 
     def _runs_under_the_bound(self, runs: int) -> Result:
         record = [self._question.after, *self._steps]
