@@ -42,7 +42,7 @@ INTERNAL = {
     },
     "LinearRecursion": {"seconds_per_step", "x_size"},
     "Method": {"split_state", "join_state"},
-    "Oracle": {"agents", "less", "replaced"},
+    "Oracle": {"agents", "replaced", "tilted"},
     "Problem": {"is_saddle", "sampled_field", "next_sample", "measurements", "cautions"},
     "Process": {"divergence_lasts"},
     "ReadyProblem": {"cautions", "facts"},

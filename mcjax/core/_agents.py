@@ -113,6 +113,14 @@ class Agents(NamedTuple):
     map: Callable[..., PyTree]
     offsets: PyTree
 
+    def through(self, change: Callable[[Any], Any]) -> "Agents":
+        """The same agents, each with `change(oracle)` for its oracle."""
+
+        def for_each(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
+            return self.map(lambda oracle, *own: function(change(oracle), *own), *arguments)
+
+        return self._replace(map=for_each)
+
 
 class MeanField(eqx.Module):
     """The mean of the agents' fields, as a problem's `grad`.

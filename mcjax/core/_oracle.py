@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree, inner
@@ -99,10 +100,18 @@ class Oracle:
         """An oracle on the same chain, for a wrapper to hand to the method inside it."""
         return Oracle(z, chain=self._chain, field=field, loss=loss, is_saddle=self.is_saddle)
 
-    def less(self, vector: PyTree) -> "Oracle":
-        """The oracle whose fields are less by this vector, with the loss that goes with them."""
+    def tilted(self, weight: ArrayLike = 1.0, less: PyTree = None) -> "Oracle":
+        """The oracle of the loss weight * loss(x) - <less, x>, for each agent too."""
 
         def field(x: PyTree, z: PyTree) -> PyTree:
-            return jax.tree.map(jnp.subtract, self.field(x, z), vector)
+            weighted = jax.tree.map(lambda leaf: weight * leaf, self.field(x, z))
+            return weighted if less is None else jax.tree.map(jnp.subtract, weighted, less)
 
-        return self.replaced(self.z, field, lambda x, z: self.value(x) - inner(vector, x))
+        def loss(x: PyTree, z: PyTree) -> jax.Array:
+            weighted = weight * self.value(x)
+            return weighted if less is None else weighted - inner(less, x)
+
+        oracle = self.replaced(self.z, field, loss)
+        if self.agents is not None:
+            oracle.agents = self.agents.through(lambda own: own.tilted(weight, less))
+        return oracle

@@ -119,6 +119,19 @@ def test_the_search_finds_the_slowest_chain_of_gossiping_agents():
 
 
 @pytest.mark.slow
+def test_the_bootstrap_weights_each_agents_field():
+    """Identical agents with additive noise have the same mean iterate, whatever their rounds."""
+    method = sgd(mcjax.schedules.power(0.5, 10, 0.7))
+    options = {"runs": 50, "steps": 200, "intervals": ["bootstrap"], "key": KEY}
+    shared, local = (
+        studies.coverage(signs(0.5, 3), methods.averaged(each), **options).curves["median width"]
+        for each in (method, methods.local(method, 4))
+    )
+    assert shared["bootstrap"].value[-1] > 0.01
+    np.testing.assert_allclose(local["bootstrap"].value, shared["bootstrap"].value, rtol=1e-9)
+
+
+@pytest.mark.slow
 def test_the_example_of_control_variates_removes_the_bias(tmp_path):
     mcjax.experiments.run(TESTS.parent / "examples/local_bias.toml", tmp_path)
     (report,) = mcjax.experiments.load(tmp_path).values()

@@ -62,7 +62,8 @@ class Replicated(Wrapper):
         """The states after each agent's own step, with its control variate if there are any."""
 
         def step(own: Oracle, key: jax.Array, state: PyTree, variate: PyTree) -> PyTree:
-            return self.method.step(key, k, state, own if variate is None else own.less(variate))
+            corrected = own if variate is None else own.tilted(less=variate)
+            return self.method.step(key, k, state, corrected)
 
         agents = agents_of(oracle)
         return agents.map(step, prng.for_agents(key, agents.size), inner, variates)

@@ -51,9 +51,7 @@ class Bootstrap(Interval):
 
     def update(self, state: _Replicas, step: Step) -> _Replicas:
         def moved(replica: PyTree, weight: jax.Array) -> PyTree:
-            return self.method.step(
-                step.method_key, step.k, replica, _Weighted(step.oracle, weight)
-            )
+            return self.method.step(step.method_key, step.k, replica, step.oracle.tilted(weight))
 
         begins = state.steps_left < 1
         fresh = jnp.concatenate(bits64(step.key, np.arange(len(state.coins) // 2)))
@@ -76,23 +74,3 @@ class Bootstrap(Interval):
 def fewest_replicas(level: float) -> int:
     """So many that the rank level (B + 1) lies between 1 and B."""
     return math.ceil(round(1 / min(level, 1 - level), 6)) - 1
-
-
-class _Weighted(Oracle):
-    """An oracle whose field and loss are multiplied by a weight."""
-
-    def __init__(self, oracle: Oracle, weight: jax.Array) -> None:
-        self.z = oracle.z
-        self.is_saddle = oracle.is_saddle
-        self._oracle = oracle
-        self._weight = weight
-
-    def field(self, x: PyTree, z: PyTree = None) -> PyTree:
-        return jax.tree.map(lambda leaf: self._weight * leaf, self._oracle.field(x, z))
-
-    def value(self, x: PyTree) -> jax.Array:
-        return self._weight * self._oracle.value(x)
-
-    @property
-    def law(self) -> jax.Array:
-        return self._oracle.law
