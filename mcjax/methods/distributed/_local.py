@@ -40,34 +40,48 @@ class Local(Replicated):
 
     def step(self, key: jax.Array, k: jax.Array, state: LocalState, oracle: Oracle) -> LocalState:
         inner = self._stepped(key, k, state.agents.inner, oracle, state.variates)
-        state = state._replace(agents=self._copies(inner))
-        if self.control_variates:
+        exchanged, replaced = self._exchanged(inner)
+        sizes = state.sizes
+        if sizes is not None:
             schedule = self.step_size_schedule()
-            assert schedule is not None and state.sizes is not None
-            state = state._replace(sizes=state.sizes + size_at(schedule, k))
-        return jax.lax.cond((k + 1) % self.every == 0, lambda: self._averaged(state), lambda: state)
+            assert schedule is not None
+            sizes += size_at(schedule, k)
+
+        def end_round() -> tuple[PyTree, ...]:
+            equal, lost = _averaged(exchanged, state.lost)
+            if sizes is None:
+                return equal, lost, None, None
+            variates = _grown(state.variates, self._copies(inner).x, sizes)
+            return equal, lost, variates, jnp.zeros_like(sizes)
+
+        # Only what a round changes passes through the branch, which could copy the rest.
+        arrays, *rest = jax.lax.cond(
+            (k + 1) % self.every == 0,
+            end_round,
+            lambda: (exchanged, state.lost, state.variates, sizes),
+        )
+        return LocalState(self._copies(replaced(arrays)), *rest)
 
     def costs(self, agents: int) -> Costs:
         return Costs(samples=agents, steps=self.every, messages=2 * agents)
 
-    def _averaged(self, state: LocalState) -> LocalState:
-        exchanged, replaced = self._exchanged(state.agents.inner)
-        # As a move from the first agent, the mean loses nothing of steps that are small beside x.
-        moves = [(rows - rows[:1]).mean(axis=0) for rows in exchanged]
-        mean = CompensatedSum(_first(exchanged), state.lost).plus(moves)
-        equal = [jnp.broadcast_to(one, rows.shape) for one, rows in zip(mean.total, exchanged)]
-        averaged = LocalState(self._copies(replaced(equal)), mean.lost)
-        if state.sizes is None:
-            return averaged
-        scale = 1 / jnp.where(state.sizes > 0, state.sizes, jnp.inf)
 
-        def grown(variates: jax.Array, rows: jax.Array) -> jax.Array:
-            # Centring all of it keeps rounding from building up in their sum, which would move x*.
-            uncentred = variates - scale * (rows - rows[:1])
-            return uncentred - uncentred.mean(axis=0, keepdims=True)
+def _averaged(arrays: list[jax.Array], lost: PyTree) -> tuple[list[jax.Array], PyTree]:
+    """As a move from the first agent, the mean loses nothing of steps that are small beside x."""
+    moves = [(rows - rows[:1]).mean(axis=0) for rows in arrays]
+    mean = CompensatedSum(_first(arrays), lost).plus(moves)
+    return [jnp.broadcast_to(one, rows.shape) for one, rows in zip(mean.total, arrays)], mean.lost
 
-        variates = jax.tree.map(grown, state.variates, state.agents.x)
-        return averaged._replace(variates=variates, sizes=jnp.zeros_like(state.sizes))
+
+def _grown(variates: PyTree, iterates: PyTree, sizes: jax.Array) -> PyTree:
+    """The next control variates. Centring keeps rounding out of their sum, which would move x*."""
+    scale = 1 / jnp.where(sizes > 0, sizes, jnp.inf)
+
+    def grown(old: jax.Array, rows: jax.Array) -> jax.Array:
+        uncentred = old - scale * (rows - rows[:1])
+        return uncentred - uncentred.mean(axis=0, keepdims=True)
+
+    return jax.tree.map(grown, variates, iterates)
 
 
 def _first(arrays: list[jax.Array]) -> list[jax.Array]:
