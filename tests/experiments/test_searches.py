@@ -36,7 +36,12 @@ def experiment(tmp_path):
     return tmp_path / "e.toml"
 
 
-def test_an_interrupted_search_goes_on_and_ends_as_the_direct_call_does(experiment, monkeypatch):
+@pytest.mark.parametrize("is_one_chunk", [False, True])
+def test_an_interrupted_search_goes_on_and_ends_as_the_direct_call_does(
+    experiment, monkeypatch, is_one_chunk
+):
+    if is_one_chunk:  # which goes on from a checkpoint
+        experiment.write_text(EXPERIMENT.replace("chunk_runs = 1", "chunk_runs = 1000000"))
     out = experiment.parent / "out"
     restart = _optimiser.restart
     begun = []
@@ -51,8 +56,9 @@ def test_an_interrupted_search_goes_on_and_ends_as_the_direct_call_does(experime
     with pytest.raises(KeyboardInterrupt):
         mcjax.experiments.run(experiment, out)
     (unfinished,) = mcjax.experiments.load(out).values()
-    assert unfinished.notes[0] == "Unfinished: 33% of the search's restarts are stored."
-    assert mcjax.experiments.run(experiment, out)["computed"] == 2
+    share = "0%" if is_one_chunk else "33%"
+    assert unfinished.notes[0] == f"Unfinished: {share} of the search's restarts are stored."
+    assert mcjax.experiments.run(experiment, out)["computed"] == (1 if is_one_chunk else 2)
     assert begun == [0, 1, 1, 2]
 
     names = {}

@@ -14,6 +14,7 @@ from mcjax.storage import netcdf
 from mcjax.studies.framework._report import Curve
 
 KIND = "search"
+_BEGUN = "begun search"
 
 
 @dataclass(frozen=True)
@@ -77,17 +78,12 @@ class Search:
         return best_of(self.restarts)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        import xarray
-
-        text = json.dumps(dataclasses.asdict(self), default=lambda array: array.tolist())
-        netcdf.write(xarray.Dataset(attrs={KIND: text}), path, KIND)
+        _write(self, path, KIND)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Search":
-        with netcdf.reading(path, KIND) as dataset:
-            stored = json.loads(dataset.attrs[KIND])
-            restarts = [Restart(**each) for each in stored.pop("restarts")]
-            return Search(restarts, _measurement(**stored.pop("measurement")), **stored)
+        stored = _read(path, KIND)
+        return Search(measurement=_measurement(**stored.pop("measurement")), **stored)
 
     @staticmethod
     def merged(parts: Sequence["Search"]) -> "Search":
@@ -97,9 +93,38 @@ class Search:
         return dataclasses.replace(parts[0], restarts=restarts, measurement=winner.measurement)
 
 
+@dataclass(frozen=True)
+class BegunSearch:
+    """A checkpoint: the restarts that have ended, of the job's runs from `first_run` on."""
+
+    first_run: int
+    restarts: list[Restart]
+    settings: dict[str, Any]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        _write(self, path, _BEGUN)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "BegunSearch":
+        return BegunSearch(**_read(path, _BEGUN))
+
+
 def best_of(restarts: Sequence[Restart]) -> Restart:
     """The first with the largest score."""
     return max(restarts, key=lambda restart: restart.score)
+
+
+def _write(search: Search | BegunSearch, path: str | os.PathLike[str], kind: str) -> None:
+    import xarray
+
+    text = json.dumps(dataclasses.asdict(search), default=lambda array: array.tolist())
+    netcdf.write(xarray.Dataset(attrs={KIND: text}), path, kind)
+
+
+def _read(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
+    with netcdf.reading(path, kind) as dataset:
+        stored = json.loads(dataset.attrs[KIND])
+        return stored | {"restarts": [Restart(**each) for each in stored["restarts"]]}
 
 
 def _measurement(ratio: list[float], curves: dict[str, Any], **rest: Any) -> Measurement:

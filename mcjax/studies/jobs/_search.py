@@ -17,7 +17,7 @@ from mcjax._util.errors import InputError, quiet
 from mcjax.engine import Workers
 from mcjax.studies._worst_case import _optimiser, _winner
 from mcjax.studies._worst_case._optimiser import Budget
-from mcjax.studies._worst_case._outcome import KIND, Restart, Search, best_of
+from mcjax.studies._worst_case._outcome import KIND, BegunSearch, Restart, Search, best_of
 from mcjax.studies._worst_case._question import BOUND, Instance, Question
 from mcjax.studies._worst_case._scores import Scorer
 from mcjax.studies.jobs._contract import Checkpoints, Extent, Options, TracedJob
@@ -54,6 +54,7 @@ class Restarts(TracedJob[Search]):
 
     kind = KIND
     is_paired = False
+    has_checkpoints = True
 
     def __init__(self, job: SearchJob, key: jax.Array, options: Options) -> None:
         question = job.question
@@ -84,27 +85,37 @@ class Restarts(TracedJob[Search]):
         """Only the best of these restarts is measured, as it would be among any others."""
         question = self._job.question
         with self.computing(), quiet():  # the report has the cautions about the winner
-            restarts = self._restarts(range(runs.start // self.grain, runs.stop // self.grain))
+            restarts = self._restarts(runs, checkpoints)
             instance = _winning_instance(question, np.array(best_of(restarts).point))
             key = jax.random.fold_in(self._key, _MEASUREMENT)
             measurement = _winner.measure(question, instance, key, self.options)
         _, steps, arguments = self.extent
         return Search(restarts, measurement, self.grain, steps, arguments, self.settings)
 
-    def _restarts(self, numbers: range) -> list[Restart]:
+    def _restarts(self, runs: range, checkpoints: Checkpoints | None) -> list[Restart]:
         budget = self._job.budget
-        workers = Workers(1, len(numbers) * budget.evaluations, self.options.progress, "Searching")
+        settings = {"fingerprint": self.fingerprint}
+        begun = None if checkpoints is None else checkpoints.read(runs)
+        is_ours = begun is not None and begun.settings["fingerprint"] == self.fingerprint
+        numbers = range(runs.start // self.grain, runs.stop // self.grain)
+        found = begun.restarts[: len(numbers)] if begun and is_ours else []
+        missing = numbers[len(found) :]
+        workers = Workers(1, len(missing) * budget.evaluations, self.options.progress, "Searching")
         final_key = jax.random.fold_in(self._key, _FINAL_ROUND)
-        found = []
 
         def restart(number: int) -> None:
             scorer = self._scorer(workers.count)
-            key = jax.random.fold_in(self._key, _RESTARTS + number)
-            found.append(
-                _optimiser.restart(number, scorer, budget, self._known_point, key, final_key)
-            )
+            keys = jax.random.fold_in(self._key, _RESTARTS + number), final_key
+            found.append(_optimiser.restart(number, scorer, budget, self._known_point, *keys))
+            if checkpoints is not None:
+                checkpoints.write(BegunSearch(runs.start, found, settings))
 
-        workers.run(restart, numbers)
+        def restart_each(_: int) -> None:
+            """In one task, so that none begins after another has been interrupted."""
+            for number in missing:
+                restart(number)
+
+        workers.run(restart_each, [0])
         return found
 
     def _scorer(self, on_evaluated: Callable[[int], None]) -> Scorer:
@@ -117,6 +128,14 @@ class Restarts(TracedJob[Search]):
     @staticmethod
     def load(path: Path) -> Search:
         return Search.load(path)
+
+    @staticmethod
+    def load_checkpoint(path: Path) -> BegunSearch:
+        return BegunSearch.load(path)
+
+    @staticmethod
+    def can_resume(checkpoint: BegunSearch, runs: range, steps: int) -> bool:
+        return checkpoint.first_run == runs.start
 
     @staticmethod
     def extent_of(outcome: Search) -> Extent:
