@@ -62,6 +62,11 @@ def test_the_conjecture_in_the_docs_is_short_and_is_refuted_in_an_experiment(tmp
     assert str(report).startswith(blocks(page, "text")[0])
 
 
+def test_the_examples_of_inference_are_short():
+    lengths = [len(block.splitlines()) for block in blocks(ROOT / "docs/inference.md", "python")]
+    assert max(lengths) <= 15
+
+
 def test_no_block_of_code_escapes_these_tests():
     for page in PAGES:
         languages = set(re.findall(r"(?s)```(\w*)\n.*?```", page.read_text()))
