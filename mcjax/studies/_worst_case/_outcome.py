@@ -130,7 +130,7 @@ def _read(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
 def _measurement(ratio: list[float], curves: dict[str, Any], **rest: Any) -> Measurement:
     def curve(fields: dict[str, Any]) -> Curve:
         arrays = {name: np.array(each) for name, each in fields.items() if isinstance(each, list)}
-        return Curve(**fields | arrays)
+        return dataclasses.replace(Curve(**fields), **arrays)
 
     drawn = {label: curve(fields) for label, fields in curves.items()}
     return Measurement(Estimate(*ratio), curves=drawn, **rest)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -156,7 +156,7 @@ class _Winner:
     def _error_of_ratio(self, result: Result) -> float:
         return ratio_errors(Gaps.of(result), BOUND, self._question.after).max()
 
-    def _plain_runs(self, runs: int, *, record: np.ndarray | list, **more: dict) -> Result:
+    def _plain_runs(self, runs: int, *, record: np.ndarray | list, **more: Any) -> Result:
         problem, method, _ = self._instance
         steps = self._question.steps
         job = Job(problem, method, runs=runs, steps=steps, record=[*map(int, record)], **more)

@@ -43,7 +43,10 @@ class SearchJob:
     budget: Budget
 
     is_optional: ClassVar[bool] = False
-    problem: ClassVar[None] = None  # it builds its problems as it runs
+
+    @property
+    def problem(self) -> None:
+        """It builds its problems as it runs."""
 
     def trace(self, key: jax.Array, options: Options) -> TracedJob[Search]:
         return Restarts(self, key, options)
