@@ -5,6 +5,7 @@ same element at once has its runs last. One in which each looks up a row of its 
 """
 
 import math
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -29,7 +30,7 @@ def runs_last(step: LoweredStep) -> frozenset[int]:
     lead: Counter[int] = Counter()  # of the accesses that all runs make together, over the others
     for table, place, times in _accesses(step):
         if _row_bytes(step)[table]:
-            lead[table] += -round(times) if place in scattered else round(times)
+            lead[table] += -math.ceil(times) if place in scattered else math.ceil(times)
     return frozenset(table for table, accesses in lead.items() if accesses > 0)
 
 
