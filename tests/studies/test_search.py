@@ -151,6 +151,16 @@ def test_a_diverging_instance_is_a_counterexample(options):
     assert any("diverged" in note for note in report.notes)
 
 
+@pytest.mark.slow
+def test_an_instance_that_diverges_under_splitting_is_a_counterexample():
+    def instance(size):
+        return mean_of_signs()[0], mcjax.sgd(size), lambda k: 100.0
+
+    options = {"steps": 60, "delta": 1e-6, "exact": False, "evaluations": 8}
+    ratio = search(instance, {"size": (1e3, 1e6)}, **options)["ratio"]
+    assert (ratio.verdict, ratio.low) == ("violated", np.inf)
+
+
 @pytest.mark.parametrize("exact", [True, False])
 def test_an_instance_that_is_undefined_at_the_edge_is_no_counterexample(exact):
     def instance(size):

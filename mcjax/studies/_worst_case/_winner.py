@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from mcjax import stats
+from mcjax.backends import Array
 from mcjax.display import formatting
 from mcjax.engine import DeepTail, MeanAtEveryStep, Result, Rounding, widened
 from mcjax.stats import CONFIDENCE, FALSE_ALARM, Estimate
@@ -123,15 +124,15 @@ class _Winner:
         if exact is not None and exact.high <= _WIDEST_EXACT * exact.low:
             return _Constant(lambda delta, confidence: exact, "by the exact recursion")
 
-        if question.needs_splitting:
-            return self._by_splitting(delta)
         sups = result.sup(BOUND, after=question.after)
+        if question.needs_splitting:
+            return self._by_splitting(delta, sups)
         return _Constant(
             lambda delta, confidence: stats.quantiles(sups, 1 - delta, confidence=confidence),
             f"from {len(sups):,} fresh runs",
         )
 
-    def _by_splitting(self, delta: float) -> _Constant:
+    def _by_splitting(self, delta: float, sups: Array) -> _Constant:
         """A pilot that is unlucky leaves delta unresolved, so there is a second attempt."""
 
         def attempt(number: int) -> DeepTail:
@@ -140,7 +141,10 @@ class _Winner:
             return deep_tail(*subject, key, self._options, _EFFORT, _DEPTH_MARGIN)
 
         def estimate(delta: float, confidence: float) -> Estimate:
-            return tail.constant(delta, confidence=stats.confidence_of_each(2, confidence))
+            """Plain runs give a lower limit too, and a better one if many of them diverge."""
+            each = stats.confidence_of_each(3, confidence)
+            plain_low = stats.quantiles(sups, 1 - delta, confidence=each).low
+            return Estimate(*np.maximum(tail.constant(delta, confidence=each), plain_low))
 
         tail = attempt(0)
         if np.isnan(estimate(delta, CONFIDENCE).value):
