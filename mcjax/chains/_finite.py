@@ -163,7 +163,7 @@ def finite(matrix: Matrix, *, start: Start = "stationary") -> FiniteChain:
         raise InputError(
             "The transition matrix is traced, but a chain's tables are built on the host. Make "
             "each chain outside jit, vmap and grad. To run several under vmap, stack them first: "
-            "jax.tree.map(lambda *leaves: jnp.stack(leaves), *chains)."
+            "mcjax.stack(chains)."
         )
     return from_analysis(analyze(matrix), start)
 

@@ -19,7 +19,7 @@ MOST_LEVELS = _MOST_FINE + 2 * _SPARE + 8
 
 
 class Levels(NamedTuple):
-    """Five rows of floats, whose bits are (first + 0, 1, ..., count - 1) << dropped."""
+    """Six rows of floats, whose bits are (first + 0, 1, ..., count - 1) << dropped."""
 
     first: np.ndarray
     count: np.ndarray  # pyright: ignore[reportIncompatibleMethodOverride]
@@ -29,7 +29,7 @@ class Levels(NamedTuple):
     def coarse() -> "Levels":
         """Over all the floats."""
         floats = jnp.finfo(float)
-        return _with_0_and_1(_row(floats.tiny, floats.max, _COARSE_BITS), (0, 0, 0), (0, 0, 0))
+        return _with_landmarks(_row(floats.tiny, floats.max, _COARSE_BITS), (0, 0, 0), (0, 0, 0))
 
     @staticmethod
     def fine(lowest: float, highest: float) -> "Levels":
@@ -41,7 +41,7 @@ class Levels(NamedTuple):
         below = min(first - least, _SPARE)
         above = min(least + count - first - between, _SPARE)
         rows = (first - below, below, dropped), (first + between, above, dropped)
-        return _with_0_and_1(_row(lowest, highest, max(bits, _COARSE_BITS - 1)), *rows)
+        return _with_landmarks(_row(lowest, highest, max(bits, _COARSE_BITS - 1)), *rows)
 
     def values(self) -> np.ndarray:
         """In rising order. One may stand twice."""
@@ -67,6 +67,8 @@ def _row(lowest: float, highest: float, bits: int) -> tuple[int, int, int]:
     return int(first), int(last - first) + 1, dropped
 
 
-def _with_0_and_1(*rows: tuple[int, int, int]) -> Levels:
+def _with_landmarks(*rows: tuple[int, int, int]) -> Levels:
+    """With 0, 1, and a level that only a run which diverges passes."""
     integer = f"i{jnp.finfo(float).bits // 8}"
-    return Levels(*np.array([(0, 1, 0), _row(1, 1, 0), *rows], integer).T)
+    largest = _row(jnp.finfo(float).max, jnp.finfo(float).max, _COARSE_BITS)
+    return Levels(*np.array([(0, 1, 0), _row(1, 1, 0), *rows, largest], integer).T)

@@ -267,6 +267,7 @@ def test_runs_that_diverge_before_the_window_pass_every_level():
     estimate = tail.survival(100.0, confidence=SURE)
     assert stats.norm.sf(4) / 2 < estimate.low < stats.norm.sf(4) < estimate.high
     assert tail.constant(1e-6).value == np.inf
+    assert tail.constant(1e-6).low > 1e300
 
 
 @pytest.mark.parametrize(
