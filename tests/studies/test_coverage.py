@@ -293,6 +293,15 @@ def test_what_rounding_decides_is_unresolved():
     assert studies.coverage(problem, AVERAGED, **options)["true covariance"].low > 0.8
 
 
+def test_replicas_share_the_keys_that_a_method_keeps():
+    """The field is zero, so its weights change nothing, and each replica is the run itself."""
+    problem = mcjax.Problem(chains.iid(2), x0=0.0, loss=lambda x, z: 0 * x, gap=abs)
+    method = mcjax.sgd(0.1, transform=optax.add_noise(1.0, 0.0, key=0), average="uniform")
+    options = SMALL | {"intervals": ["bootstrap"], "replicas": 19, "x_star": 0.0}
+    report = studies.coverage(problem, method, **options)
+    assert np.all(report.curves["median width"]["bootstrap"].value < 1e-12)
+
+
 def test_widths_that_are_no_numbers_are_pointed_out():
     intervals = [Fixed("nan", np.nan), Fixed("negative", -1.0), Fixed("all", np.inf)]
     report = studies.coverage(flipping(), AVERAGED, intervals=intervals, **SMALL)

@@ -42,10 +42,15 @@ class Bootstrap(Interval):
     sees_burn_in: ClassVar[bool] = True
 
     def init(self, x0: PyTree, oracle: Oracle) -> _Replicas:
+        return self.copies_of(self.method.init(x0, oracle))
+
+    def copies_of(self, first: PyTree) -> _Replicas:
+        """Replicas that begin with this state of the method, and so with any keys in it."""
+
         def copies(leaf: jax.Array) -> jax.Array:
             return jnp.broadcast_to(leaf, (self.replicas, *jnp.shape(leaf)))
 
-        states = jax.tree.map(copies, self.method.init(x0, oracle))
+        states = jax.tree.map(copies, first)
         coins = jnp.zeros(2 * math.ceil(self.replicas / (2 * _WORD)), jnp.uint32)
         return _Replicas(states, coins, steps_left=jnp.zeros(()), mean=jnp.zeros(()))
 

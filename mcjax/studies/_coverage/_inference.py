@@ -14,6 +14,7 @@ from mcjax._util.jax_helpers import PyTree, as_float, inner
 from mcjax.core import Method, Oracle, Problem, Process
 from mcjax.engine import Descent, State
 from mcjax.methods import Averaged
+from mcjax.studies._coverage._bootstrap import Bootstrap
 from mcjax.studies._coverage._intervals import Interval, Step
 
 ERROR = "error"
@@ -79,7 +80,13 @@ class Inference(Process):
         run = self._descent.init(key, *data)
         x0 = self.problem.first_iterate(key)
         oracle = self.problem.oracle(prng.for_first_oracle(key), run.z, *data)
-        states = {name: interval.init(x0, oracle) for name, interval in self.intervals.items()}
+
+        def begun(interval: Interval) -> PyTree:
+            if isinstance(interval, Bootstrap):  # a method's `init` gives all runs the same keys
+                return interval.copies_of(run.memory)
+            return interval.init(x0, oracle)
+
+        states = {name: begun(interval) for name, interval in self.intervals.items()}
         return InferenceState(run, jnp.ones(()), states)
 
     def step(
