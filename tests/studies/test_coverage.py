@@ -302,6 +302,16 @@ def test_replicas_share_the_keys_that_a_method_keeps():
     assert np.all(report.curves["median width"]["bootstrap"].value < 1e-12)
 
 
+def test_a_small_difference_of_large_entries_is_as_rounded_as_they_are():
+    x_star = np.array([1e6 + 0.03, 1e6])
+    offsets = x_star + np.array([[1, 0], [-1, 0]])
+    problem = problems.linear(chains.iid(2), A=[np.eye(2)] * 2, b=offsets, x0=x_star)
+    options = SMALL | {"intervals": ["true covariance"], "direction": [1, -1]}
+    for finding in studies.coverage(problem, AVERAGED, precision="float32", **options).values():
+        assert np.isnan(finding.value)
+        assert "rounding" in finding.caveats[0]
+
+
 def test_widths_that_are_no_numbers_are_pointed_out():
     intervals = [Fixed("nan", np.nan), Fixed("negative", -1.0), Fixed("all", np.inf)]
     report = studies.coverage(flipping(), AVERAGED, intervals=intervals, **SMALL)

@@ -114,9 +114,9 @@ def add_kolmogorov_distance(draft: Draft, tally: Tally, inference: Inference) ->
 def _unless_rounding_decides(
     shares: Estimate, scales: np.ndarray, tally: Tally, inference: Inference
 ) -> tuple[Estimate, str]:
-    """The shares, unresolved where they rest on distances that are lost beside u'x*; a caveat."""
+    """The shares, unresolved where they rest on distances that are lost beside x*; a caveat."""
     precision = tally.settings["precision"]
-    is_lost = scales < _LEAST_ROUNDINGS * np.finfo(precision).eps * abs(inference.truth)
+    is_lost = scales < _LEAST_ROUNDINGS * np.finfo(precision).eps * inference.size
     known = (np.where(is_lost, unknown, part) for unknown, part in zip((np.nan, 0, 1), shares))
     caveat = f"It is decided by the rounding of u'x* = {inference.truth:g} in {precision}."
     return Estimate(*known), caveat if is_lost[-1] else ""

@@ -55,7 +55,7 @@ class Inference(Process):
 
     Attributes:
         burn_in: How many steps the average leaves out.
-        truth: u'x*.
+        truth, size: As in `Target`.
         variance: The limit of n Var(u'x̄_n), if that is known.
     """
 
@@ -64,6 +64,7 @@ class Inference(Process):
     burn_in: int
     intervals: dict[str, Interval]
     truth: float
+    size: float
     variance: float | None
     level: float = eqx.field(static=True)
 

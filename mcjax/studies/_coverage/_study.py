@@ -133,7 +133,9 @@ def coverage(
         raise InputError(f"There is nothing to measure. Name an interval. {target.why_no_variance}")
     made = {name: built(choice) for name, choice in chosen.items()}
     by_name = {name: interval for name, (interval, _) in made.items()}
-    inference = Inference(problem, along, burn_in, by_name, target.truth, target.variance, level)
+    inference = Inference(
+        problem, along, burn_in, by_name, target.truth, target.size, target.variance, level
+    )
 
     def conclude(results: Mapping[str, Any]) -> Report:
         tally = results["intervals"]

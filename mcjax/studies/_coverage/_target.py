@@ -21,11 +21,13 @@ class Target(NamedTuple):
     Attributes:
         direction: u, shaped like an iterate.
         truth: u'x*.
+        size: The sum of the sizes of its terms, which sets its rounding error.
         variance: u'Σu. It is None if it is unknown or zero, and `why_no_variance` then says so.
     """
 
     direction: PyTree
     truth: float
+    size: float
     variance: float | None
     why_no_variance: str = ""
 
@@ -44,9 +46,10 @@ def target_of(
         x_star = getattr(problem, "x_star", None)
     if x_star is None:
         raise InputError("Coverage needs the optimum, which this problem lacks. Pass x_star=.")
-    truth = float(u @ _flat("x_star", x_star, shapes))
+    optimum = _flat("x_star", x_star, shapes)
+    truth, size = float(u @ optimum), float(np.abs(u) @ np.abs(optimum))
     parts = [part.reshape(leaf.shape) for part, leaf in zip(np.split(u, ends), leaves)]
-    unknown = Target(structure.unflatten(parts), truth, variance=None)
+    unknown = Target(structure.unflatten(parts), truth, size, variance=None)
 
     if covariance is not None:
         matrix = _check_covariance(covariance, len(u))
