@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 from scipy import stats
 from support import FALSE_ALARM, KEY, counts_agree, sign_problem
@@ -310,6 +311,18 @@ def test_a_small_difference_of_large_entries_is_as_rounded_as_they_are():
     for finding in studies.coverage(problem, AVERAGED, precision="float32", **options).values():
         assert np.isnan(finding.value)
         assert "rounding" in finding.caveats[0]
+
+
+def test_the_labels_of_a_direction_are_not_dropped_in_silence():
+    problem = problems.linear(chains.iid(1), A=[np.eye(2)], b=[[3, 5]])
+
+    def truth(direction):
+        plan = studies.coverage.plan(problem, AVERAGED, runs=10, steps=10, direction=direction)
+        return plan.jobs["intervals"].problem.truth
+
+    assert truth(pd.Series({1: 1.0, 0: 0.0})) == 5
+    with pytest.warns(UserWarning, match="labels of direction are ignored"):
+        assert truth(pd.Series({"b": 1.0, "a": 0.0})) == 3
 
 
 def test_widths_that_are_no_numbers_are_pointed_out():

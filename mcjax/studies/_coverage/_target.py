@@ -6,8 +6,8 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax._util import checks, prng
-from mcjax._util.errors import InputError
+from mcjax._util import checks, labelled_arrays, prng
+from mcjax._util.errors import InputError, warn
 from mcjax._util.jax_helpers import PyTree, outline
 from mcjax.core import Problem
 from mcjax.problems import ReadyProblem
@@ -68,6 +68,12 @@ def target_of(
 
 def _flat(name: str, value: PyTree, shapes: PyTree) -> np.ndarray:
     """A value that is shaped like an iterate, or is flat already, as one vector."""
+    if labelled_arrays.axis_names(value, 0) is not None:
+        warn(
+            f"The labels of {name} are ignored, since a problem does not keep those of its "
+            "coordinates. Put the entries in the order of x0, and pass them as a plain array."
+        )
+    value = labelled_arrays.numbered(value)
     leaves, structure = jax.tree.flatten(shapes)
     try:
         arrays = [checks.finite_array(name, part) for part in structure.flatten_up_to(value)]
