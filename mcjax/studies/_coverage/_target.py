@@ -6,8 +6,8 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax._util import checks, prng
-from mcjax._util.errors import InputError
+from mcjax._util import checks, labelled_arrays, prng
+from mcjax._util.errors import InputError, warn
 from mcjax._util.jax_helpers import PyTree, outline
 from mcjax.core import Problem
 from mcjax.problems import ReadyProblem
@@ -21,11 +21,13 @@ class Target(NamedTuple):
     Attributes:
         direction: u, shaped like an iterate.
         truth: u'x*.
+        size: The sum of the sizes of its terms, which sets its rounding error.
         variance: u'Σu. It is None if it is unknown or zero, and `why_no_variance` then says so.
     """
 
     direction: PyTree
     truth: float
+    size: float
     variance: float | None
     why_no_variance: str = ""
 
@@ -44,9 +46,10 @@ def target_of(
         x_star = getattr(problem, "x_star", None)
     if x_star is None:
         raise InputError("Coverage needs the optimum, which this problem lacks. Pass x_star=.")
-    truth = float(u @ _flat("x_star", x_star, shapes))
+    optimum = _flat("x_star", x_star, shapes)
+    truth, size = float(u @ optimum), float(np.abs(u) @ np.abs(optimum))
     parts = [part.reshape(leaf.shape) for part, leaf in zip(np.split(u, ends), leaves)]
-    unknown = Target(structure.unflatten(parts), truth, variance=None)
+    unknown = Target(structure.unflatten(parts), truth, size, variance=None)
 
     if covariance is not None:
         matrix = _check_covariance(covariance, len(u))
@@ -65,6 +68,12 @@ def target_of(
 
 def _flat(name: str, value: PyTree, shapes: PyTree) -> np.ndarray:
     """A value that is shaped like an iterate, or is flat already, as one vector."""
+    if labelled_arrays.axis_names(value, 0) is not None:
+        warn(
+            f"The labels of {name} are ignored, since a problem does not keep those of its "
+            "coordinates. Put the entries in the order of x0, and pass them as a plain array."
+        )
+    value = labelled_arrays.numbered(value)
     leaves, structure = jax.tree.flatten(shapes)
     try:
         arrays = [checks.finite_array(name, part) for part in structure.flatten_up_to(value)]
