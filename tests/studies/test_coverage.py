@@ -321,8 +321,8 @@ def test_the_labels_of_a_direction_are_not_dropped_in_silence():
         return plan.jobs["intervals"].problem.truth
 
     assert truth(pd.Series({1: 1.0, 0: 0.0})) == 5
-    with pytest.warns(UserWarning, match="labels of direction are ignored"):
-        assert truth(pd.Series({"b": 1.0, "a": 0.0})) == 3
+    with pytest.raises(mcjax.InputError, match="labels of direction cannot be matched"):
+        truth(pd.Series({"b": 1.0, "a": 0.0}))
 
 
 def test_widths_that_are_no_numbers_are_pointed_out():

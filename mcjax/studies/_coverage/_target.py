@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcjax._util import checks, labelled_arrays, prng
-from mcjax._util.errors import InputError, warn
+from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree, outline
 from mcjax.core import Problem
 from mcjax.problems import ReadyProblem
@@ -66,13 +66,17 @@ def target_of(
     return unknown._replace(variance=variance)
 
 
-def _flat(name: str, value: PyTree, shapes: PyTree) -> np.ndarray:
-    """A value that is shaped like an iterate, or is flat already, as one vector."""
+def _refuse_names(name: str, value: PyTree) -> None:
     if labelled_arrays.axis_names(value, 0) is not None:
-        warn(
-            f"The labels of {name} are ignored, since a problem does not keep those of its "
+        raise InputError(
+            f"The labels of {name} cannot be matched, since a problem does not keep those of its "
             "coordinates. Put the entries in the order of x0, and pass them as a plain array."
         )
+
+
+def _flat(name: str, value: PyTree, shapes: PyTree) -> np.ndarray:
+    """A value that is shaped like an iterate, or is flat already, as one vector."""
+    _refuse_names(name, value)
     value = labelled_arrays.numbered(value)
     leaves, structure = jax.tree.flatten(shapes)
     try:
@@ -93,7 +97,9 @@ def _flat(name: str, value: PyTree, shapes: PyTree) -> np.ndarray:
 
 
 def _check_covariance(covariance: ArrayLike, d: int) -> np.ndarray:
-    matrix = np.atleast_2d(checks.finite_array("covariance", covariance))
+    _refuse_names("covariance", covariance)
+    in_order = labelled_arrays.square("covariance", labelled_arrays.numbered(covariance))
+    matrix = np.atleast_2d(checks.finite_array("covariance", in_order))
     if matrix.shape != (d, d):
         raise InputError(f"covariance must be a matrix of ({d}, {d}); got {matrix.shape}.")
     if np.linalg.eigvalsh(matrix + matrix.T)[0] < -1e-8 * np.abs(matrix).max():
