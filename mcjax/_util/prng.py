@@ -73,7 +73,7 @@ def for_first_oracle(key: jax.Array) -> jax.Array:
 
 def for_agents(key: jax.Array, count: int) -> jax.Array:
     """A key for each agent. One hash serves them all, as it serves all the runs."""
-    a, b = threefry.encrypt(key, _SALT + np.uint32(3))
+    a, b = threefry.encrypt(key, _SALT + np.uint32(4))
     return threefry.as_key(a + jnp.arange(count, dtype=jnp.uint32), jnp.broadcast_to(b, count))
 
 

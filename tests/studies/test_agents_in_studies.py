@@ -91,6 +91,16 @@ def test_the_deep_tail_of_local_steps_is_the_exact_one_of_the_mean_noise():
 
 
 @pytest.mark.slow
+def test_one_agents_rare_start_is_independent_of_anothers_start():
+    """Only b = 2 and b = 4 together give x_1 = 3, whose gap is 4.5."""
+    fair = problems.linear(chains.iid(2), A=[1, 1], b=[2, 0])
+    rare = problems.linear(chains.finite([[1 - 1e-6, 1e-6]] * 2), A=[1, 1], b=[0, 4])
+    team = problems.agents([fair, rare], x_star=[0.0])
+    tail = mcjax.deep_tail(team, sgd(1.0), key=KEY, steps=1, envelope=lambda k: 1, down_to=1e-6)
+    assert agrees(tail.survival(4.0), 5e-7)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [harmonic(), methods.local(harmonic(), 4)])
 def test_the_studies_take_agents_whose_joint_chain_is_too_large(method):
     options = {"runs": 400, "steps": 300, "key": KEY}
