@@ -324,3 +324,13 @@ def test_bad_input_is_refused(message):
     team = team_of(*coefficients(4))
     with pytest.raises(InputError, match=message):
         run(team, REFUSED[message]())
+
+
+def test_numbered_nodes_out_of_order_are_warned_of_and_the_remedy_works():
+    graph = networkx.Graph([(0, 2), (2, 1)])
+    with pytest.warns(mcjax.SimulationWarning, match="agent 1 is at the node 2"):
+        methods.gossip(mcjax.sgd(1.0), graph)
+    matrix = networkx.to_scipy_sparse_array(graph, nodelist=sorted(graph), weight=None)
+    team = problems.agents([problems.quadratic(None, [1], [c]) for c in (0, 3, 9)])
+    result = mcjax.simulate(team, methods.gossip(mcjax.sgd(1.0), matrix), key=KEY, runs=1, steps=1)
+    np.testing.assert_allclose(result.final.memory.agents.x.ravel(), [3, 5, 4], rtol=1e-6)

@@ -1,6 +1,6 @@
 """Decentralised steps, after each of which an agent mixes its iterate with its neighbours'."""
 
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import equinox as eqx
 import jax
@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from mcjax import chains, theory
-from mcjax._util.errors import InputError
+from mcjax._util.errors import InputError, warn
 from mcjax._util.jax_helpers import PyTree, as_float
 from mcjax.core import Copies, Method, Oracle
 from mcjax.methods._compensated import CompensatedSum
@@ -138,6 +138,7 @@ def gossip(method: Method, graph: chains.Graph) -> Gossip:
     method = check_method(method)
     edges = chains.adjacency(graph)
     _check_connected(edges)
+    _warn_of_shuffled_nodes(graph)
     is_matrix = not hasattr(graph, "adjacency")
     given = theory.square_matrix("The matrix", cast(theory.Matrix, graph)) if is_matrix else None
     if given is None or (given.data == 1).all():
@@ -153,6 +154,19 @@ def _check_connected(edges: sparse.csr_array) -> None:
         raise InputError(
             f"The graph is not connected: it has {components:,} components, and the agents 0 and "
             f"{apart} never hear of each other. Add edges, or keep the agents of one component."
+        )
+
+
+def _warn_of_shuffled_nodes(graph: Any) -> None:
+    """A networkx graph keeps its nodes as they were added, so its node 2 may be the agent 1."""
+    nodes = list(graph) if callable(getattr(graph, "adjacency", None)) else []
+    agents = list(range(len(nodes)))
+    if nodes != agents and set(nodes) == set(agents):
+        agent = next(agent for agent in agents if nodes[agent] != agent)
+        warn(
+            f"The agents take the graph's nodes in the order of list(graph), so agent {agent} is "
+            f"at the node {nodes[agent]}. To put each at the node of its own number, pass "
+            "networkx.to_scipy_sparse_array(graph, nodelist=sorted(graph), weight=None)."
         )
 
 
