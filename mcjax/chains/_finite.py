@@ -120,8 +120,9 @@ class Sticky(FiniteChain):
 
     def step(self, key: jax.Array, z: jax.Array) -> jax.Array:
         high, low = bits64(key)
-        high = cuts.marked(high, lambda: cuts.depths_of_cuts(*self.redraw_below, slot_bits=0))
-        redraws = is_below(high, low, *self.redraw_below)
+        cut = jnp.asarray(self.redraw_below)  # NumPy's scalars would be written into the program
+        high = cuts.marked(high, lambda: cuts.depths_of_cuts(*cut, slot_bits=0))
+        redraws = is_below(high, low, *cut)
         fresh = self.distribution.draw(*bits64(key, 1))
         return jnp.where(redraws, fresh, z)
 

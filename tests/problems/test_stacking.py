@@ -175,3 +175,11 @@ def test_the_remedy_for_a_closure_works():
 
     instances = [own_problem(jax.tree_util.Partial(loss, shift)) for shift in (2.0, 3.0)]
     assert_stack_runs_as_alone(lambda problem: run(problem, mcjax.sgd(0.1)), instances)
+
+
+def test_sticky_chains_share_one_program():
+    def program(stay):
+        problem = mcjax.problems.quadratic(mcjax.chains.sticky(2, stay), [1, 1], [1, -1])
+        return mcjax.engine.Simulation(problem, mcjax.sgd(0.1), KEY, None).program
+
+    assert program(0.5) == program(0.8)

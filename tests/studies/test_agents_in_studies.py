@@ -47,6 +47,17 @@ def test_each_entry_takes_the_steps_that_the_budget_buys(axis, label, steps, spe
     assert any("more samples in a step" in note for note in report.notes) == (axis is None)
 
 
+@pytest.mark.parametrize(
+    ("method", "costs"),
+    [
+        (methods.averaged(methods.blocks(0.1, length=5)), (4, 5, 8)),
+        (methods.local(methods.richardson_romberg(0.1), every=5), (4, 5, 16)),
+    ],
+)
+def test_a_round_costs_what_is_sent_when_it_is_sent(method, costs):
+    assert methods.costs_of(falling(4), method) == costs
+
+
 def test_a_budget_below_one_round_and_unmatched_methods_are_refused():
     with pytest.raises(InputError, match="'shared': It needs 8 messages"):
         studies.compare.plan(PROBLEMS, METHODS, runs=2, steps=7, axis="messages")

@@ -1,8 +1,9 @@
 """What local steps and gossip share: a copy of a method for each agent, and what they exchange."""
 
 import abc
+import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,9 @@ from mcjax._util import prng
 from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree
 from mcjax.core import Agents, Copies, Method, Oracle, Problem, Process, Schedule, mean_over_agents
+from mcjax.methods._blocks import Blocks
 from mcjax.methods._sgd import SGD
+from mcjax.methods._skipping import Skipping
 from mcjax.methods._wrapper import Wrapper
 
 
@@ -34,6 +37,18 @@ class Replicated(Wrapper):
 
     @abc.abstractmethod
     def costs(self, agents: int) -> Costs: ...
+
+    def vectors(self, problem: Problem) -> int:
+        """How many iterates it takes to hold what an agent sends to another."""
+
+        def sent_and_iterates(key: jax.Array) -> PyTree:
+            oracle = problem.oracle(key, problem.chain.init(key))
+            copies = self.init(problem.first_iterate(key), oracle).agents
+            return self._exchanged(copies.inner)[0], copies.x
+
+        shapes = jax.eval_shape(sent_and_iterates, prng.from_seed(0))
+        sent, iterates = (sum(leaf.size for leaf in jax.tree.leaves(part)) for part in shapes)
+        return math.ceil(sent / iterates)
 
     def output(self, state: PyTree) -> PyTree:
         return mean_over_agents(jax.vmap(self.method.output)(state.agents.inner))
@@ -111,7 +126,12 @@ def costs_of(problem: Problem | Process, method: Method | None) -> Costs:
     agents = problem.agent_count if isinstance(problem, Problem) else None
     if agents is None:
         return Costs(samples=1, steps=1, messages=1)
-    for part in jax.tree.leaves(method, is_leaf=lambda node: isinstance(node, Replicated)):
+    kinds = Replicated, Blocks, Skipping
+    for part in jax.tree.leaves(method, is_leaf=lambda node: isinstance(node, kinds)):
         if isinstance(part, Replicated):
-            return part.costs(agents)
+            costs = part.costs(agents)
+            return costs._replace(messages=costs.messages * part.vectors(cast(Problem, problem)))
+        if isinstance(part, Blocks | Skipping):  # the agents meet only when the iterate moves
+            steps = part.length if isinstance(part, Blocks) else part.every
+            return Costs(samples=agents, steps=steps, messages=2 * agents)
     return Costs(samples=agents, steps=1, messages=2 * agents)

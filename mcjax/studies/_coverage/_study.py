@@ -175,7 +175,8 @@ def _without_average(method: Method) -> tuple[Method, int]:
         return dataclasses.replace(method, average=None), 0
     raise InputError(
         "The intervals are for an average of the iterates with equal weights. Pass "
-        'methods.averaged(method, start=burn_in), or sgd(schedule, average="uniform").'
+        'methods.averaged(method, start=burn_in), or sgd(schedule, average="uniform"). '
+        "The average goes outside any other method, as in averaged(local(...))."
     )
 
 

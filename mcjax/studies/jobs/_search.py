@@ -25,6 +25,7 @@ from mcjax.studies.jobs._plain import Job, PlainRuns
 
 _MOST_TRIED_POINTS = 2000  # for a first one that gives an instance
 _PROBE_RUNS = 64
+_UNTRACEABLE = jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError
 _STORED_BYTES = 2**14
 # What is folded into the key. Each restart has its number added to the last.
 _FINAL_ROUND, _MEASUREMENT, _RESTARTS = range(3)
@@ -206,6 +207,10 @@ def _first_instance(
             first = traced(point)
         except Exception as error:  # whatever the user's functions raise
             failures.append((point, error))
+            if isinstance(error.__cause__, _UNTRACEABLE):  # no other point would fare better
+                raise InputError(
+                    f"The bound, like the problem and the method, must use jax.numpy. {error}"
+                ) from error
             continue
         if first is not None:
             again = traced(point)
