@@ -16,8 +16,10 @@ nav:
       - docs/getting-started.md
       - docs/your-theorem.md
       - docs/deep-tails.md
+      - docs/worst-case.md
       - docs/your-method.md
       - docs/compare.md
+      - docs/agents.md
       - docs/inference.md
       - docs/your-data.md
       - docs/batches.md

@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from mcjax._util.errors import InputError
-from mcjax._util.jax_helpers import PyTree
+from mcjax._util.jax_helpers import PyTree, inner
+from mcjax.core._agents import Agents
 from mcjax.core._chain import Chain, ControlledChain
 
 
@@ -39,8 +41,10 @@ class Oracle:
         field: Callable[[PyTree, PyTree], PyTree],
         loss: Callable[[PyTree, PyTree], jax.Array] | None,
         is_saddle: bool,
+        agents: Agents | None = None,
     ) -> None:
         self.z = z
+        self.agents = agents
         self.is_saddle = is_saddle
         self._chain = chain
         self._field = field
@@ -86,3 +90,28 @@ class Oracle:
                 f"for the finite chains of mcjax.chains; got {type(chain).__name__}."
             )
         return jnp.asarray(stationary, float)
+
+    def replaced(
+        self,
+        z: PyTree,
+        field: Callable[[PyTree, PyTree], PyTree],
+        loss: Callable[[PyTree, PyTree], jax.Array] | None,
+    ) -> "Oracle":
+        """An oracle on the same chain, for a wrapper to hand to the method inside it."""
+        return Oracle(z, chain=self._chain, field=field, loss=loss, is_saddle=self.is_saddle)
+
+    def tilted(self, weight: ArrayLike = 1.0, less: PyTree = None) -> "Oracle":
+        """The oracle of the loss weight * loss(x) - <less, x>, for each agent too."""
+
+        def field(x: PyTree, z: PyTree) -> PyTree:
+            weighted = jax.tree.map(lambda leaf: weight * leaf, self.field(x, z))
+            return weighted if less is None else jax.tree.map(jnp.subtract, weighted, less)
+
+        def loss(x: PyTree, z: PyTree) -> jax.Array:
+            weighted = weight * self.value(x)
+            return weighted if less is None else weighted - inner(less, x)
+
+        oracle = self.replaced(self.z, field, loss)
+        if self.agents is not None:
+            oracle.agents = self.agents.through(lambda own: own.tilted(weight, less))
+        return oracle

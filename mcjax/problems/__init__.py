@@ -5,6 +5,7 @@ from mcjax.problems._exact_tail import ExactTail as ExactTail
 from mcjax.problems._exact_tail import exact_tail as exact_tail
 from mcjax.problems._facts import mixing_facts as mixing_facts
 from mcjax.problems._facts import summed_distance as summed_distance
+from mcjax.problems._family import linear_family
 from mcjax.problems._noise import NO_VARIANCE as NO_VARIANCE
 from mcjax.problems._noise import with_noise
 from mcjax.problems._plain_sgd import PlainSGD as PlainSGD
@@ -29,13 +30,17 @@ from mcjax.problems.learning import least as least
 from mcjax.problems.nonconvex import nonconvex_pl
 from mcjax.problems.quadratics import quadratic, system_identification, token_regression
 from mcjax.problems.subsampled import supervised, supervised_model, wide_network
+from mcjax.problems.teams import agents, divided
 from mcjax.problems.tokens import token_learning
 
 __all__ = [
     "Learning",
     "ReadyProblem",
+    "agents",
+    "divided",
     "garnet",
     "linear",
+    "linear_family",
     "linear_model",
     "mdp",
     "nearly_tight",

@@ -1,9 +1,9 @@
 """Whole questions: each study simulates, compares with the theory, and returns findings."""
 
 from mcjax.studies._bias._study import bias
+from mcjax.studies._compare._budgets import AXES as AXES
 from mcjax.studies._compare._grids import Grid as Grid
 from mcjax.studies._compare._grids import grid
-from mcjax.studies._compare._study import SAMPLES_USED as SAMPLES_USED
 from mcjax.studies._compare._study import compare
 from mcjax.studies._convergence import convergence
 from mcjax.studies._coverage._intervals import Interval
@@ -12,6 +12,7 @@ from mcjax.studies._mixing_scaling._study import mixing_scaling
 from mcjax.studies._sample_complexity import sample_complexity
 from mcjax.studies._tail_growth import tail_growth
 from mcjax.studies._tails import tails
+from mcjax.studies._worst_case._study import worst_case
 from mcjax.studies.evidence._exact_mean import ExactMean as ExactMean
 from mcjax.studies.evidence._exact_mean import recursion_of as recursion_of
 from mcjax.studies.evidence._gaps import Gaps
@@ -60,4 +61,5 @@ __all__ = [
     "stability",
     "tail_growth",
     "tails",
+    "worst_case",
 ]

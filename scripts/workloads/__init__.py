@@ -14,6 +14,7 @@ from workloads import (
     softmax,
     td,
 )
+from workloads.agents import WORKLOADS as OF_AGENTS
 from workloads.workload import Workload
 
 WORKLOADS = {
@@ -38,6 +39,7 @@ WORKLOADS = {
     "network60": lambda: network.network(60),
     "minibatch": lambda: network.network(60, batch=24),
     "gossip": gossip.gossip,
+    **OF_AGENTS,
 }
 
 __all__ = ["WORKLOADS", "Workload"]

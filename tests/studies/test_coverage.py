@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 from scipy import stats
 from support import FALSE_ALARM, KEY, counts_agree, sign_problem
@@ -291,6 +292,37 @@ def test_what_rounding_decides_is_unresolved():
         assert np.isnan(finding.value)
         assert "rounding" in finding.caveats[0]
     assert studies.coverage(problem, AVERAGED, **options)["true covariance"].low > 0.8
+
+
+def test_replicas_share_the_keys_that_a_method_keeps():
+    """The field is zero, so its weights change nothing, and each replica is the run itself."""
+    problem = mcjax.Problem(chains.iid(2), x0=0.0, loss=lambda x, z: 0 * x, gap=abs)
+    method = mcjax.sgd(0.1, transform=optax.add_noise(1.0, 0.0, key=0), average="uniform")
+    options = SMALL | {"intervals": ["bootstrap"], "replicas": 19, "x_star": 0.0}
+    report = studies.coverage(problem, method, **options)
+    assert np.all(report.curves["median width"]["bootstrap"].value < 1e-12)
+
+
+def test_a_small_difference_of_large_entries_is_as_rounded_as_they_are():
+    x_star = np.array([1e6 + 0.03, 1e6])
+    offsets = x_star + np.array([[1, 0], [-1, 0]])
+    problem = problems.linear(chains.iid(2), A=[np.eye(2)] * 2, b=offsets, x0=x_star)
+    options = SMALL | {"intervals": ["true covariance"], "direction": [1, -1]}
+    for finding in studies.coverage(problem, AVERAGED, precision="float32", **options).values():
+        assert np.isnan(finding.value)
+        assert "rounding" in finding.caveats[0]
+
+
+def test_the_labels_of_a_direction_are_not_dropped_in_silence():
+    problem = problems.linear(chains.iid(1), A=[np.eye(2)], b=[[3, 5]])
+
+    def truth(direction):
+        plan = studies.coverage.plan(problem, AVERAGED, runs=10, steps=10, direction=direction)
+        return plan.jobs["intervals"].problem.truth
+
+    assert truth(pd.Series({1: 1.0, 0: 0.0})) == 5
+    with pytest.raises(mcjax.InputError, match="labels of direction cannot be matched"):
+        truth(pd.Series({"b": 1.0, "a": 0.0}))
 
 
 def test_widths_that_are_no_numbers_are_pointed_out():

@@ -74,6 +74,8 @@ class _Evaluator:
                 return lax.switch(operands[0], blocks, [])
             case "scan":
                 return _scan(blocks[0], operands, **equation.params)
+            case "row":
+                return [lax.dynamic_index_in_dim(*operands, keepdims=False)]
             case "threefry2x32" if self.written_out:
                 return _written_out_hash(operands, equation.outputs[0].shape)
             case "dot_general" if self.written_out and _is_small_product(equation):

@@ -133,7 +133,9 @@ def coverage(
         raise InputError(f"There is nothing to measure. Name an interval. {target.why_no_variance}")
     made = {name: built(choice) for name, choice in chosen.items()}
     by_name = {name: interval for name, (interval, _) in made.items()}
-    inference = Inference(problem, along, burn_in, by_name, target.truth, target.variance, level)
+    inference = Inference(
+        problem, along, burn_in, by_name, target.truth, target.size, target.variance, level
+    )
 
     def conclude(results: Mapping[str, Any]) -> Report:
         tally = results["intervals"]
@@ -173,7 +175,8 @@ def _without_average(method: Method) -> tuple[Method, int]:
         return dataclasses.replace(method, average=None), 0
     raise InputError(
         "The intervals are for an average of the iterates with equal weights. Pass "
-        'methods.averaged(method, start=burn_in), or sgd(schedule, average="uniform").'
+        'methods.averaged(method, start=burn_in), or sgd(schedule, average="uniform"). '
+        "The average goes outside any other method, as in averaged(local(...))."
     )
 
 
