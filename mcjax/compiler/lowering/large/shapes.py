@@ -21,6 +21,8 @@ from mcjax.compiler.lowering.arrays import (
 )
 from mcjax.compiler.lowering.storage import Storage
 
+_FEW_COLUMNS = 3
+
 
 def _reshaped(storage: Storage, operand: Operand, shape: Sequence[int]) -> Operand:
     """The same elements in the same order. No index is ever divided, so loads stay contiguous."""
@@ -146,15 +148,39 @@ def _unstack(storage: Storage, operand: Operand, *, axis: int, **_: object) -> l
 
 def _concatenate(
     storage: Storage, *pieces: Operand, dimension: int, result_type: np.dtype
-) -> Table:
+) -> Table | Lazy:
     lengths = [piece.shape[dimension] for piece in pieces]
+    if (
+        dimension == len(pieces[0].shape) - 1
+        and set(lengths) == {1}
+        and len(pieces) <= _FEW_COLUMNS
+    ):
+        return _columns(storage, pieces, result_type)
     table = storage.allocate(_with_length(pieces[0].shape, dimension, sum(lengths)), result_type)
     for piece, start in zip(pieces, itertools.accumulate(lengths, initial=0)):
         storage.write_window(table, piece, _on_axis(storage, len(table.shape), dimension, start))
     return table
 
 
-def _stack(storage: Storage, *pieces: Operand, axis: int, result_type: np.dtype) -> Table:
+def _columns(storage: Storage, pieces: Sequence[Operand], dtype: np.dtype) -> Lazy:
+    """Index vectors and the words of keys are read column by column, so they need no table."""
+    columns = list(map(storage.indexable, pieces))
+    zero = storage.builder.constant(0, INDEX)
+
+    def compute(position: Position) -> Value:
+        *row, which = position
+        if which.is_constant:
+            return columns[int(which.number)].at([*row, zero])
+        chosen = columns[0].at([*row, zero])
+        for number, column in enumerate(columns[1:], 1):
+            chosen = which.eq(number).select(column.at([*row, zero]), chosen)
+        return chosen
+
+    shape = [*pieces[0].shape[:-1], len(pieces)]
+    return lazy(storage.builder, shape, dtype, compute, moved=columns)
+
+
+def _stack(storage: Storage, *pieces: Operand, axis: int, result_type: np.dtype) -> Table | Lazy:
     shape = [*pieces[0].shape[:axis], 1, *pieces[0].shape[axis:]]
     slices = [_reshaped(storage, piece, shape) for piece in pieces]
     return _concatenate(storage, *slices, dimension=axis, result_type=result_type)
