@@ -2,6 +2,7 @@
 
     python scripts/benchmark.py [WORKLOAD ...] [--precision float32] [--seconds 1] [--json FILE]
     python scripts/benchmark.py token --device gpu [--runs 1e4 262144]
+    python scripts/benchmark.py --jobs [JOB ...] | --tails | --stack | --coverage
     python scripts/benchmark.py --host-ceiling | --two-workers 60
 
 Each figure is the median of three warm calls, in millions of run-steps a second. Every
@@ -20,7 +21,9 @@ from pathlib import Path
 from typing import TypeVar
 
 import jax
-from benchmarking import host_ceiling, table, two_workers
+from benchmarking import host_ceiling, stacking, table, tails, two_workers
+from benchmarking import jobs as whole_jobs
+from benchmarking.coverage import measure_coverage
 from benchmarking.device import Device, describe, most_runs
 from benchmarking.measurement import Job, measure
 from workloads import WORKLOADS
@@ -58,6 +61,10 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("--seconds", type=float, default=1.5, help="the length of a timed call")
     parser.add_argument("--json", type=Path, help="also write the figures here")
+    parser.add_argument("--jobs", nargs="*", choices=whole_jobs.JOBS, help="time whole jobs")
+    parser.add_argument("--tails", action="store_true", help="time deep tails")
+    parser.add_argument("--stack", action="store_true", help="time 300 stacked instances")
+    parser.add_argument("--coverage", action="store_true", help="time the study of that name")
     parser.add_argument("--host-ceiling", action="store_true", help="time only the host's code")
     parser.add_argument("--two-workers", type=float, metavar="SECONDS", help="time a batch on Dask")
     options = parser.parse_args()
@@ -100,7 +107,19 @@ def main() -> None:
         return print(host_ceiling.measure(*options.workloads[:1]))
     if options.two_workers:
         return print(two_workers.measure(options.two_workers))
+    if options.jobs is not None:
+        for line in whole_jobs.lines(in_own_process, options.jobs or whole_jobs.JOBS):
+            print(line, flush=True)
+        return None
+    if options.tails:
+        return tails.report()
+    if options.stack:
+        return print(whole_jobs.in_float64(stacking.measure).line())
     device = in_own_process(describe, options.device)
+    if options.coverage:
+        return print(
+            measure_coverage(device, options.precision or "float64", options.seconds).line()
+        )
     print(f"JAX {jax.__version__}, {device.kind}, {platform.machine()}\n")
     print(table.head(backends(options, device)), flush=True)
     rows = []

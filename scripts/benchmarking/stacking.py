@@ -26,6 +26,12 @@ class Paces(NamedTuple):
     def share(self) -> float:
         return self.stacked / self.single
 
+    def line(self) -> str:
+        return (
+            f"{INSTANCES} stacked instances of {RUNS} runs take {self.stacked:,.0f} million steps a "
+            f"second, which is {self.share:.2f} of the pace of one instance with as many runs in all"
+        )
+
 
 def instances(count: int) -> list[tuple[mcjax.Problem, mcjax.Method]]:
     """Quadratics in two dimensions, each with its own chain on three states and step sizes."""
