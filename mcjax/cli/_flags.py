@@ -23,7 +23,7 @@ class Options:
     """The share of runs that may ever cross the envelope; 1e-9 is fine."""
     splitting: Annotated[bool | None, Parameter(negative="--no-splitting")] = None
     """Find the envelope by splitting; by default, if delta is below 1e-3 and 20 / runs. That costs
-    as much as 262,144 more runs, and a pilot."""
+    as much as a million more runs, or several."""
     backend: Literal["auto", "scan", "fused"] = "auto"
     """The engine's back end."""
     device: Device | None = None

@@ -28,8 +28,8 @@ class Paces(NamedTuple):
 
     def line(self) -> str:
         return (
-            f"{INSTANCES} stacked instances of {RUNS} runs take {self.stacked:,.0f} million steps a "
-            f"second, which is {self.share:.2f} of the pace of one instance with as many runs in all"
+            f"{INSTANCES} stacked instances of {RUNS} runs take {self.stacked:,.0f} million steps "
+            f"a second: {self.share:.2f} of the pace of one instance with as many runs in all"
         )
 
 

@@ -8,7 +8,8 @@ from paper.rows import Control, Paper, Row, rounded
 _LESSON = """\
 With the corrections of the errata, no bound was violated. With aμ > 1/2, unbiased gradients and \
 noise left at the optimum, the mean gap fell as 1/k, also at step sizes far larger than the \
-theorems admit; under Corollary 5.6 the model interpolates, and it fell as k^(−2aμ). The bound \
+theorems admit. Under balls in bins it fell as 1/k²; under Corollary 5.6 the model interpolates, \
+and it fell as k^(−2aμ). The bound \
 on the mean is 24 times the truth on two states (with A = 50 declared, else 76 times), and about \
 1e4 times on the karate graph. The high-probability bounds are of no practical use: Theorem 3.1 \
 needs k0 above a million, and is then a million times the truth. Their tests catch only gross \

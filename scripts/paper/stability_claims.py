@@ -115,8 +115,8 @@ _ROWS = [
 ]
 
 _LESSON = (
-    "No bound was violated. The stability hardly depends on the chain, and Theorems 1 and 6 are 4 "
-    "to a few hundred times above it. They and the bounds on generalization limit how much one "
+    "No bound was violated. Theorems 1 and 6 are 4 to a few hundred times above the stability. "
+    "They and the bounds on generalization limit how much one "
     "example matters, and say nothing of whether a method learns. The bounds on the population "
     "risks do, and the risks fall at the claimed rates or faster. But even on a fast chain and a "
     "favourable instance these bounds are about 10 to 30 times too high, and need thousands to "

@@ -68,7 +68,7 @@ def mixing_scaling(
             linearised at the optimum, with independent normal noise of the chain's long-run
             covariance. It takes plain SGD, and a ready problem that has a `limit_law`.
         splitting: Whether the quantiles come from `deep_tail`, which reaches a tiny delta at the
-            cost of 262,144 runs at each t. With "auto" they do if delta is below 1e-3 and below
+            cost of a deep tail at each t. With "auto" they do if delta is below 1e-3 and below
             10 / runs.
 
     Returns:

@@ -5,7 +5,6 @@ same element at once has its runs last. One in which each looks up a row of its 
 """
 
 import math
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
