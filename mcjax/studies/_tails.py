@@ -63,7 +63,7 @@ def tails(
         splitting: Whether to use `deep_tail`, for the bounds and for the last step's quantiles.
             "auto" does where delta, or 1 - level, is below 1e-3 and below 10 / runs. Splitting
             can show that a bound is violated, but otherwise only that it is not refuted. Where
-            `exact_tail` applies, that judges each bound which the plain runs do not settle.
+            `exact_tail` applies, that judges the bounds at such a delta, and may confirm them.
 
     Returns:
         A report with a finding for each level and each bound, and the quantiles' curves "gap".

@@ -411,7 +411,8 @@ def test_every_rule_is_tested():
     jaxprs = (jax.make_jaxpr(case)(*inputs) for cases, inputs in groups for case in cases.values())
     seen = {e.name for jaxpr in jaxprs for e in flatten(jaxpr, differentiable=False)[0].walk()}
     absent = {name for name in OF_NEWER_JAX if not hasattr(lax, name)}
-    assert {*RULES, *CONTROL} - seen == absent
+    of_stacks = {"row"}  # no primitive of JAX's; backends/test_stacks.py has it
+    assert {*RULES, *CONTROL} - seen == absent | of_stacks
 
 
 STEPS = [

@@ -128,7 +128,7 @@ def test_a_table_of_edges_may_be_full():
 def test_a_metric_that_does_not_fuse_leaves_the_steps_in_the_kernel(exits):
     problem = sign_problem(metrics={"least": lambda x: jnp.sort(jnp.stack([x, -x]))[0]})
     options = OPTIONS | {"steps": 120, "record": range(121)}
-    result = mcjax.simulate(problem, harmonic(), backend="fused", **options)
+    result = mcjax.simulate(problem, harmonic(), backend="fused", threads=1, **options)
     assert (result.backend, len(exits)) == ("fused", 121)
     np.testing.assert_allclose(result["least"], -np.sqrt(2 * result["gap"]))
 

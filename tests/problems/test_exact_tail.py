@@ -129,8 +129,10 @@ def test_what_it_cannot_compute_is_refused(change, message):
 
 def test_runs_that_contradict_it_prevail(monkeypatch):
     monkeypatch.setattr(mcjax.ExactTail, "survival", lambda tail, c: mcjax.stats.Estimate(0, 0, 0))
-    options = {"runs": 200, "steps": 1, "bounds": {"b": lambda k: 0.1}, "delta": 0.1}
+    options = {"runs": 200, "steps": 1, "bounds": {"b": lambda k: 0.1}, "delta": 1e-4}
     problem = problems.quadratic(chains.iid([0.9, 0.1]), [1, 1], [-1 / 9, 1])
+    assert studies.tails(problem, mcjax.sgd(1.0), key=KEY, **options)["b"].verdict == "violated"
+    options |= {"delta": 0.1, "splitting": True}
     assert studies.tails(problem, mcjax.sgd(1.0), key=KEY, **options)["b"].verdict == "inconclusive"
 
 

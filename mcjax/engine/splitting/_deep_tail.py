@@ -14,7 +14,7 @@ from mcjax.engine.splitting._splitter import ENSEMBLES, MOST_ENSEMBLES, Score, S
 from mcjax.engine.splitting._tail import DeepTail
 
 _MOST_ENSEMBLES_FOR_A_WIDTH = 4096
-_MARGIN = 1.6  # on the number of ensembles, since the first ones' variance is itself uncertain
+_MARGIN = 2  # on the number of ensembles, since the first ones' variance is itself uncertain
 
 
 def deep_tail(

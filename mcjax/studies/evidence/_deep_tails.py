@@ -128,8 +128,9 @@ class TailPlan:
             tail = tails.get(tail_of(name))
             if tail is not None:
                 finding = crossing_by_splitting(claim, tail, finding, span=span)
-            is_settled = tail is None and finding.verdict != Verdict.INCONCLUSIVE
-            if stats.is_open(claim) and not is_settled:
+            is_too_rare = stats.needs_splitting(claim.delta or 0, runs=0)
+            is_unsettled = is_too_rare and finding.verdict == Verdict.INCONCLUSIVE
+            if stats.is_open(claim) and (tail is not None or is_unsettled):
                 finding = exact_crossing(
                     self.problem, self.method, bound, window, claim, finding, span=span
                 )

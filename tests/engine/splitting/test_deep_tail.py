@@ -45,7 +45,7 @@ class Walk(mcjax.Process):
 def walk(process=None, steps=25, **options):
     """S is the walk's last place in standard deviations."""
     window = {"steps": steps, "after": steps - 1, "envelope": jnp.sqrt}
-    defaults = {"key": KEY, "ensembles": 16, "down_to": 1e-6}
+    defaults = {"key": KEY, "ensembles": 32, "down_to": 1e-6}
     return mcjax.deep_tail(process or Walk(), **window | defaults | options)
 
 
@@ -91,11 +91,11 @@ def test_an_unreached_level_is_unresolved_and_never_zero(tail):
 
 def test_a_key_gives_one_answer_however_the_work_is_shared_and_stored(tail, tmp_path):
     with quiet():  # so few resolve little
-        parts = [walk(ensembles=range(6, 16)), walk(ensembles=6, threads=1)]
-        other_key = walk(ensembles=range(6, 16), key=jax.random.key(1))
+        parts = [walk(ensembles=range(6, 32)), walk(ensembles=6, threads=1)]
+        other_key = walk(ensembles=range(6, 32), key=jax.random.key(1))
     parts[1].save(tmp_path / "first.nc")
     joined = mcjax.join([parts[0], mcjax.load(tmp_path / "first.nc")])
-    assert joined.ensembles == range(16)
+    assert joined.ensembles == range(32)
     np.testing.assert_array_equal(joined.passages.weights, tail.passages.weights)
     np.testing.assert_equal(joined.survival([1.0, 4.0]), tail.survival([1.0, 4.0]))
     with pytest.raises(mcjax.InputError, match="differ in their key"):
@@ -217,7 +217,7 @@ def test_without_splitting_a_tail_gives_the_exact_limits_of_its_plain_runs(tail)
 
 
 def test_a_join_is_refused_just_before_the_memory_would_run_out(tail, monkeypatch):
-    parts = [dataclasses.replace(tail, ensembles=range(16 * i, 16 * i + 16)) for i in range(16)]
+    parts = [dataclasses.replace(tail, ensembles=range(32 * i, 32 * i + 32)) for i in range(8)]
     tracemalloc.start()
     repr(mcjax.join(parts))
     _, peak = tracemalloc.get_traced_memory()
@@ -299,7 +299,7 @@ def test_ensembles_of_the_gap_alone_cannot_hide_a_route_that_others_see(tail, co
     blind = np.where(tail.levels < 3.8, weights, weights / 1000)
     passages = dataclasses.replace(
         tail.passages,
-        weights=np.r_[np.tile(blind, (4, 1)), weights[: 4 * count]],
+        weights=np.r_[np.tile(blind, (2, 1)), weights[: 4 * count]],
         by_gap_alone=np.arange(64 + 4 * count) < 64,
     )
     mixed = dataclasses.replace(tail, passages=passages)
