@@ -1,6 +1,7 @@
 import gc
 import os
 import tempfile
+from pathlib import Path
 
 import hypothesis
 import jax
@@ -67,3 +68,13 @@ def backend(request):
         request.getfixturevalue("driver")
         return "fused"
     return request.param
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _room_for_compiled_code():
+    """Each compilation maps memory, and Linux by default allows a process 65,530 mappings."""
+    yield
+    mappings = Path("/proc/self/maps")
+    if mappings.exists() and mappings.read_text().count("\n") > 35_000:
+        jax.clear_caches()
+        gc.collect()
