@@ -1,7 +1,7 @@
 """A table whose rows are divided among agents."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,6 @@ import numpy as np
 from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
-from mcjax import io
 from mcjax._util import checks, labelled_arrays
 from mcjax._util.bits import bits64, is_below, scale_bits, threshold
 from mcjax._util.errors import InputError
@@ -27,6 +26,9 @@ from mcjax.problems._ready import CatalogueProblem, Function, ReadyProblem
 from mcjax.problems.teams._agents import parts_of
 from mcjax.stats import Hypothesis
 from mcjax.theory.pl import Constants
+
+if TYPE_CHECKING:
+    from mcjax import io
 
 
 class _OwnRows(Chain):
@@ -65,7 +67,7 @@ class _Fit(NamedTuple):
 
 
 def divided(
-    table: io.Table | tuple[ArrayLike, ArrayLike],
+    table: "io.Table | tuple[ArrayLike, ArrayLike]",
     agents: int | str | ArrayLike,
     *,
     loss: Literal["squared"] | tokens.LossName | tokens.Loss = "squared",
@@ -208,6 +210,8 @@ def _least_squares(fit: LeastSquares, x0: np.ndarray) -> _Fit:
 
 def _columns(table: object) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """The features, the targets, and the features' names if they have any."""
+    from mcjax import io  # only here, since it loads pandas
+
     if isinstance(table, io.Table):
         if table.targets is None:
             raise InputError("The table has no target. Name one, as in read_table(path, 'price').")
