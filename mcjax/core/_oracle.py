@@ -108,7 +108,7 @@ class Oracle:
             return weighted if less is None else jax.tree.map(jnp.subtract, weighted, less)
 
         def loss(x: PyTree, z: PyTree) -> jax.Array:
-            weighted = weight * self.value(x)
+            weighted = jnp.multiply(weight, self.value(x))
             return weighted if less is None else weighted - inner(less, x)
 
         oracle = self.replaced(self.z, field, loss)

@@ -190,6 +190,10 @@ class Survival:
                 breakdowns.append(Breakdown(reason, float(self.passages.levels[level]), end))
         return breakdowns
 
+    @functools.cached_property
+    def _are_too_high(self) -> np.ndarray:
+        return self._plain(_DISAGREEMENT).high < mean_of_weights(self._weights, _DISAGREEMENT).low
+
     def _reasons(self) -> dict[str, np.ndarray]:
         weights = self._weights
         total = weights.sum(axis=0)
@@ -200,7 +204,7 @@ class Survival:
         plain = self._plain(_DISAGREEMENT)
         is_too_low = np.where(total > 0, split.high, 0) < plain.low
         return {
-            "splitting disagrees with plain runs": is_too_low | (plain.high < split.low),
+            "splitting disagrees with plain runs": is_too_low | self._are_too_high,
             "no run got there": total <= 0,
             "the estimate rests on few ancestors": has_few_ensembles | has_few_passages,
         }
@@ -211,7 +215,8 @@ class Survival:
         value, low, high = self._plain(side)
         value[self.passages.plain_counts < LEAST_RUNS_BEYOND["precise"]] = np.nan
         resolved = self.by_splitting
-        if self.splitting:  # what the ensembles found refutes, even where they resolve nothing
+        # What the ensembles found refutes, even where they resolve nothing.
+        if self.splitting and not self._are_too_high.any():
             beyond = slice(resolved.stop, None)
             found = least_mean_of_weights(self._weights[:, beyond], side)
             low[beyond] = np.where(

@@ -12,6 +12,8 @@ from mcjax.experiments._spec._schema import Batch
 from mcjax.studies import Job, Options
 
 FILLING_RUNS = 1e5
+# With its gradients and its gap's activations, a run of these takes a megabyte or two.
+OF_LARGE_STATES = {"network60": 2.5e4, "minibatch": 2.5e4}
 
 
 @pytest.mark.slow
@@ -25,10 +27,11 @@ def test_every_workload_fills_80_gb_in_a_call_and_in_a_batch(driver, precision, 
         workload = make()
         size = {"runs": 10**6, "steps": 10**5, "envelopes": workload.envelopes}
         traced = Job(workload.problem, workload.method, **size).trace(KEY, Options())
-        assert traced.choose_backend().executable.width >= FILLING_RUNS, name
+        fewest = OF_LARGE_STATES.get(name, FILLING_RUNS)
+        assert traced.choose_backend().executable.width >= fewest, name
         entry = entry_of("all", name, traced, Batch(), Hardware.here())
         piece = traced.simulation.choose(entry.backend, entry.piece_runs, entry.steps, threads=1)
-        assert piece.executable.width >= FILLING_RUNS, name
+        assert piece.executable.width >= fewest, name
 
 
 def test_recorded_values_come_over_whole_while_later_launches_run(driver, monkeypatch):

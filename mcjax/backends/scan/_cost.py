@@ -70,7 +70,7 @@ def _work(program: Program) -> dict[str, float]:
 
 
 def _work_of(
-    equation: Equation, own: Container[Var], untouched: Container[Var]
+    equation: Equation, own: Container[Atom], untouched: Container[Var]
 ) -> dict[str, float]:
     def words(*atoms: Atom) -> float:
         touched = (atom for atom in atoms if isinstance(atom, Var) and atom not in untouched)

@@ -71,7 +71,7 @@ def deep_tail(
         >>> import jax, mcjax
         >>> problem = mcjax.problems.quadratic(mcjax.chains.iid(2), [1, 1], [1, -1], x0=0)
         >>> method = mcjax.sgd(lambda k: 1 / (k + 1))  # x is the mean of k random signs
-        >>> options = dict(steps=30, after=29, envelope=lambda k: 0.5, down_to=1e-9)
+        >>> options = dict(steps=30, after=29, envelope=lambda k: 0.5, down_to=2e-9)
         >>> tail = mcjax.deep_tail(problem, method, key=jax.random.key(0), **options)
         >>> _, low, high = tail.survival(0.95)  # all 30 agree
         >>> bool(low < 2.0**-29 < high < 2 * low)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -200,6 +201,6 @@ def _compiled_loop(
             batch = batch._replace(runs=stepper.advance(batch.runs, batch.tally.stop))
             return _resampled(structure, scorer, batch, following, rules)
 
-        return lax.scan(stretch, batch, stops)
+        return lax.scan(stretch, batch, jnp.asarray(stops))
 
     return jax.jit(loop)

@@ -60,7 +60,9 @@ class Levels(NamedTuple):
         return sum(counts[1:], counts[0]).astype(jnp.int32)
 
 
-def _row(lowest: float, highest: float, bits: int) -> tuple[int, int, int]:
+def _row(
+    lowest: float | np.floating, highest: float | np.floating, bits: int
+) -> tuple[int, int, int]:
     floats = jnp.finfo(float)
     dropped = floats.nmant - bits
     first, last = np.array([lowest, highest], floats.dtype).view(f"i{floats.bits // 8}") >> dropped

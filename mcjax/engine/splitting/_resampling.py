@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from mcjax._util.jax_helpers import look_up_each
 from mcjax.engine.splitting._scores import running_sums
@@ -18,7 +19,7 @@ class Copies(NamedTuple):
     weights: jax.Array
 
 
-def resample(weights: jax.Array, claims: jax.Array, uniform: jax.Array) -> Copies:
+def resample(weights: jax.Array, claims: jax.Array, uniform: ArrayLike) -> Copies:
     """Share out the places systematically, in proportion to weight times claim."""
     size = len(weights)
     claimed = running_sums(weights * claims)

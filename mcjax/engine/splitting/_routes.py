@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from mcjax._util.jax_helpers import PyTree, as_float
 from mcjax.engine.splitting import _scores
@@ -84,7 +85,7 @@ class Sight(NamedTuple):
     parents: jax.Array
 
 
-def sight(step: jax.Array, grouped: Particle, arrivals: jax.Array, parents: jax.Array) -> Sight:
+def sight(step: ArrayLike, grouped: Particle, arrivals: jax.Array, parents: jax.Array) -> Sight:
     def columns(particles: Particle) -> list[jax.Array]:
         labels = _scores.labels(particles.state) or [jnp.full_like(particles.gap, jnp.nan)]
         return [particles.gap, as_float(labels[0]), *named_coordinates(particles.state).values()]
@@ -92,7 +93,7 @@ def sight(step: jax.Array, grouped: Particle, arrivals: jax.Array, parents: jax.
     first, arrivals, parents = jax.tree.map(
         lambda leaf: leaf[:ROUTES], (grouped, arrivals, parents)
     )
-    return Sight(step, jax.vmap(columns)(first), arrivals, parents)
+    return Sight(jnp.asarray(step), jax.vmap(columns)(first), arrivals, parents)
 
 
 def named_coordinates(states: PyTree) -> dict[str, jax.Array]:

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from mcjax._util.host_arrays import is_key
 from mcjax._util.jax_helpers import PyTree, as_float, inner, look_up_each
@@ -57,7 +58,7 @@ def claims(
     states: PyTree,
     rarity: jax.Array | None,
     weights: jax.Array,
-    floor: jax.Array,
+    floor: ArrayLike,
 ) -> tuple[jax.Array, jax.Array]:
     """The places that each run claims for a unit of its weight: by the leading scores, and in all.
 
@@ -138,7 +139,7 @@ def _bins(score: jax.Array, typical: jax.Array, both_ends: bool) -> jax.Array:
 
 
 def _by_rank(
-    bins: jax.Array, weights: jax.Array, floor: jax.Array, front: int, both_ends: bool
+    bins: jax.Array, weights: jax.Array, floor: ArrayLike, front: int, both_ends: bool
 ) -> jax.Array:
     """One over the probability of so high a bin, and of so low a one if both ends count."""
     entries = jnp.stack([weights, as_float(weights > 0)], axis=1)
@@ -153,7 +154,7 @@ def _by_rank(
     return look_up_each(by_bin + from_first(histogram) if both_ends else by_bin, bins)
 
 
-def _by_state(names: Sequence[jax.Array], weights: jax.Array, floor: jax.Array) -> jax.Array:
+def _by_state(names: Sequence[jax.Array], weights: jax.Array, floor: ArrayLike) -> jax.Array:
     """Equally many places for each state that is occupied."""
     cells = jnp.zeros(len(weights), jnp.uint32)
     for name in names:

@@ -136,10 +136,10 @@ def between_stretches(
     return copies, taken(data), later, sight(tally.stop, grouped, arrivals, parents)
 
 
-def _entered(entries: jax.Array, weights: jax.Array, old: jax.Array, new: jax.Array) -> jax.Array:
+def _entered(entries: Array, weights: jax.Array, old: Array, new: jax.Array) -> jax.Array:
     weights = jnp.where(new > old, weights, 0)
     both = jnp.stack([weights, weights**2], axis=1)
-    entries = entries.at[new].add(both, mode="promise_in_bounds")
+    entries = jnp.asarray(entries).at[new].add(both, mode="promise_in_bounds")
     return entries.at[old].add(-both, mode="promise_in_bounds")
 
 
@@ -158,7 +158,7 @@ def _next_stretch(tally: Tally, shares: jax.Array, rules: Rules) -> tuple[jax.Ar
     return length, jnp.minimum(tally.stop + jnp.round(length).astype(int), rules.horizon)
 
 
-def _rare_draws(offsets: jax.Array, size: int, start: Array, stop: Array) -> dict[str, jax.Array]:
+def _rare_draws(offsets: Array, size: int, start: Array, stop: Array) -> dict[str, jax.Array]:
     """Each run's three numbers are uniform and independent. Between runs they need not be."""
     points = np.outer(_IRRATIONALS, np.arange(size)) % 1
     shifted = [
