@@ -256,7 +256,7 @@ def test_bad_divisions_are_refused(message, agents, options):
 @pytest.mark.slow
 def test_the_bias_study_takes_agents():
     team = small_team()
-    report = studies.bias(team, [0.05, 0.2], runs=2000, steps=2000, key=KEY)
+    report = studies.bias(team, [0.05, 0.2], runs=40_000, steps=2000, key=KEY)
     measured, exact = (report.curves["|bias|"][name] for name in ("SGD", "SGD, exact"))
     assert np.all(abs(measured.value - exact.value) < measured.high - measured.low)  # five errors
     assert np.all(measured.low > 0)
