@@ -105,7 +105,11 @@ class GapEvidence:
         return steps[(is_below | is_above) & ~has_diverged]
 
     def finding(
-        self, name: str, claim: Claim, deep: TailPlan, tails: Mapping[str, DeepTail]
+        self,
+        name: str,
+        claim: Claim,
+        deep: TailPlan | None = None,
+        tails: Mapping[str, DeepTail] | None = None,
     ) -> Finding:
         """The verdict on a claim whose bound is a function of k.
 
@@ -125,13 +129,15 @@ class GapEvidence:
                 runs=len(self.result.runs),
             )
         (last_bound,) = bound_at([self.result.horizon], name, claim.bound)
-        improved = deep.crossing(name, claim.bound, self._window, tails)
+        bound = claim.bound
         sups = self.result.sup(name)
         claim = uniform_claim(
             name, claim, self.ceiling, self._window, self.result.steps, bool(np.any(sups > 1))
         )
         span = f" it within {self.result.horizon:,} steps"
-        finding = improved(claim, stats.judge_sups(claim, sups, span=span), span)
+        finding = stats.judge_sups(claim, sups, span=span)
+        if deep is not None:
+            finding = deep.crossing(name, bound, self._window, tails or {})(claim, finding, span)
         gaps = Gaps.of(self.result)
         finding = unless_rounding_decides(finding, claim, gaps, name, after=0)
         return with_last_looseness(finding, gaps, last_bound, delta)
