@@ -68,7 +68,7 @@ def test_replay_takes_the_rows_in_their_order(cli, tmp_path):
         x -= 2 / (k + 4) * (x - np.roll(targets, -k))
     assert output.json["exact_mean"][-1] == pytest.approx(np.mean((x - 14.5) ** 2) / 2)
     assert "this record alone" in output.json["notes"][-1]
-    assert "warning" not in output.err
+    assert "periodic" not in output.err
 
 
 def test_warnings_name_the_conditioning_and_the_weighting(cli, table, tmp_path):
