@@ -259,7 +259,8 @@ class Splitter:
         padded = np.resize(np.fmax(steps, self._after + 1), is_there.shape[1] * ROUTES)
         at_each = jax.vmap(lambda k: as_float(self._envelope(k)))
         envelope = np.asarray(retracing.call(at_each, as_float(padded)))[: steps.size]
-        bound = np.where(steps > self._after, c * envelope.reshape(steps.shape), np.nan)
+        with np.errstate(over="ignore"):  # runs that diverge cross the largest float
+            bound = np.where(steps > self._after, c * envelope.reshape(steps.shape), np.nan)
         return Routes.of(c, tables, bound, self._coordinate_names)
 
 
