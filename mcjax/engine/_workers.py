@@ -1,7 +1,6 @@
 """Threads that work in short stretches, so that Ctrl-C and the progress bar stay live."""
 
 import collections
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -9,6 +8,7 @@ from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 
 from mcjax._util.jax_helpers import in_this_setting
+from mcjax._util.progress import is_watched, progress_bar
 
 _STRETCH_SECONDS = 0.2
 _QUIET_SECONDS = 2.0
@@ -27,8 +27,7 @@ class Workers:
         self._label = label
         self._threads = threads
         self._total = total
-        is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-        self._shows_progress = is_watched if progress is None else progress
+        self._shows_progress = is_watched() if progress is None else progress
         self._stop = threading.Event()
         self._lock = threading.Lock()
         self._done = 0
@@ -76,7 +75,7 @@ class Workers:
                     for future in done:
                         future.result()
                     if self._shows_progress and time.perf_counter() - began > _QUIET_SECONDS:
-                        show = show or _progress_bar(stack, self._label, self._total)
+                        show = show or stack.enter_context(progress_bar(self._label, self._total))
                         show(self._done)
             finally:
                 self._stop.set()
@@ -102,13 +101,3 @@ def in_background(most_waiting: int) -> Iterator[Callable[[Callable[[], None]], 
         yield queue
         for future in waiting:
             future.result()
-
-
-def _progress_bar(stack: ExitStack, label: str, total: int) -> Callable[[int], None]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    bar = Progress(console=console, transient=console.is_terminal, redirect_stdout=False)
-    task = stack.enter_context(bar).add_task(label, total=total)
-    return lambda done: bar.update(task, completed=done)

@@ -9,7 +9,6 @@ import functools
 import importlib
 import operator
 import pickle
-import sys
 import uuid
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,11 +19,10 @@ from typing import Any
 import distributed
 import jax
 import jaxlib
-from rich.console import Console
-from rich.progress import Progress
 
 from mcjax import engine
 from mcjax._util.errors import InputError, quiet
+from mcjax._util.progress import is_watched, progress_bar
 from mcjax._version import __version__
 from mcjax.experiments._run import _worker
 from mcjax.experiments._run._chunks import Chunk, StoredChunk, Tally
@@ -256,11 +254,8 @@ def _large_tasks() -> Iterator[None]:
 @contextmanager
 def _progress_bar(tally: Tally) -> Iterator[Callable[[], None]]:
     """Gives a function that updates it. It shows in a terminal or a notebook, as `simulate`'s."""
-    is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-    if not is_watched:
+    if not is_watched():
         yield lambda: None
         return
-    console = Console(stderr=True)
-    with Progress(console=console, transient=console.is_terminal, redirect_stdout=False) as bar:
-        task = bar.add_task("Simulating", total=tally.total)
-        yield lambda: bar.update(task, completed=tally.stored)
+    with progress_bar("Simulating", tally.total) as show:
+        yield lambda: show(tally.stored)
