@@ -25,7 +25,7 @@ from mcjax.studies.evidence._gaps import (
     unless_rounding_decides,
     with_last_looseness,
 )
-from mcjax.studies.framework._report import Report, measured_curve
+from mcjax.studies.framework._report import Report, known_curve, measured_curve
 from mcjax.studies.framework._study import Plan, Study
 from mcjax.studies.framework._subject import method_of
 from mcjax.studies.jobs._plain import Job
@@ -66,7 +66,7 @@ def tails(
             `exact_tail` applies, that judges the bounds at such a delta, and may confirm them.
 
     Returns:
-        A report with a finding for each level and each bound, and the quantiles' curves "gap".
+        A report with a finding for each level and each bound, and their curves "gap".
 
     Examples:
         >>> import jax, mcjax
@@ -115,8 +115,10 @@ def tails(
             span = f" it at a step from {after + 1:,} to {steps:,}"
             finding = deep.crossing(name, bound, window, found)(claim, finding, span)
             finding = unless_rounding_decides(finding, claim, gaps, name, after)
-            (last_bound,) = bound_at([steps], name, bound)
-            draft.findings[name] = with_last_looseness(finding, gaps, last_bound, delta)
+            claimed = [step for step in recorded if step > after]
+            heights = bound_at(claimed, name, bound)
+            draft.curves["gap"][name] = known_curve("step", claimed, heights, "bound")
+            draft.findings[name] = with_last_looseness(finding, gaps, heights[-1], delta)
         return draft.report(results["gap"])
 
     return Plan({"gap": job, **deep.jobs}, conclude, takes_summaries=True)

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax.plot import Scale
+from mcjax.plot import Colour, Scale
 from mcjax.stats import Estimate, Finding
 from mcjax.studies import Curve
 
@@ -27,7 +27,7 @@ class Panel:
     Attributes:
         title: It may not be empty. A long one is wrapped.
         xscale: By default it follows from the values, and so does `yscale`.
-        colours: Some labels' places in the palette. Curves of one colour belong together.
+        colours: Some labels' colours. Curves of one colour belong together.
         keys: For some labels, the legend's entry that stands for them.
         trivial: The labels of the bounds that need no theorem.
         ylim: The range of the quantity to show; by default all of every curve and band.
@@ -40,7 +40,7 @@ class Panel:
     xscale: Scale | None = None
     yscale: Scale | None = None
     curves: dict[str, Curve] = field(default_factory=dict)
-    colours: dict[str, int] = field(default_factory=dict)
+    colours: dict[str, Colour] = field(default_factory=dict)
     keys: dict[str, str] = field(default_factory=dict)
     trivial: set[str] = field(default_factory=set)
     ylim: tuple[float | None, float | None] = (None, None)
@@ -50,7 +50,7 @@ class Panel:
         self,
         label: str,
         curve: Curve,
-        colour: int | None = None,
+        colour: Colour | None = None,
         *,
         key: str | None = None,
         trivial: bool = False,
@@ -59,7 +59,7 @@ class Panel:
 
         Args:
             label: The curve's name in the figure's numbers, and in the legend if it has no key.
-            colour: Its place in the palette.
+            colour: Its place in the palette, or a colour such as one of `plot.shades`.
             key: One legend entry for the curves of any colour that have this key. They share a
                 line style, which another key of their kind does not have.
             trivial: Whether it is a bound that needs no theorem. That is a broad pale line, grey

@@ -8,14 +8,13 @@ import textwrap
 from collections import Counter
 
 import numpy as np
-from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from mcjax import plot
 from mcjax.studies import Curve
-from paper.legend import draw_legend, entries
+from paper.legend import common_entries, draw_legend, entries
 from paper.panel import Panel
 
 _SYMBOLS = {"a mu": "aμ", "delta": "δ", "lambda": "λ", "mu": "μ", "k0": "k₀", "iid": "i.i.d."}
@@ -25,7 +24,6 @@ _AXES_HEIGHT = {1: 2.0, 2: 1.9, 3: 1.6}
 _ROOM_FOR_LABELS = 2  # in each row: more than enough, since what is left over is cut off
 _TITLE_LETTERS_PER_INCH = 15
 _MARGIN = 0.55  # of a panel, left of its axes
-_LEAST_CROWDED_TICK = 10_000  # from here on, labels at every point would run into each other
 _TRIVIAL_LOOK = {"linestyle": "-", "linewidth": 3.5, "alpha": 0.3, "zorder": 1.5}
 _TRIVIAL_COLOUR = "0.3"
 
@@ -49,17 +47,28 @@ def picture(panels: list[Panel]) -> Figure:
     # Each row of plots has a row of legends below it, so that no legend can cover data.
     grid = figure.add_gridspec(2 * rows, columns)
     heights = [_AXES_HEIGHT[columns], 0.0] * rows
+    legends = []
     for place, panel in enumerate(panels):
         row, column = divmod(place, columns)
         ax = figure.add_subplot(grid[2 * row, column])
         _draw(ax, panel)
         _set_title(ax, panel, place if len(panels) > 1 else None, width)
-        below = figure.add_subplot(grid[2 * row + 1, column])
-        height = draw_legend(below, _typeset_entries(ax, panel), width, _MARGIN)
-        heights[2 * row + 1] = max(heights[2 * row + 1], height)
+        legends.append((figure.add_subplot(grid[2 * row + 1, column]), _typeset_entries(ax, panel)))
+    for row in range(rows):
+        heights[2 * row + 1] = _draw_legends(legends[row * columns : (row + 1) * columns], width)
     grid.set_height_ratios(heights)
     _fit_height(figure, heights)
     return figure
+
+
+def _draw_legends(row: list[tuple[Axes, dict[str, Line2D]]], width: float) -> float:
+    """Draw a row's legends, or one for all its panels if they agree, and return the height."""
+    places, lines = zip(*row)
+    if common := common_entries(lines):
+        for unused in places[1:]:
+            unused.set_axis_off()
+        return draw_legend(places[0], common, len(row) * width, _MARGIN)
+    return max(draw_legend(below, own, width, _MARGIN) for below, own in row)
 
 
 def _fit_height(figure: Figure, heights: list[float]) -> None:
@@ -93,7 +102,7 @@ def _draw(ax: Axes, panel: Panel) -> None:
         _mark_open_bands(ax, panel)
     _show_whole_bands(ax, panel)
     ax.set_ylim(*panel.ylim)
-    _place_ticks(ax, panel)
+    plot.place_ticks(ax, [curve.x for curve in curves.values()])
     plot.set_labels(ax, typeset(ax.get_xlabel()), typeset(panel.quantity))
 
 
@@ -158,16 +167,3 @@ def _show_whole_bands(ax: Axes, panel: Panel) -> None:
             is_shown = np.isfinite(limit) & ((limit > 0) | is_linear)
             ax.update_datalim(np.c_[curve.x, limit][is_shown])
     ax.autoscale_view()
-
-
-def _place_ticks(ax: Axes, panel: Panel) -> None:
-    """Add ticks to a short logarithmic axis, whose powers of ten are too few to read it by."""
-    xs = np.unique(np.concatenate([curve.x for curve in panel.curves.values()]))
-    if ax.get_xscale() == "log" and len(xs) <= 6 and xs[-1] < _LEAST_CROWDED_TICK:
-        ax.set_xticks(xs, [f"{x:g}" for x in xs])
-        ax.set_xticks([], minor=True)
-    bottom, top = ax.get_ylim()
-    if ax.get_yscale() == "log" and top < 100 * bottom:
-        ax.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-        ax.yaxis.set_major_formatter("{x:g}")
-        ax.yaxis.set_minor_formatter(ticker.NullFormatter())

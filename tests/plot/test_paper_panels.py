@@ -39,7 +39,10 @@ def test_every_line_is_explained_once_in_a_style_of_its_own():
 
 @pytest.mark.parametrize("count", [2, 5])
 def test_panels_are_lettered_and_nothing_overlaps_or_is_cut_off(count):
-    figure = picture([crowded_panel() for _ in range(count)])
+    panels = [crowded_panel() for _ in range(count)]
+    for place, panel in enumerate(panels):
+        panel.add(f"only in {place}", known("step", K, 0.2 / K))
+    figure = picture(panels)
     figure.draw_without_rendering()
     plots = figure.axes[::2]
     assert [ax.get_title("left")[:3] for ax in plots] == ["(a)", "(b)", "(c)", "(d)", "(e)"][:count]
@@ -47,6 +50,14 @@ def test_panels_are_lettered_and_nothing_overlaps_or_is_cut_off(count):
     boxes += [ax.get_legend().get_window_extent() for ax in figure.axes[1::2]]
     assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
     assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+
+
+def test_a_row_shares_one_legend_only_if_its_lines_look_alike():
+    one, other = crowded_panel(), crowded_panel()
+    del other.curves["trivial bound"]
+    assert [ax.get_legend() is None for ax in picture([one, other]).axes[1::2]] == [False, True]
+    other.colours["iid"] = 4
+    assert all(ax.get_legend() for ax in picture([one, other]).axes[1::2])
 
 
 def test_a_panel_needs_a_title():

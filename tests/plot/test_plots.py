@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from support import KEY, harmonic, sign_problem
 
@@ -66,3 +67,54 @@ def test_the_entries_of_a_comparison_differ_without_colour():
     assert [line.get_linestyle() == "-" for line in ax.lines] == [True, False, False]
     assert ax.get_xlabel() == "samples used"
     ax.figure.savefig(io.BytesIO())
+
+
+def curve(values, kind="measured", axis="n", x=(64, 256, 1024)):
+    values = np.array(values, float)
+    spread = 1.5 if kind == "measured" else 1
+    return mcjax.studies.Curve(axis, np.array(x), values, values / spread, values * spread, kind)
+
+
+def drawn(curves):
+    report = mcjax.studies.Report({}, {"gap": curves})
+    return mcjax.plot.curves(report, "gap", ax=Figure().add_subplot())
+
+
+def test_like_companions_share_an_entry_and_have_the_colours_of_their_measurements():
+    curves = {}
+    for size, name in enumerate(["a", NAME], start=1):
+        curves[name] = curve([4, 2, 1])
+        curves[f"common [{name}]"] = curve([40, 20, 10], "bound")
+        curves[f"own [{name}]"] = curve([8 * size, 4, 2], "bound")
+        curves[f"{name}, exact"] = curve([4, 2, 1], "exact")
+    ax = drawn(curves)
+    assert legend_of(ax) == ["a", NAME, "common", "own", "exact"]
+    lines = dict(zip(curves, ax.lines))
+    for name in ("a", NAME):
+        assert lines[f"own [{name}]"].get_color() == lines[name].get_color()
+        assert lines[f"{name}, exact"].get_color() != lines[name].get_color()
+    assert lines["common [a]"].get_color() == lines[f"common [{NAME}]"].get_color()
+    assert lines["a"].get_markersize() > lines[NAME].get_markersize()  # which lies on top of it
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["64", "256", "1024"]
+    assert ax.get_ylim()[0] < 1 / 1.5
+
+
+def test_higher_quantiles_are_darker():
+    ax = drawn({f"quantile {level}": curve([4, 2, 1]) for level in (0.9, 0.5, 0.99)})
+    middle, lowest, highest = (sum(to_rgb(line.get_color())) for line in ax.lines)
+    assert lowest > middle > highest
+
+
+def test_geometric_convergence_is_drawn_straight():
+    k = np.geomspace(1, 1000, 31)
+    for values, scale in ((0.97**k, "linear"), (k**-3, "log")):
+        assert drawn({"SAG": curve(values, axis="samples used", x=k)}).get_xscale() == scale
+
+
+def test_the_bounds_of_tails_are_drawn_where_they_are_claimed():
+    options = {"runs": 20, "steps": 100, "after": 10, "record": [5, 20]}
+    options["bounds"] = {"mine": lambda k: 9 / k}
+    report = mcjax.studies.tails(sign_problem(), harmonic(), key=KEY, **options)
+    bound = report.curves["gap"]["mine"]
+    assert (bound.kind, bound.x.tolist()) == ("bound", [20, 100])
+    np.testing.assert_allclose(bound.value, [0.45, 0.09])
