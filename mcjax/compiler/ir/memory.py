@@ -134,6 +134,7 @@ def sweep(
 
 def _axis(builder: Builder, length: int, depth: int) -> Axis:
     counter = builder.constant(0, INDEX) if length == 1 else builder.input(INDEX, depth)
+    builder.lengths[counter] = length
     return Axis(counter, length)
 
 

@@ -257,6 +257,7 @@ class Builder:
             it.
         cause: What new values are told to have as their `cause`.
         memory: The present state of memory.
+        lengths: For each counter of a sweep, the length of its axis.
     """
 
     def __init__(self) -> None:
@@ -266,6 +267,7 @@ class Builder:
         self._branch: Value | None = None  # an input of the branch that is being built
         self._reads: list[Value] = []  # the loads from the present state of memory
         self.cause: Var | None = None
+        self.lengths: dict[Value, int] = {}
         self.active = self.constant(True, BOOL)
         self.memory = self.input(BOOL, STEP)
 

@@ -6,7 +6,7 @@ A small array is `Scalars`: a value for each element. A large one is a `Table` i
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -81,6 +81,7 @@ class Lazy:
         work: About the operations that an element takes.
         nesting: How many lazy arrays lie behind it, one upon another.
         finiteness_of: The table, if it says of each element of one whether that is finite.
+        columns: What it consists of, if `side_by_side` made it.
     """
 
     builder: Builder
@@ -92,6 +93,7 @@ class Lazy:
     work: int
     nesting: int
     finiteness_of: Table | None = None
+    columns: tuple["Table | Lazy", ...] = ()
     _computed: dict[Hashable, Value] = field(default_factory=dict)
 
     def at(self, position: Position) -> Value:
@@ -168,6 +170,25 @@ def view(
 def window(operand: Table | Lazy, corner: Position, sizes: Sequence[int]) -> Lazy:
     """The part that begins at `corner`. The caller keeps it in range."""
     return view(operand, sizes, lambda position: shifted(corner, position))
+
+
+def side_by_side(columns: Sequence[Table | Lazy]) -> Lazy:
+    """Join arrays whose last axis has the length 1 along that axis."""
+    first = columns[0]
+    zero = first.builder.constant(0, INDEX)
+
+    def compute(position: Position) -> Value:
+        *row, which = position
+        if which.is_constant:
+            return columns[int(which.number)].at([*row, zero])
+        chosen = first.at([*row, zero])
+        for number, column in enumerate(columns[1:], 1):
+            chosen = which.eq(number).select(column.at([*row, zero]), chosen)
+        return chosen
+
+    shape = [*first.shape[:-1], len(columns)]
+    joined = lazy(first.builder, shape, first.dtype, compute, moved=columns)
+    return replace(joined, columns=tuple(columns))
 
 
 def shifted(corner: Position, position: Position) -> Position:

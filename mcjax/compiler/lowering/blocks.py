@@ -152,9 +152,9 @@ def _define_outputs(scope: Scope, equation: Equation) -> None:
         scalar_type(var)
         if var.size > _LARGEST_INDEX:
             raise Unfusable(f"is too large: it makes an array of {var.size:,} elements")
-    for var, result in zip(equation.outputs, _results(scope, equation), strict=True):
-        # NumPy often returns the bare element in place of an array without axes.
-        scope.define(var, np.array(result) if isinstance(result, Value) else result)
+    # NumPy often returns the bare element in place of an array without axes.
+    results = _results(scope, equation)
+    scope.define(equation, [np.array(one) if isinstance(one, Value) else one for one in results])
 
 
 def _results(scope: Scope, equation: Equation) -> Sequence[Operand]:

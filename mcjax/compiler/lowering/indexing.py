@@ -44,9 +44,13 @@ class _Placement(NamedTuple):
 
 
 def clamped(index: Value, last: int) -> Value:
-    """The nearest of 0, ..., last."""
+    """The nearest of 0, ..., last. A counter that stays within those keeps its stride."""
     if last == 0:
         return index.builder.constant(0, INDEX)
+    is_widened = index.op == "convert" and index.dtype.itemsize >= INDEX.itemsize
+    counter = index.args[0] if is_widened else index
+    if index.builder.lengths.get(counter, math.inf) <= last + 1:
+        return counter
     if index.dtype.kind == "i":
         index = maximum(index, index.like(0))
     highest = min(last, np.iinfo(index.dtype).max)

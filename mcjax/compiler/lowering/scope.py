@@ -19,6 +19,7 @@ from mcjax.compiler.staging.graph import Atom, Block, Constant, Equation, Var
 
 _COMPARISONS = frozenset(["eq", "ne", "lt", "le", "gt", "ge", "lt_to", "le_to", "sign"])
 _WORK_TO_REDO = 12  # an element that takes more is stored, if several equations read it
+_WORK_TO_KEEP = 8  # likewise, if a loop that computes it is made anyway
 _DEEPEST_NESTING = 50  # of lazy arrays, since Python computes an element by recursion
 
 
@@ -90,21 +91,37 @@ class Scope:
             return np.array(self.builder.constant(atom.value, scalar_type(atom)))
         return self._operands[atom]
 
-    def define(self, var: Var, result: Operand) -> None:
-        """Keep an equation's result, in the form that suits its size and its readers."""
-        assert result.shape == var.shape
-        is_constant_table = isinstance(result, Table) and not result.is_writable
-        if not is_large(var.shape) and not is_constant_table:
-            result = in_registers(result)
-        elif isinstance(result, Lazy):
-            is_reread = self._readers[var] > 1 or var in self._read_in_loops
-            # One loop may fuse a product with a sum and another not; `v == v.max()` sees that.
-            must_round_once = result.dtype.kind == "f" and var in self._compared
-            usual_limit = math.inf if var in self._only_assigned else _WORK_TO_REDO
-            most_work = 0 if must_round_once else usual_limit
-            if (is_reread and result.work > most_work) or result.nesting > _DEEPEST_NESTING:
-                result = self.storage.copy(result)
-        self._operands[var] = result
+    def define(self, equation: Equation, results: Sequence[Operand]) -> None:
+        """Keep an equation's results, in the form that suits their size and their readers."""
+        for var, result in zip(equation.outputs, results, strict=True):
+            assert result.shape == var.shape
+            is_constant_table = isinstance(result, Table) and not result.is_writable
+            stays = is_large(var.shape) or is_constant_table
+            self._operands[var] = result if stays else in_registers(result)
+        for var in equation.outputs:
+            result = self._operands[var]
+            if isinstance(result, Lazy) and self._is_worth_storing(var, result):
+                stored = {var: result} | self._by_products(equation, var)
+                self._operands.update(zip(stored, self.storage.copy_together([*stored.values()])))
+
+    def _by_products(self, equation: Equation, result: Var) -> dict[Var, Lazy]:
+        """What the loop that stores a result computes anyway, and a later loop would do again."""
+        by_products = {}
+        for var in (*equation.outputs, *equation.inputs):
+            if isinstance(var, Var) and var.shape == result.shape and self.is_needed_later(var):
+                operand = self._operands[var]
+                if isinstance(operand, Lazy) and operand.work > _WORK_TO_KEEP:
+                    by_products[var] = operand
+        is_computed = equation.name in ELEMENTWISE or equation.name == "threefry2x32"
+        return by_products if is_computed else {}
+
+    def _is_worth_storing(self, var: Var, result: Lazy) -> bool:
+        is_reread = self._readers[var] > 1 or var in self._read_in_loops
+        # One loop may fuse a product with a sum and another not; `v == v.max()` sees that.
+        must_round_once = result.dtype.kind == "f" and var in self._compared
+        usual_limit = math.inf if var in self._only_assigned else _WORK_TO_REDO
+        most_work = 0 if must_round_once else usual_limit
+        return (is_reread and result.work > most_work) or result.nesting > _DEEPEST_NESTING
 
     def readers_of(self, var: Var) -> list[Equation]:
         return [equation for equation in self.block.equations if var in equation.inputs]

@@ -73,6 +73,12 @@ class Storage:
         self.write(table, operand, lambda position: position)
         return table
 
+    def copy_together(self, operands: Sequence[Lazy]) -> list[Table]:
+        """Copy arrays of one shape in one loop, which computes once what they have in common."""
+        tables = [self.allocate(operand.shape, operand.dtype) for operand in operands]
+        self._assign_in_one_loop(operands[0].shape, list(zip(tables, operands)))
+        return tables
+
     def indexable(self, operand: Operand) -> Table | Lazy:
         """The operand in a form that can be read at a computed position."""
         if not isinstance(operand, np.ndarray):

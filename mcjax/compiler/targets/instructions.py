@@ -309,6 +309,11 @@ class Writer:
             name = self.shuffle(type_of(dtype, lanes), name, "poison", range(count))
         self.store(dtype, pointer, name, count)
 
+    def prefetch(self, pointer: Name) -> None:
+        """Ask for a cache line that will be read soon. No address can make this fail."""
+        self.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
+        self.lines.append(f"call void @llvm.prefetch.p0(ptr {pointer}, i32 0, i32 3, i32 1)")
+
     def _write(self, instruction: str) -> None:
         self.lines.append(instruction)
         self._recent.clear()

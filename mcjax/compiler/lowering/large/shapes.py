@@ -16,6 +16,7 @@ from mcjax.compiler.lowering.arrays import (
     constant_position,
     in_registers,
     lazy,
+    side_by_side,
     view,
     window,
 )
@@ -155,29 +156,12 @@ def _concatenate(
         and set(lengths) == {1}
         and len(pieces) <= _FEW_COLUMNS
     ):
-        return _columns(storage, pieces, result_type)
+        # Index vectors and the words of keys are read column by column, so they need no table.
+        return side_by_side(list(map(storage.indexable, pieces)))
     table = storage.allocate(_with_length(pieces[0].shape, dimension, sum(lengths)), result_type)
     for piece, start in zip(pieces, itertools.accumulate(lengths, initial=0)):
         storage.write_window(table, piece, _on_axis(storage, len(table.shape), dimension, start))
     return table
-
-
-def _columns(storage: Storage, pieces: Sequence[Operand], dtype: np.dtype) -> Lazy:
-    """Index vectors and the words of keys are read column by column, so they need no table."""
-    columns = list(map(storage.indexable, pieces))
-    zero = storage.builder.constant(0, INDEX)
-
-    def compute(position: Position) -> Value:
-        *row, which = position
-        if which.is_constant:
-            return columns[int(which.number)].at([*row, zero])
-        chosen = columns[0].at([*row, zero])
-        for number, column in enumerate(columns[1:], 1):
-            chosen = which.eq(number).select(column.at([*row, zero]), chosen)
-        return chosen
-
-    shape = [*pieces[0].shape[:-1], len(pieces)]
-    return lazy(storage.builder, shape, dtype, compute, moved=columns)
 
 
 def _stack(storage: Storage, *pieces: Operand, axis: int, result_type: np.dtype) -> Table | Lazy:

@@ -24,6 +24,7 @@ from mcjax.compiler.lowering.arrays import (
     is_large,
     lazy,
     shifted,
+    side_by_side,
     window,
 )
 from mcjax.compiler.lowering.indexing import (
@@ -80,6 +81,8 @@ def gather(
     source = storage.reusable(operand) if has_many_windows else storage.indexable(operand)
     if has_many_windows and 0 not in indices.shape:
         indices = storage.indexable(indices)
+        if math.prod(slice_sizes) > 1:
+            indices = _reusable_indices(storage, indices)
     zero = builder.constant(0, INDEX)
 
     def compute(position: Position) -> Value:
@@ -98,6 +101,13 @@ def gather(
     shape = _interleaved(batch_shape, window_shape, numbers.offset_dims)
     work = _GATHER_WORK if has_many_windows else 0
     return lazy(builder, shape, source.dtype, compute, moved=[source, indices], work=work)
+
+
+def _reusable_indices(storage: Storage, indices: Table | Lazy) -> Table | Lazy:
+    """Each element of a window reads the window's index, so costly indices are stored first."""
+    if isinstance(indices, Lazy) and indices.columns:
+        return side_by_side(list(map(storage.reusable, indices.columns)))
+    return storage.reusable(indices) if indices.shape[-1] == 1 else indices
 
 
 def scatter(

@@ -7,7 +7,9 @@ import numpy as np
 
 from mcjax.compiler.ir import INDEX, Address, Store, Sweep, Value, schedule, terms
 from mcjax.compiler.targets.cpu.accesses import Direction, loads
+from mcjax.compiler.targets.cpu.neighbours import Neighbours
 from mcjax.compiler.targets.cpu.registers import Registers
+from mcjax.compiler.targets.cpu.transpose import load_columns
 from mcjax.compiler.targets.instructions import COUNT, Name, Writer, stored
 from mcjax.compiler.targets.vectors import Vectors
 
@@ -62,6 +64,7 @@ class ElementVectors(Vectors):
         super().__init__(out, iterations.lanes)
         self._depth = sweep.depth
         self._loads = set(loads(sweep))
+        self._neighbours = Neighbours(self._loads)
         self._direction = direction
         self._tables = around.tables
         self._has_masks = around.registers.has_masks
@@ -89,10 +92,21 @@ class ElementVectors(Vectors):
         elif self._direction.stride(index) == 1:
             pointer = self._pointer(load.address, index, dtype)
             loaded = out.load_first(dtype, pointer, self._active, self._lanes, self._has_masks)
+        elif len(neighbours := self._neighbours.of(load, self._lanes, made=self._names)) > 1:
+            self._load_together(neighbours)
+            return
         else:
             pointers = self.lane_pointers(load.address, index, dtype)
             loaded = out.vector(dtype, [out.load(dtype, pointer) for pointer in pointers])
         self.define(load, loaded)
+
+    def _load_together(self, neighbours: Sequence[Value]) -> None:
+        first = neighbours[0]
+        dtype = stored(first.dtype)
+        rows = self.lane_pointers(first.address, first.args[0], first.dtype)
+        columns = load_columns(self._out, dtype, rows, 0, len(neighbours))
+        for load, column in zip(neighbours, columns):
+            self.define(load, self._out.convert(column, dtype, load.dtype, self._lanes))
 
     def store(self, store: Store, vector: Name) -> None:
         """Put each active lane of a vector where the store's index says."""

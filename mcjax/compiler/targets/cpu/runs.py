@@ -1,32 +1,18 @@
 """Vectors that have a run in each lane, and their loads and stores."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from mcjax.compiler.ir import BOOL, INDEX, LoweredStep, Stores, Sweep, Value
 from mcjax.compiler.targets.cpu.elements import Surroundings
+from mcjax.compiler.targets.cpu.neighbours import Neighbours, Row, column_counts
 from mcjax.compiler.targets.cpu.registers import Registers
 from mcjax.compiler.targets.cpu.sweeps import write_sweep
 from mcjax.compiler.targets.cpu.tiling import PANEL_BYTES
-from mcjax.compiler.targets.cpu.transpose import load_columns, most_columns, store_columns
+from mcjax.compiler.targets.cpu.transpose import load_columns, store_columns
 from mcjax.compiler.targets.instructions import COUNT, Name, Typed, Writer, stored, type_of
 from mcjax.compiler.targets.vectors import NO_NUMBER, Vectors
-
-
-class _Row(NamedTuple):
-    """What the loads that differ only in their offset have in common."""
-
-    table: int
-    start: Value
-    after: tuple[Value, ...]
-
-    @staticmethod
-    def of(load: Value) -> "_Row":
-        (start,) = load.args
-        return _Row(load.address.table, start, load.after)
 
 
 class RunVectors(Vectors):
@@ -49,11 +35,8 @@ class RunVectors(Vectors):
         self._tables = tables
         panel = out.reserve("i8", PANEL_BYTES if step.sweeps else 0)
         self._around_sweeps = Surroundings(out, registers, tables, panel)
-        self._row_pointers: dict[_Row, list[Name]] = {}  # one for each lane
-        self._loads_by_offset: dict[_Row, dict[int, Value]] = defaultdict(dict)
-        for value in step.values:
-            if value.op == "load":
-                self._loads_by_offset[_Row.of(value)][value.address.offset] = value
+        self._row_pointers: dict[Row, list[Name]] = {}  # one for each lane
+        self._neighbours = Neighbours(step.values)
 
     def is_vector(self, value: Value) -> bool:
         return value.varies
@@ -71,7 +54,7 @@ class RunVectors(Vectors):
     # Loads
 
     def _load(self, load: Value) -> None:
-        row = _Row.of(load)
+        row = Row.of(load)
         if not load.varies:
             row_pointer = self._pointer(row.table, load.dtype, self.name(row.start))
             pointer = self._out.offset(load.dtype, row_pointer, load.address.offset)
@@ -79,34 +62,12 @@ class RunVectors(Vectors):
             return
         if row not in self._row_pointers:
             self._row_pointers[row] = self._pointers(row.table, load.dtype, row.start)
-        neighbours = self._neighbours(load)
+        neighbours = self._neighbours.of(load, self._lanes, made=self._names)
         first = neighbours[0].address.offset
         dtype = stored(load.dtype)
         columns = load_columns(self._out, dtype, self._row_pointers[row], first, len(neighbours))
         for neighbour, column in zip(neighbours, columns):
             self.define(neighbour, self._out.convert(column, dtype, load.dtype, self._lanes))
-
-    def _neighbours(self, load: Value) -> list[Value]:
-        """Consecutive loads to make together with this one, which is among them.
-
-        Only those that the step makes anyway are taken along, since they are known to be in range.
-        """
-        loads = self._loads_by_offset[_Row.of(load)]
-        waiting = {offset for offset, other in loads.items() if other not in self._names}
-        offset = load.address.offset
-        stretch_start = offset
-        while stretch_start - 1 in waiting:
-            stretch_start -= 1
-        for count in self._column_counts(load.dtype):
-            first = offset - (offset - stretch_start) % count
-            offsets = range(first, first + count)
-            if waiting.issuperset(offsets):
-                return [loads[neighbour] for neighbour in offsets]
-        raise AssertionError("a load is its own neighbour")
-
-    def _column_counts(self, dtype: np.dtype) -> list[int]:
-        """How many neighbours can be transposed at once, from most to fewest."""
-        return [count for count in (4, 2, 1) if count <= most_columns(dtype, self._lanes)]
 
     def _pointers(self, table: int, dtype: np.dtype, index: Value) -> list[Name]:
         starts = self._out.scalars(INDEX, self.vector(index), self._lanes)
@@ -133,7 +94,7 @@ class RunVectors(Vectors):
     def _stretches(self, offsets: list[int], dtype: np.dtype) -> Iterator[list[int]]:
         """Ascending offsets, in groups of neighbours that can be transposed together."""
         while offsets:
-            for count in self._column_counts(dtype):
+            for count in column_counts(dtype, self._lanes):
                 if offsets[count - 1 : count] == [offsets[0] + count - 1]:
                     yield offsets[:count]
                     offsets = offsets[count:]

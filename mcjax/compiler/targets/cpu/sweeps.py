@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from mcjax.compiler.ir import Axis, Fold, Sweep, Value, schedule
 from mcjax.compiler.targets.cpu.accesses import Direction, computed, loads
 from mcjax.compiler.targets.cpu.elements import Count, ElementVectors, Iterations, Surroundings
+from mcjax.compiler.targets.cpu.prefetching import DISTANCE, gathered_rows
 from mcjax.compiler.targets.cpu.tiling import Tiling, best_tiling, next_power_of_two
 from mcjax.compiler.targets.cpu.transpose import load_columns, most_columns
 from mcjax.compiler.targets.instructions import Name, Typed, literal, type_of
@@ -44,7 +45,9 @@ class _Nest:
         def finish(tile: _Tile, _: Sequence[Name]) -> list[Name]:
             if fold is None:
                 self._store_all(tile)
-            elif tiling.folds_across_lanes:
+                return []
+            self._prefetch(tile)
+            if tiling.folds_across_lanes:
                 self._fold_across_lanes(fold, tile)
             else:
                 self._fold_in_each_lane(fold, tile)
@@ -110,6 +113,21 @@ class _Nest:
                 values.store(store, values.vector(store.value))
 
     # Folds
+
+    def _prefetch(self, tile: _Tile) -> None:
+        """Ask for what a later tile gathers. Its index may load, so the count stays in range."""
+        if not self.tiling.kept or (axis := self.tiling.kept[0]) == self.tiling.along:
+            return
+        last = Typed("i64", str(axis.length - 1))
+        for load, places in gathered_rows(self.sweep, axis):
+            for first, *_ in tile:
+                name, shift = first.counts[axis.counter]
+                later = Typed("i64", self.out.assign(f"add i64 {name}, {shift + DISTANCE}"))
+                count = Count(self.out.call("llvm.umin.i64", "i64", later, last))
+                one = first.at(axis.counter, count)._replace(lanes=1, active=1)
+                values = ElementVectors(self.around, self.sweep, Direction(self.sweep), one)
+                for place in places:
+                    self.out.prefetch(*values.lane_pointers(place, load.args[0], load.dtype))
 
     def _fold_in_each_lane(self, fold: Fold, tile: _Tile) -> None:
         (store,) = self.sweep.stores

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from mcjax.compiler.ir import Axis, Sweep, Value, frequencies
 from mcjax.compiler.targets.cpu.accesses import Direction, computed, loads, merged
+from mcjax.compiler.targets.cpu.neighbours import Neighbours
 from mcjax.compiler.targets.cpu.registers import Registers
 
 PANEL_BYTES = 2**15
@@ -72,15 +73,19 @@ class Tiling:
         lanes = length / math.ceil(length / self.lanes)  # that are in use, on average
         across_rows = Direction(sweep, *filter(None, [self.beside]))
 
-        def access(index: Value) -> float:
-            return 1 if self.direction.stride(index) in (0, 1) else _SCATTERED_LANE * lanes
+        neighbours = Neighbours(loads(sweep))
+
+        def access(index: Value, together: int = 1) -> float:
+            if self.direction.stride(index) in (0, 1):
+                return 1
+            return _SCATTERED_LANE * lanes / together + math.log2(together)
 
         def for_each_vector(value: Value) -> float:
             if value is self.packed and self.beside:
                 return 1 / self.rows + _TRANSPOSED_LANE * lanes / self.beside.length
             is_vector = self.direction.changes(value)
             if value.op == "load":
-                cost = access(value.args[0])
+                cost = access(value.args[0], len(neighbours.of(value, self.lanes)))
             else:
                 cost = operations_of(value, lanes if is_vector else 1)
             rows_sharing = 1 if across_rows.changes(value) else self.rows
