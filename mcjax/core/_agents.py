@@ -107,11 +107,13 @@ class Agents(NamedTuple):
         map: `map(function, *arguments)` calls `function(oracle, *arguments)` with each agent's
             oracle. Arguments and results have a row for each agent.
         offsets: Each agent's start less the mean start; None if all start at one point.
+        names: Those of agents that have any, such as the sites in a column of a table.
     """
 
     size: int
     map: Callable[..., PyTree]
     offsets: PyTree
+    names: tuple[str, ...] | None = None
 
     def through(self, change: Callable[[Any], Any]) -> "Agents":
         """The same agents, each with `change(oracle)` for its oracle."""
@@ -131,6 +133,7 @@ class MeanField(eqx.Module):
 
     problems: Members
     offsets: PyTree
+    names: tuple[str, ...] | None = eqx.field(static=True, default=None)
 
     def __call__(self, x: PyTree, z: PyTree, key: jax.Array) -> PyTree:
         return mean_over_agents(self.agents(key, z).map(lambda oracle: oracle.field(x)))
@@ -149,7 +152,7 @@ class MeanField(eqx.Module):
 
             return self.problems.map(call, prng.for_agents(key, len(self.problems)), z, *arguments)
 
-        return Agents(len(self.problems), for_each, self.offsets)
+        return Agents(len(self.problems), for_each, self.offsets, self.names)
 
 
 class Copies(NamedTuple):

@@ -49,8 +49,8 @@ class Columns:
             raise self.source.error(f"it has no data: no numbers in {names}. Check --separator.")
         return chosen
 
-    def values(self, features: list[int], target: int | None) -> np.ndarray:
-        """The complete rows of the features, with the target as a last column if there is one."""
+    def values(self, features: list[int], target: int | None) -> tuple[np.ndarray, pd.DataFrame]:
+        """The complete rows: the features with any target as a last column, and the rest as is."""
         source = self.source
         used = features if target is None else [*features, target]
         if target in self.texts and not mostly(is_number, self.texts[target]):
@@ -72,7 +72,8 @@ class Columns:
             raise source.error(f"every row misses a cell of {gappy}. Choose other --features.")
         lines = self.frame.index[dropped].tolist()
         source.note_lines(f"Dropped {{}} with a missing cell in {gappy}.", lines)
-        return np.ascontiguousarray(values[~dropped])
+        unused = np.setdiff1d(np.arange(len(self.names)), used)
+        return np.ascontiguousarray(values[~dropped]), self.frame.iloc[~dropped, unused]
 
     def _numeric(self, target: int | None) -> list[int]:
         chosen = set(range(len(self.names))) - {target}

@@ -14,10 +14,11 @@ import pandas as pd
 from scipy import sparse
 
 from mcjax._util import checks
+from mcjax._util.errors import InputError
 from mcjax.io._arrays import only_matrix, read_arrays
 from mcjax.io._columns import Column, Columns
 from mcjax.io._grid import TOTAL, Grid, read_grid
-from mcjax.io._numbers import is_number, is_text, mostly
+from mcjax.io._numbers import is_missing, is_number, is_text, mostly
 from mcjax.io._source import Source, folded
 
 _Frame = tuple[pd.DataFrame, int | None]  # with the position of the file's own target
@@ -37,6 +38,8 @@ class Table:
         feature_names: The heading of each column of `features`.
         target_name: The heading of the target.
         notes: All that was done to the file.
+        other_columns: The file's cells of these rows that are neither features nor the target, such
+            as text. `problems.divided` can divide the rows by one of them.
 
     Examples:
         >>> table = Table(np.array([[1.0], [5.0]]), None, ("size",), None)
@@ -49,6 +52,7 @@ class Table:
     feature_names: tuple[str, ...]
     target_name: str | None
     notes: tuple[str, ...] = ()
+    other_columns: pd.DataFrame | None = dataclasses.field(default=None, repr=False)
 
     def standardized(self) -> "Table":
         """Centre each column and divide it by its standard deviation; constant ones are dropped.
@@ -84,6 +88,36 @@ class Table:
         """
         features = np.c_[self.features, np.ones(len(self.features))]
         return self._with(features, [*self.feature_names, "intercept"], "Added an intercept.")
+
+    def labels(self, name: str) -> np.ndarray:
+        """One of the `other_columns`, by which to group the rows.
+
+        Args:
+            name: Its heading.
+
+        Returns:
+            A number for each row if all its cells are numbers, and otherwise a text.
+        """
+        others = pd.DataFrame() if self.other_columns is None else self.other_columns
+        names = list(others)
+        if names.count(name) != 1:
+            count = "several columns" if name in names else "no column"
+            known = [*names, *self.feature_names]
+            hint = "Rename one." if name in names else checks.suggestion(name, known)
+            raise InputError(
+                f"Beside its features and target, the table has {count} {name!r}. {hint}"
+            )
+        cells = ["" if pd.isna(cell) else str(cell).strip() for cell in others[name]]
+        if gaps := [(line, cell) for line, cell in zip(others.index, cells) if is_missing(cell)]:
+            line, cell = gaps[0]
+            raise InputError(
+                f"{name!r} is missing in {len(gaps):,} of the rows: line {line} has {cell!r}. Give "
+                "each row a label that does not stand for a missing cell, or remove those rows."
+            )
+        try:
+            return np.asarray(pd.to_numeric(cells))
+        except ValueError:
+            return np.array(cells)
 
     def _with(self, features: np.ndarray, names: Sequence[str], *notes: str) -> "Table":
         changes = {"features": features, "feature_names": (*names,), "notes": self.notes + notes}
@@ -143,15 +177,14 @@ def read_table(
     if own not in (None, target_column):
         raise source.error(f"its target is its {columns.names[-1]!r}. Leave out --target.")
     chosen = columns.features(features, target_column)
-    values = columns.values(chosen, target_column)
+    values, unused = columns.values(chosen, target_column)
     names = tuple(columns.names[i] for i in chosen)
     using = f"Using {len(values):,} rows and {len(chosen):,} features"
     if target_column is None:
-        return Table(values, None, names, None, (*source.notes, f"{using}."))
+        return Table(values, None, names, None, (*source.notes, f"{using}."), unused)
     using += f", with the target {columns.names[target_column]!r}."
-    return Table(
-        values[:, :-1], values[:, -1], names, columns.names[target_column], (*source.notes, using)
-    )
+    notes = (*source.notes, using)
+    return Table(values[:, :-1], values[:, -1], names, columns.names[target_column], notes, unused)
 
 
 def bundled(name: str, features: Sequence[str] | None = None) -> Table:
@@ -167,7 +200,8 @@ def bundled(name: str, features: Sequence[str] | None = None) -> Table:
     chosen = [checks.one_of("A feature", feature, names) for feature in features or names]
     note = f"Using {len(chosen)} features of scikit-learn's {name} table: {', '.join(chosen[:10])}."
     values = data.data[:, list(map(names.index, chosen))]
-    return Table(values, data.target, (*chosen,), "target", (note,))
+    others = pd.DataFrame(data.data, columns=pd.Index(names)).drop(columns=chosen)
+    return Table(values, data.target, (*chosen,), "target", (note,), others)
 
 
 def _from_grid(source: Source, target: Column | None) -> pd.DataFrame:

@@ -326,11 +326,16 @@ def test_bad_input_is_refused(message):
         run(team, REFUSED[message]())
 
 
-def test_numbered_nodes_out_of_order_are_warned_of_and_the_remedy_works():
-    graph = networkx.Graph([(0, 2), (2, 1)])
-    with pytest.warns(mcjax.SimulationWarning, match="agent 1 is at the node 2"):
-        methods.gossip(mcjax.sgd(1.0), graph)
-    matrix = networkx.to_scipy_sparse_array(graph, nodelist=sorted(graph), weight=None)
+@pytest.mark.parametrize("first", [0, 9])
+def test_agents_take_numbered_nodes_in_rising_order(first):
+    graph = networkx.Graph([(first, first + 2), (first + 2, first + 1)])
     team = problems.agents([problems.quadratic(None, [1], [c]) for c in (0, 3, 9)])
-    result = mcjax.simulate(team, methods.gossip(mcjax.sgd(1.0), matrix), key=KEY, runs=1, steps=1)
+    result = mcjax.simulate(team, methods.gossip(mcjax.sgd(1.0), graph), key=KEY, runs=1, steps=1)
+    np.testing.assert_allclose(result.final.memory.agents.x.ravel(), [3, 5, 4], rtol=1e-6)
+
+
+def test_named_agents_sit_at_the_nodes_of_their_names():
+    team = problems.divided((np.ones((3, 1)), [9, 0, 3]), agents=["west", "east", "north"])
+    graph = networkx.path_graph(["north", "west", "east"])
+    result = mcjax.simulate(team, methods.gossip(mcjax.sgd(1.0), graph), key=KEY, runs=1, steps=1)
     np.testing.assert_allclose(result.final.memory.agents.x.ravel(), [3, 5, 4], rtol=1e-6)

@@ -214,6 +214,25 @@ def test_a_table_divided_by_a_column_weights_all_rows_alike():
     assert law_agrees((z[:, 0, 0] == z[:, 1, 0]).astype(int), [1 / 3, 2 / 3])
 
 
+@pytest.mark.parametrize("sites", [["Bern", "Oslo", "Rome"], ["2", "10", "30"]])
+def test_a_file_is_divided_by_a_column_that_is_no_feature(tmp_path, sites):
+    a, b, c = sites
+    path = tmp_path / "rows.csv"
+    path.write_text(f"site,dose,y\n{c},1,7\n{a},,0\n{b},1,5\n{a},1,2\n{c},1,7\n")
+    team = problems.divided(mcjax.io.read_table(path, "y", features="dose"), "site")
+    method = mcjax.methods.local(mcjax.sgd(1.0), every=2)
+    result = mcjax.simulate(team, method, key=jax.random.key(0), runs=1, steps=1)
+    weights = np.array([1, 1, 2]) * 3 / 4
+    np.testing.assert_allclose(result.final.memory.agents.x.ravel(), weights * [2, 5, 7], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("name", "message"), [("site", "line 3 has 'NA'"), ("sight", "'site'")])
+def test_a_text_column_with_a_gap_or_a_wrong_name_is_refused(tmp_path, name, message):
+    (tmp_path / "rows.csv").write_text("site,dose,y\nOslo,1,2\nNA,2,3\nRome,3,5\n")
+    with pytest.raises(mcjax.InputError, match=message):
+        problems.divided(mcjax.io.read_table(tmp_path / "rows.csv", "y"), name)
+
+
 def test_a_divided_table_has_the_limit_of_its_agents_built_one_by_one():
     members = []
     for site in np.unique(SITES):
@@ -240,7 +259,7 @@ def test_an_even_division_has_the_objective_of_a_token():
 @pytest.mark.parametrize(
     ("message", "agents", "options"),
     [
-        ("no feature 'sit'", "sit", {}),
+        ("no column 'sit'. Did you mean 'site'", "sit", {}),
         ("agents must be", 31, {}),
         ("each of the 30 rows", [1, 2], {}),
         ("none missing", np.r_[np.nan, SITES[1:]], {}),

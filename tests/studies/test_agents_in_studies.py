@@ -160,7 +160,7 @@ def test_the_example_of_control_variates_removes_the_bias(tmp_path):
 
 
 def test_an_experiment_file_divides_a_table_by_a_column(tmp_path):
-    (tmp_path / "rows.csv").write_text("site,dose,y\n3,1,2\n3,2,4\n8,3,6\n5,1.5,3\n")
+    (tmp_path / "rows.csv").write_text("site,dose,y\nOslo,1,2\nOslo,2,4\nRome,3,6\nBern,1.5,3\n")
     (tmp_path / "e.toml").write_text("""
         [study]
         use = "compare"

@@ -1,5 +1,7 @@
 """Decentralised steps, after each of which an agent mixes its iterate with its neighbours'."""
 
+import functools
+import numbers
 from typing import Any, NamedTuple, cast
 
 import equinox as eqx
@@ -10,8 +12,8 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from mcjax import chains, theory
-from mcjax._util.errors import InputError, warn
-from mcjax._util.jax_helpers import PyTree, as_float
+from mcjax._util.errors import InputError
+from mcjax._util.jax_helpers import PyTree, as_float, look_up
 from mcjax.core import Copies, Method, Oracle
 from mcjax.methods._compensated import CompensatedSum
 from mcjax.methods._starting import check_method
@@ -76,7 +78,10 @@ class _Mixing(eqx.Module):
 
 
 def _at(rows: jax.Array, places: PyTree) -> jax.Array:
-    return rows.at[jnp.asarray(places, jnp.uint32)].get(mode="clip")
+    """rows[places], for places that are known to be in range."""
+    places = jnp.asarray(places, jnp.uint32)
+    found = jax.vmap(look_up, (None, 0))(rows, places.ravel())
+    return found.reshape(places.shape + rows.shape[1:])
 
 
 class GossipState(NamedTuple):
@@ -88,6 +93,7 @@ class Gossip(Replicated):
     """The method that `gossip` makes."""
 
     mixing: _Mixing
+    names: tuple[str, ...] = eqx.field(static=True, default=())  # of the nodes, if they are texts
 
     def init(self, x0: PyTree, oracle: Oracle) -> GossipState:
         if (agents := agents_of(oracle).size) != self.mixing.agents:
@@ -101,11 +107,20 @@ class Gossip(Replicated):
 
     def step(self, key: jax.Array, k: jax.Array, state: GossipState, oracle: Oracle) -> GossipState:
         exchanged, replaced = self._exchanged(self._stepped(key, k, state.agents.inner, oracle))
-        mixed = CompensatedSum(exchanged, state.lost).plus(list(map(self.mixing.move, exchanged)))
+        move = functools.partial(self._move, agents_of(oracle).names)
+        mixed = CompensatedSum(exchanged, state.lost).plus(list(map(move, exchanged)))
         return GossipState(self._copies(replaced(mixed.total)), mixed.lost)
 
     def costs(self, agents: int) -> Costs:
         return Costs(samples=agents, steps=1, messages=self.mixing.messages)
+
+    def _move(self, agents: tuple[str, ...] | None, rows: jax.Array) -> jax.Array:
+        """Agents who have the names of the nodes sit at those nodes."""
+        if agents is None or agents == self.names or set(agents) != set(self.names):
+            return self.mixing.move(rows)
+        place_of = {name: place for place, name in enumerate(agents)}
+        seated = np.array([place_of[name] for name in self.names])
+        return _at(self.mixing.move(_at(rows, seated)), np.argsort(seated))
 
 
 def gossip(method: Method, graph: chains.Graph) -> Gossip:
@@ -117,10 +132,12 @@ def gossip(method: Method, graph: chains.Graph) -> Gossip:
 
     Args:
         method: Any method. Each agent runs a copy on its own problem.
-        graph: Connected and undirected, with a node for each agent, in their order: a networkx
-            graph, what `io.read_graph` returns, or an adjacency matrix of zeros and ones. An edge
-            gets the Metropolis weight 1 / (1 + the larger degree of its ends), whatever its own.
-            Any other matrix is W itself, and must be doubly stochastic.
+        graph: Connected and undirected, with a node for each agent: a networkx graph, what
+            `io.read_graph` returns, or an adjacency matrix of zeros and ones. An edge gets the
+            Metropolis weight 1 / (1 + the larger degree of its ends), whatever its own. Any other
+            matrix is W itself, and must be doubly stochastic. The agents take numbered nodes in
+            rising order. They take other nodes by name if `problems.divided` has given them the
+            same names, and otherwise in the graph's order.
 
     Returns:
         A `Method` for `problems.agents`, whose output is the mean of the agents' outputs. A step's
@@ -137,12 +154,16 @@ def gossip(method: Method, graph: chains.Graph) -> Gossip:
     """
     method = check_method(method)
     edges = chains.adjacency(graph)
+    nodes = _nodes(graph)
+    if nodes and all(isinstance(node, numbers.Integral) for node in nodes):
+        order = np.argsort(nodes)
+        edges = sparse.csr_array(edges[order][:, order]).sorted_indices()
     _check_connected(edges)
-    _warn_of_shuffled_nodes(graph)
     is_matrix = not hasattr(graph, "adjacency")
     given = theory.square_matrix("The matrix", cast(theory.Matrix, graph)) if is_matrix else None
     if given is None or (given.data == 1).all():
-        return Gossip(method, _Mixing(_metropolis_weights(edges)))
+        names = tuple(nodes) if all(isinstance(node, str) for node in nodes) else ()
+        return Gossip(method, _Mixing(_metropolis_weights(edges)), names)
     _check_mixes(given)
     return Gossip(method, _Mixing(chains.adjacency(given, weighted=True)))
 
@@ -157,17 +178,11 @@ def _check_connected(edges: sparse.csr_array) -> None:
         )
 
 
-def _warn_of_shuffled_nodes(graph: Any) -> None:
-    """A networkx graph keeps its nodes as they were added, so its node 2 may be the agent 1."""
-    nodes = list(graph) if callable(getattr(graph, "adjacency", None)) else []
-    agents = list(range(len(nodes)))
-    if nodes != agents and set(nodes) == set(agents):
-        agent = next(agent for agent in agents if nodes[agent] != agent)
-        warn(
-            f"The agents take the graph's nodes in the order of list(graph), so agent {agent} is "
-            f"at the node {nodes[agent]}. To put each at the node of its own number, pass "
-            "networkx.to_scipy_sparse_array(graph, nodelist=sorted(graph), weight=None)."
-        )
+def _nodes(graph: Any) -> list[Any]:
+    """Those of a networkx graph, which keeps them as they were added, or the labels of a file's."""
+    if callable(getattr(graph, "adjacency", None)):
+        return list(graph)
+    return list(getattr(graph, "labels", ()))
 
 
 def _metropolis_weights(edges: sparse.csr_array) -> sparse.csr_array:

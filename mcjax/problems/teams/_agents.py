@@ -108,7 +108,9 @@ def agents(
     return CatalogueProblem(facts=facts, x0=start, gap=whole.gap, **parts_of(members, offsets))
 
 
-def parts_of(members: Sequence[Problem], offsets: PyTree = None) -> dict[str, PyTree]:
+def parts_of(
+    members: Sequence[Problem], offsets: PyTree = None, names: tuple[str, ...] | None = None
+) -> dict[str, PyTree]:
     """The chain, the field and the metrics of the team, as arguments of a `Problem`."""
     distinct = {id(member): member for member in members}
     bare = {number: _sampling_only(member) for number, member in distinct.items()}
@@ -122,7 +124,7 @@ def parts_of(members: Sequence[Problem], offsets: PyTree = None) -> dict[str, Py
         )
     return {
         "chain": IndependentChains([member.chain for member in members]),  # pyright: ignore[reportArgumentType]
-        "grad": MeanField(fields, offsets),
+        "grad": MeanField(fields, offsets, names),
         "metrics": {"consensus": consensus},
     }
 

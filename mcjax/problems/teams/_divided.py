@@ -88,8 +88,9 @@ def divided(
 
     Args:
         table: What `io.read_table` returns, or the pair (features, targets).
-        agents: How many there are. Or the name of a column, which is then no feature, with an agent
-            for each of its values in rising order. Or such a value for each row.
+        agents: How many there are. Or the name of a column of numbers or text, which is then no
+            feature, with an agent for each of its values in rising order. Or such a value for
+            each row.
         loss: "squared" for half the squared error, or as for `token_learning`.
         ridge: At least 0, and above 0 unless the loss is "squared".
         stay: The probability that an agent keeps its row for another step, as in `chains.sticky`.
@@ -107,9 +108,11 @@ def divided(
         (2, array([0.6429]))
     """
     features, targets, names = _columns(table)
-    if isinstance(agents, str):
-        place = names.index(_column_named(agents, names))
+    if isinstance(agents, str) and agents in names:
+        place = names.index(agents)
         features, agents = np.delete(features, place, axis=1), features[:, place]
+    elif isinstance(agents, str):
+        agents = _labels(table, agents, names)
     holders = _holders(agents, targets, split, concentration, seed)
     ridge = checks.real("ridge", ridge, least=0)
     stay = checks.real("stay", stay, least=0, below=1)
@@ -147,7 +150,8 @@ def divided(
         hypotheses=(Hypothesis("a convex loss", "declared" if callable(loss) else "certified"),),
         find_limit=find_limit,
     )
-    return CatalogueProblem(facts=facts, x0=fit.x0, gap=fit.gap, **parts_of(members))
+    parts = parts_of(members, names=_texts_among(agents))
+    return CatalogueProblem(facts=facts, x0=fit.x0, gap=fit.gap, **parts)
 
 
 def _loss_of_row(
@@ -225,14 +229,23 @@ def _columns(table: object) -> tuple[np.ndarray, np.ndarray, list[str]]:
     return *regression_data(*table), [] if labels is None else list(map(str, labels))
 
 
-def _column_named(name: str, names: list[str]) -> str:
-    if name not in names:
-        numeric = "It must hold numbers. For any other, give its value for each row as agents=."
-        raise InputError(
-            f"The table has no feature {name!r} to divide by. "
-            f"{checks.suggestion(name, names) if names else ''} {numeric}"
-        )
-    return name
+def _labels(table: object, name: str, features: list[str]) -> np.ndarray:
+    """A column that is no feature."""
+    from mcjax import io
+
+    if isinstance(table, io.Table):
+        return table.labels(name)
+    raise InputError(
+        f"The table has no feature {name!r} to divide by. "
+        f"{checks.suggestion(name, features) if features else ''} "
+        "For a column of text, give its value for each row as agents=."
+    )
+
+
+def _texts_among(agents: int | ArrayLike) -> tuple[str, ...] | None:
+    """The agents' names in their order, if the rows are labelled by text."""
+    labels = tuple(np.unique(np.asarray(agents)).tolist())
+    return labels if all(isinstance(label, str) for label in labels) else None
 
 
 def _holders(
