@@ -302,6 +302,7 @@ REFUSED = {
     "not doubly stochastic: row": lambda: methods.gossip(harmonic(), [[0.4, 0.5], [0.6, 0.5]]),
     "non-negative": lambda: methods.gossip(harmonic(), [[1.5, -0.5], [-0.5, 1.5]]),
     "both directions": lambda: methods.gossip(harmonic(), networkx.DiGraph([(0, 1)])),
+    "read_graph": lambda: methods.gossip(harmonic(), "ring:4"),
     "period 2": lambda: methods.gossip(harmonic(), np.kron(PAIR, np.full((2, 2), 0.5))),
     "2 nodes, and the problem 4": lambda: methods.gossip(harmonic(), PAIR),
     "need the step sizes": lambda: methods.local(HeavyBall(), 2, control_variates=True),

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 from jax.tree_util import Partial
 from scipy import optimize
@@ -231,6 +232,15 @@ def test_a_text_column_with_a_gap_or_a_wrong_name_is_refused(tmp_path, name, mes
     (tmp_path / "rows.csv").write_text("site,dose,y\nOslo,1,2\nNA,2,3\nRome,3,5\n")
     with pytest.raises(mcjax.InputError, match=message):
         problems.divided(mcjax.io.read_table(tmp_path / "rows.csv", "y"), name)
+
+
+def test_a_frame_is_divided_by_its_column_of_text():
+    frame = pd.DataFrame(ROWS, index=range(100, 130)).assign(site=[f"site {site}" for site in SITES])
+    by_labels = problems.divided((ROWS, TARGETS), SITES)
+    shuffled = frame["site"].sample(frac=1, random_state=0)  # its index matches it to the rows
+    for features, agents in ((frame, "site"), (frame.drop(columns="site"), shuffled)):
+        team = problems.divided((features, TARGETS), agents)
+        np.testing.assert_allclose(team.averaged_covariance, by_labels.averaged_covariance)
 
 
 def test_a_divided_table_has_the_limit_of_its_agents_built_one_by_one():

@@ -153,6 +153,8 @@ def gossip(method: Method, graph: chains.Graph) -> Gossip:
         [[[0.5], [1.5]]]
     """
     method = check_method(method)
+    if isinstance(graph, str):
+        raise InputError(f"graph must be a graph, not a name. Pass io.read_graph({graph!r}).")
     edges = chains.adjacency(graph)
     nodes = _nodes(graph)
     if nodes and all(isinstance(node, numbers.Integral) for node in nodes):

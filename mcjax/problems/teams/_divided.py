@@ -1,7 +1,7 @@
 """A table whose rows are divided among agents."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -107,12 +107,7 @@ def divided(
         >>> team.agent_count, team.x_star.round(4)
         (2, array([0.6429]))
     """
-    features, targets, names = _columns(table)
-    if isinstance(agents, str) and agents in names:
-        place = names.index(agents)
-        features, agents = np.delete(features, place, axis=1), features[:, place]
-    elif isinstance(agents, str):
-        agents = _labels(table, agents, names)
+    features, targets, agents = _columns(table, agents)
     holders = _holders(agents, targets, split, concentration, seed)
     ridge = checks.real("ridge", ridge, least=0)
     stay = checks.real("stay", stay, least=0, below=1)
@@ -212,34 +207,43 @@ def _least_squares(fit: LeastSquares, x0: np.ndarray) -> _Fit:
     )
 
 
-def _columns(table: object) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """The features, the targets, and the features' names if they have any."""
+def _columns(
+    table: object, agents: int | str | ArrayLike
+) -> tuple[np.ndarray, np.ndarray, int | ArrayLike]:
+    """The features, the targets, and `agents` with a column's values in place of its name."""
     from mcjax import io  # only here, since it loads pandas
 
     if isinstance(table, io.Table):
         if table.targets is None:
             raise InputError("The table has no target. Name one, as in read_table(path, 'price').")
-        return *regression_data(table.features, table.targets), list(table.feature_names)
-    if not isinstance(table, tuple | list) or len(table) != 2:
+        features, targets, names = table.features, table.targets, list(table.feature_names)
+    elif isinstance(table, tuple | list) and len(table) == 2:
+        features, targets = table
+        labels = labelled_arrays.column_labels(features)
+        names = [] if labels is None else list(map(str, labels))
+    else:
         raise InputError(
             "table must come from io.read_table, or be the pair (features, targets); "
             f"got {type(table).__name__}."
         )
-    labels = labelled_arrays.column_labels(table[0])
-    return *regression_data(*table), [] if labels is None else list(map(str, labels))
-
-
-def _labels(table: object, name: str, features: list[str]) -> np.ndarray:
-    """A column that is no feature."""
-    from mcjax import io
-
+    if not isinstance(agents, str):
+        rows = labelled_arrays.row_labels(features)
+        agents = labelled_arrays.like("agents", agents, "features", rows)
+        return *regression_data(features, targets), agents
+    if agents in names:
+        values, features = _taken_out(features, names.index(agents))
+        return *regression_data(features, targets), values
     if isinstance(table, io.Table):
-        return table.labels(name)
-    raise InputError(
-        f"The table has no feature {name!r} to divide by. "
-        f"{checks.suggestion(name, features) if features else ''} "
-        "For a column of text, give its value for each row as agents=."
-    )
+        return *regression_data(features, targets), table.labels(agents)
+    hint = checks.suggestion(agents, names) if names else "Give each row's agent as agents=."
+    raise InputError(f"The features have no column {agents!r} to divide by. {hint}")
+
+
+def _taken_out(features: Any, place: int) -> tuple[np.ndarray, Any]:
+    """A column and the others. A DataFrame stays one, since its index orders the targets."""
+    others = np.arange(features.shape[1]) != place
+    cells = getattr(features, "iloc", features)
+    return np.asarray(cells[:, place]), cells[:, others]
 
 
 def _texts_among(agents: int | ArrayLike) -> tuple[str, ...] | None:
