@@ -21,6 +21,7 @@ from mcjax.stats._moments import Moments
 from mcjax.stats._tail_index import check_tail
 
 _LEAST_SKEWNESS = 1e-3  # Hall's formula divides by it
+_UNSEEN_SKEWNESS = 1.0  # weights that lack their largest values show too little
 _FEW_RUNS = 100  # up to which the added run is twice as far out as the farthest; then less
 
 
@@ -88,7 +89,10 @@ def mean_of_moments(moments: Moments, side: float) -> Estimate:
 
 
 def mean_of_weights(weights: np.ndarray, side: float) -> Estimate:
-    """The mean of splitting's weights, whose upper limit is taken on the log scale."""
+    """The mean of splitting's weights, whose upper limit is Johnson's on the log scale.
+
+    Hall's would leap when one large weight is seen, although a limit misses when none is.
+    """
     runs = len(weights)
     value = weights.mean(axis=0)
     with np.errstate(all="ignore"):
@@ -96,8 +100,10 @@ def mean_of_weights(weights: np.ndarray, side: float) -> Estimate:
         variance = np.var(scaled, axis=0)
         error = np.sqrt(variance / (runs - 1))
         skewness = np.mean((scaled - 1) ** 3, axis=0) / variance**1.5
-        high = np.where(error >= 0, value * np.exp(error * _hall(skewness, runs, side)), np.inf)
-        low = value * np.fmax(1 - error * _student(runs, side), 0)
+        student = _student(runs, side)
+        for_skew = (np.fmax(skewness, 0) + _UNSEEN_SKEWNESS) * (2 * student**2 + 1) / 6 / runs**0.5
+        high = np.where(error >= 0, value * np.exp(error * (student + for_skew)), np.inf)
+        low = value * np.fmax(1 - error * student, 0)
     return Estimate(value, low, high)
 
 

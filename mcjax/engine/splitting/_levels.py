@@ -53,11 +53,14 @@ class Levels(NamedTuple):
     def below(self, suprema: jax.Array) -> jax.Array:
         """How many lie below each supremum."""
         bits = lax.bitcast_convert_type(jnp.where(suprema > 0, suprema, 0), self.first.dtype)
+        # No level has a bit in a lower word, and XLA is several times as fast without that.
+        lower = 8 * bits.itemsize - 32
+        word = ((bits - 1) >> lower).astype(jnp.int32)
         counts = [
-            jnp.clip(((bits - 1) >> dropped) - first + 1, 0, count)
-            for first, count, dropped in zip(*self)
+            jnp.clip((word >> jnp.maximum(dropped - lower, 0)) - first + 1, 0, count)
+            for first, count, dropped in zip(*(part.astype(jnp.int32) for part in self))
         ]
-        return sum(counts[1:], counts[0]).astype(jnp.int32)
+        return sum(counts[1:], counts[0])
 
 
 def _row(

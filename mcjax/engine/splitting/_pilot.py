@@ -9,13 +9,15 @@ import numpy as np
 from mcjax.engine.splitting._ensembles import LEAST_SIZE, MOST_ENSEMBLES, MOST_SIZE, Counts, Design
 from mcjax.engine.splitting._levels import Levels
 
-GROUP = 8  # ensembles
+GROUP = 16  # ensembles
 NUMBERS = range(MOST_ENSEMBLES - GROUP, MOST_ENSEMBLES)
 
-# Of one ensemble's estimate, relative to its square. The first gives 64 ensembles a 99% interval
-# whose ends differ by a factor of 1.45. Beyond the second, a pilot's few cannot measure it.
-_WANTED_VARIANCE = 0.3
+# Of one ensemble's estimate, relative to its square. The first two give 64 ensembles a 99% interval
+# whose ends differ by factors of 1.3 and 1.75. Beyond the third, a pilot's few cannot measure it.
+_WANTED_VARIANCE = 0.125
+_TOLERABLE_VARIANCE = 0.5
 _MEASURABLE_VARIANCE = 2.0
+_CHEAP = 2**20  # an ensemble's runs times its stretches; beyond that, a tolerable variance will do
 _OF_FEW_PASSAGES = 2.2  # times the variance that their number alone would give
 _SHORTER = 0.4  # the pace of a second pilot
 _GROWTH = 4  # of the size, from each later pilot to the next
@@ -42,7 +44,7 @@ def design(run: _Run, down_to: float) -> Design:
     """Take shorter stretches and then larger ensembles until they do, or help no more."""
     best = _pilot(run, LEAST_SIZE, 1.0, down_to)
     can_shorten = len(best.design.edges) < best.design.edges[-1]
-    if can_shorten and (best.reach > 0 or best.variance > 2 * _WANTED_VARIANCE):
+    if can_shorten and (best.reach > 0 or best.variance > _TOLERABLE_VARIANCE):
         best = _pilot(run, LEAST_SIZE, _SHORTER, down_to)
     while best.reach > 0 and best.design.size < MOST_SIZE:
         larger = _pilot(run, _GROWTH * best.design.size, best.design.pace, down_to)
@@ -51,8 +53,17 @@ def design(run: _Run, down_to: float) -> Design:
         if is_hopeless and not is_cheap:
             return best.design
         best = larger
-    doublings = math.ceil(math.log2(max(best.variance / _WANTED_VARIANCE, 1)))
-    return best.design._replace(size=min(best.design.size << doublings, MOST_SIZE))
+    return best.design._replace(size=_large_enough(best))
+
+
+def _large_enough(pilot: _Pilot) -> int:
+    size, variance = pilot.design.size, pilot.variance
+    while size < MOST_SIZE:
+        is_cheap = 2 * size * len(pilot.design.edges) <= _CHEAP
+        if variance <= (_WANTED_VARIANCE if is_cheap else _TOLERABLE_VARIANCE):
+            break
+        size, variance = 2 * size, variance / 2
+    return size
 
 
 def _pilot(run: _Run, size: int, pace: float, down_to: float) -> _Pilot:

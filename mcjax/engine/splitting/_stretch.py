@@ -108,7 +108,12 @@ def between_stretches(
     weights = tally.weights / (
         1 + grouped.excess / as_float(jnp.maximum(tally.stop - tally.start, 1))
     )
-    passed = jnp.maximum(rules.levels.below(grouped.peak), tally.passed)
+    # The branch also keeps XLA from working this out again in each place where it is used.
+    passed = lax.cond(
+        grouped.peak.max() <= 0,
+        lambda: tally.passed,
+        lambda: jnp.maximum(rules.levels.below(grouped.peak), tally.passed),
+    )
     # By the end, the weight of a run that has passed may have been merged away.
     entries = jax.vmap(_entered)(tally.entries, weights, tally.passed, passed)
     arrivals = jnp.where((tally.passed <= rules.rarest) & (rules.rarest < passed), weights, 0)
