@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize
 
-from mcjax._util import checks, retracing
+from mcjax._util import checks
 from mcjax._util.errors import InputError, TooLargeError
-from mcjax._util.jax_helpers import as_float, on_host, tracing
+from mcjax._util.functions_of_k import at_steps
+from mcjax._util.jax_helpers import tracing
 from mcjax.core import Method, Problem, Process
 from mcjax.problems._plain_sgd import plain_sgd
 from mcjax.problems._ready import ReadyProblem, step_sizes
@@ -219,9 +220,8 @@ def _points(asked: int | None, states: int, steps: int) -> int:
 
 
 def _levels(envelope: Callable[[jax.Array], ArrayLike], after: int, steps: int) -> np.ndarray:
-    with on_host(), tracing("The envelope"):
-        at_each = jax.vmap(lambda k: as_float(envelope(k)))
-        levels = np.asarray(retracing.call(at_each, np.arange(after + 1.0, steps + 1)))
+    with tracing("The envelope"):
+        levels = at_steps(envelope, np.arange(after + 1, steps + 1))
     if levels.ndim != 1:
         raise InputError(f"The envelope must give one number; got shape {levels.shape[1:]}.")
     if np.isnan(levels).any():

@@ -11,7 +11,8 @@ from mcjax.engine.splitting._pilot import GROUP
 from mcjax.engine.splitting._plain_runs import PLAIN_RUNS
 from mcjax.engine.splitting._routes import Routes
 from mcjax.engine.splitting._saving import BegunTail, Saving
-from mcjax.engine.splitting._splitter import ENSEMBLES, Score, Splitter
+from mcjax.engine.splitting._scores import Score
+from mcjax.engine.splitting._splitter import ENSEMBLES, Splitter
 from mcjax.engine.splitting._tail import KIND, DeepTail, join_tails, pooled, tail_from
 
 __all__ = [

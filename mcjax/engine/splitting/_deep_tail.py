@@ -10,7 +10,8 @@ from mcjax._util.errors import InputError, warn
 from mcjax.backends import BackendName
 from mcjax.core import Method, Problem, Process
 from mcjax.engine._recorders import Envelope
-from mcjax.engine.splitting._splitter import ENSEMBLES, MOST_ENSEMBLES, Score, Splitter
+from mcjax.engine.splitting._scores import Score
+from mcjax.engine.splitting._splitter import ENSEMBLES, MOST_ENSEMBLES, Splitter
 from mcjax.engine.splitting._tail import DeepTail
 
 _MOST_ENSEMBLES_FOR_A_WIDTH = 4096

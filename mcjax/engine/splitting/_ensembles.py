@@ -20,14 +20,13 @@ from mcjax.engine._workers import Workers
 from mcjax.engine.splitting._levels import Levels
 from mcjax.engine.splitting._routes import ROUTES, Sight, Witness
 from mcjax.engine.splitting._saving import Saving
+from mcjax.engine.splitting._scores import Scorer
 from mcjax.engine.splitting._stretch import Rules, Tally, between_stretches
 
 LEAST_SIZE = 2**10  # the runs of an ensemble
 MOST_SIZE = 2**14
 MOST_ENSEMBLES = prng.MOST_RUNS // MOST_SIZE
 _STRETCHES_PER_CALL = 32  # on an accelerator
-
-Scorer = Callable[[Step, PyTree], jax.Array]  # of the step, and the states of all the runs
 
 
 class Design(NamedTuple):

@@ -13,11 +13,12 @@ GROUP = 16  # ensembles
 NUMBERS = range(MOST_ENSEMBLES - GROUP, MOST_ENSEMBLES)
 
 # Of one ensemble's estimate, relative to its square. The first two give 64 ensembles a 99% interval
-# whose ends differ by factors of 1.3 and 1.75. Beyond the third, a pilot's few cannot measure it.
-_WANTED_VARIANCE = 0.125
+# whose ends differ by factors of 1.35 and 1.75. Beyond the third, a pilot's few cannot measure it.
+_WANTED_VARIANCE = 0.15
 _TOLERABLE_VARIANCE = 0.5
 _MEASURABLE_VARIANCE = 2.0
-_CHEAP = 2**20  # an ensemble's runs times its stretches; beyond that, a tolerable variance will do
+_STEPS_PER_STRETCH = 10  # that cost as much as one resampling
+_CHEAP = 2.5e7  # an ensemble's steps times its numbers; beyond that, a tolerable variance will do
 _OF_FEW_PASSAGES = 2.2  # times the variance that their number alone would give
 _SHORTER = 0.4  # the pace of a second pilot
 _GROWTH = 4  # of the size, from each later pilot to the next
@@ -39,13 +40,24 @@ class _Pilot(NamedTuple):
     reach: float
     variance: float
 
+    @property
+    def cost(self) -> int:
+        """Of one run, in steps."""
+        return int(self.design.edges[-1]) + _STEPS_PER_STRETCH * len(self.design.edges)
 
-def design(run: _Run, down_to: float) -> Design:
-    """Take shorter stretches and then larger ensembles until they do, or help no more."""
+
+def design(run: _Run, down_to: float, coordinates: int) -> Design:
+    """Take shorter stretches and then larger ensembles until they do, or help no more.
+
+    Args:
+        coordinates: How many numbers of a run's state are followed.
+    """
     best = _pilot(run, LEAST_SIZE, 1.0, down_to)
     can_shorten = len(best.design.edges) < best.design.edges[-1]
     if can_shorten and (best.reach > 0 or best.variance > _TOLERABLE_VARIANCE):
-        best = _pilot(run, LEAST_SIZE, _SHORTER, down_to)
+        shorter = _pilot(run, LEAST_SIZE, _SHORTER, down_to)
+        if best.reach > 0 or shorter.variance * shorter.cost < best.variance * best.cost:
+            best = shorter
     while best.reach > 0 and best.design.size < MOST_SIZE:
         larger = _pilot(run, _GROWTH * best.design.size, best.design.pace, down_to)
         is_hopeless = larger.reach > max(best.reach / _LEAST_GAIN, _LEAST_GAIN * down_to)
@@ -53,13 +65,13 @@ def design(run: _Run, down_to: float) -> Design:
         if is_hopeless and not is_cheap:
             return best.design
         best = larger
-    return best.design._replace(size=_large_enough(best))
+    return best.design._replace(size=_large_enough(best, max(coordinates, 1)))
 
 
-def _large_enough(pilot: _Pilot) -> int:
+def _large_enough(pilot: _Pilot, coordinates: int) -> int:
     size, variance = pilot.design.size, pilot.variance
     while size < MOST_SIZE:
-        is_cheap = 2 * size * len(pilot.design.edges) <= _CHEAP
+        is_cheap = 2 * size * coordinates * pilot.cost <= _CHEAP
         if variance <= (_WANTED_VARIANCE if is_cheap else _TOLERABLE_VARIANCE):
             break
         size, variance = 2 * size, variance / 2

@@ -11,7 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from mcjax._util.functions_of_k import at_steps
 from mcjax._util.jax_helpers import PyTree, as_float
+from mcjax.engine._recorders import Envelope
 from mcjax.engine.splitting import _scores
 from mcjax.engine.splitting._weighted import Particle
 
@@ -52,6 +54,22 @@ class Routes:
         steps, gap, chain, *coordinates = np.moveaxis(tables, -1, 0)
         return Routes(c, steps, gap, bound, chain, dict(zip(names, coordinates)))
 
+    @staticmethod
+    def witnessed(
+        c: float, tables: np.ndarray, names: Sequence[str], envelope: Envelope, after: int
+    ) -> "Routes | None":
+        """Those in the tables of a `Witness`, if there are any."""
+        is_there = ~np.isnan(tables[..., 0])
+        if not is_there.any():
+            return None
+        tables = tables[is_there.any(axis=1)][:, is_there.any(axis=0)]
+        steps = tables[..., 0]
+        # Of a fixed length, since each other would be compiled again.
+        padded = np.resize(np.fmax(steps, after + 1), ROUTES * _MOST_STRETCHES)
+        heights = at_steps(envelope, padded)[: steps.size].reshape(steps.shape)
+        with np.errstate(over="ignore"):  # runs that diverge cross the largest float
+            return Routes.of(c, tables, np.where(steps > after, c * heights, np.nan), names)
+
     def added_to(self, data: "xarray.Dataset") -> "xarray.Dataset":
         """A tail's data set with the routes in it."""
         table = np.stack([self.steps, self.gap, self.chain, *self.coordinates.values()], axis=-1)
@@ -88,7 +106,7 @@ class Sight(NamedTuple):
 def sight(step: ArrayLike, grouped: Particle, arrivals: jax.Array, parents: jax.Array) -> Sight:
     def columns(particles: Particle) -> list[jax.Array]:
         labels = _scores.labels(particles.state) or [jnp.full_like(particles.gap, jnp.nan)]
-        return [particles.gap, as_float(labels[0]), *named_coordinates(particles.state).values()]
+        return [particles.gap, as_float(labels[0]), *_named_coordinates(particles.state).values()]
 
     first, arrivals, parents = jax.tree.map(
         lambda leaf: leaf[:ROUTES], (grouped, arrivals, parents)
@@ -96,7 +114,15 @@ def sight(step: ArrayLike, grouped: Particle, arrivals: jax.Array, parents: jax.
     return Sight(jnp.asarray(step), jax.vmap(columns)(first), arrivals, parents)
 
 
-def named_coordinates(states: PyTree) -> dict[str, jax.Array]:
+def coordinate_names(state: PyTree) -> list[str]:
+    """Those that a route shows, from the shapes of one run's state."""
+    names: list[str] = []
+    one_run = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((1, *leaf.shape), leaf.dtype), state)
+    jax.eval_shape(lambda states: names.extend(_named_coordinates(states)), one_run)
+    return names
+
+
+def _named_coordinates(states: PyTree) -> dict[str, jax.Array]:
     named = {}
     for name, rows in _scores.coordinates(states).items():
         for place in range(min(len(rows), _MOST_COORDINATES - len(named))):
@@ -139,7 +165,3 @@ class Witness:
             run = int(earlier.parents[ensemble, run]) if rows else run
             rows.append([earlier.step, *(column[ensemble, run] for column in earlier.columns)])
         return rows[::-1]
-
-
-def steps_of(tables: np.ndarray) -> np.ndarray:
-    return tables[..., 0]

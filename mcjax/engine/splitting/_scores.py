@@ -8,7 +8,7 @@ Arrays are of one ensemble, with the runs last.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +16,16 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
+from mcjax._util import checks
+from mcjax._util.errors import InputError
 from mcjax._util.host_arrays import is_key
-from mcjax._util.jax_helpers import PyTree, as_float, inner, look_up_each
-from mcjax.engine._descent import State
+from mcjax._util.jax_helpers import PyTree, as_float, inner, look_up_each, tracing
+from mcjax.backends import Step
+from mcjax.core import Process
+from mcjax.engine._descent import Descent, State
+
+Score = Callable[[jax.Array, PyTree], ArrayLike]  # of the step k, as a float, and one run's state
+Scorer = Callable[[Step, PyTree], jax.Array]  # of the step, and the states of all the runs
 
 _BINS = 256
 _CELLS = 1024
@@ -33,6 +40,23 @@ _PLAIN_CLAIM = 2.0
 _MOST_CLAIM_OF_STATES = 20.0
 _CLAIM_OF_DIRECTIONS = 0.6
 _CLAIM_OF_DATA = 0.3
+
+
+def of_all_runs(score: Score, process: Process) -> Scorer:
+    """A user's score, which sees a state as `Result.final` has it."""
+    checks.function("score", score, "lambda k, state: state.x @ state.x")
+
+    @jax.jit
+    def scores(k: Step, states: PyTree) -> jax.Array:
+        if isinstance(process, Descent):
+            states = process.completed(states, in_numpy=False)
+        with tracing("The score"):
+            found = jax.vmap(lambda state: jnp.asarray(score(as_float(k), state), float))(states)
+        if found.ndim != 1:
+            raise InputError(f"score must give one number; got shape {found.shape[1:]}.")
+        return found
+
+    return scores
 
 
 def coordinates(states: PyTree) -> dict[str, jax.Array]:

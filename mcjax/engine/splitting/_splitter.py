@@ -8,32 +8,30 @@ from typing import TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
 
 from mcjax import backends
-from mcjax._util import checks, prng, retracing
+from mcjax._util import checks, prng
 from mcjax._util.errors import InputError
-from mcjax._util.jax_helpers import PyTree, as_float, own_settings, tracing
-from mcjax.backends import BackendName, Choice, Step
+from mcjax._util.jax_helpers import own_settings
+from mcjax.backends import BackendName, Choice
 from mcjax.compiler import Program
 from mcjax.core import Method, Problem, Process
 from mcjax.engine._arguments import check_threads
-from mcjax.engine._descent import Descent
 from mcjax.engine._recorders import Envelope, Peak
 from mcjax.engine._simulation import Simulation
 from mcjax.engine._workers import Workers
 from mcjax.engine.splitting import _ensembles, _pilot, _plain_runs
-from mcjax.engine.splitting._ensembles import LEAST_SIZE, Counts, Design, Scorer, Setup
+from mcjax.engine.splitting._ensembles import LEAST_SIZE, Counts, Design, Setup
 from mcjax.engine.splitting._levels import MOST_LEVELS, Levels
 from mcjax.engine.splitting._pilot import GROUP
 from mcjax.engine.splitting._plain_runs import ENVELOPE, PLAIN_RUNS
-from mcjax.engine.splitting._routes import ROUTES, Routes, named_coordinates, steps_of
+from mcjax.engine.splitting._routes import ROUTES, Routes, coordinate_names
 from mcjax.engine.splitting._saving import BegunTail, Saving
+from mcjax.engine.splitting._scores import Score, of_all_runs
 from mcjax.engine.splitting._tail import DeepTail, check_size
 from mcjax.engine.splitting._weighted import Weighted
 from mcjax.stats import Passages
 
-Score = Callable[[jax.Array, PyTree], ArrayLike]  # of the step k, as a float, and one run's state
 _Outcome = TypeVar("_Outcome")
 
 ENSEMBLES = 64
@@ -75,7 +73,7 @@ class Splitter:
             raise InputError(
                 "deep_tail adapts to what it finds: call it outside jit, vmap and grad."
             )
-        self._scorer = None if score is None else self._of_all_runs(score)
+        self._scorer = None if score is None else of_all_runs(score, self.simulation.process)
         self._design: Design | None = None
         checks.fits_in_memory(
             f"{GROUP * PLAIN_RUNS:,} runs on each thread",
@@ -116,7 +114,7 @@ class Splitter:
             self._design = Design(int(size), edges, Levels(*levels), float(rarest), float(pace))
         if self._design is None:
             run = functools.partial(self._split, saving=saving, label="Finding the pace", routes=0)
-            self._design = _pilot.design(run, self._down_to)
+            self._design = _pilot.design(run, self._down_to, len(self._coordinate_names))
         saving.keep({_DESIGN: jax.tree.map(np.asarray, self._design)})
         return self._design
 
@@ -190,31 +188,7 @@ class Splitter:
 
     @functools.cached_property
     def _coordinate_names(self) -> list[str]:
-        names: list[str] = []
-        one_run = jax.tree.map(
-            lambda leaf: jax.ShapeDtypeStruct((1, *leaf.shape), leaf.dtype),
-            self.simulation.staged.state,
-        )
-        jax.eval_shape(lambda states: names.extend(named_coordinates(states)), one_run)
-        return names
-
-    def _of_all_runs(self, score: Score) -> Scorer:
-        checks.function("score", score, "lambda k, state: state.x @ state.x")
-        process = self.simulation.process
-
-        @jax.jit
-        def scores(k: Step, states: PyTree) -> jax.Array:
-            if isinstance(process, Descent):
-                states = process.completed(states, in_numpy=False)
-            with tracing("The score"):
-                found = jax.vmap(lambda state: jnp.asarray(score(as_float(k), state), float))(
-                    states
-                )
-            if found.ndim != 1:
-                raise InputError(f"score must give one number; got shape {found.shape[1:]}.")
-            return found
-
-        return scores
+        return coordinate_names(self.simulation.staged.state)
 
     def _tail(
         self, numbers: range, design: Design, counts: Sequence[Counts], suprema: np.ndarray
@@ -244,24 +218,14 @@ class Splitter:
                 plain_runs=len(suprema),
                 by_gap_alone=np.zeros(len(numbers), bool),
             ),
-            routes=self._routes(design, np.concatenate([each.routes for each in counts])),
+            routes=Routes.witnessed(
+                float(levels[np.searchsorted(levels, design.rarest)]),
+                np.concatenate([each.routes for each in counts]),
+                self._coordinate_names,
+                self._envelope,
+                self._after,
+            ),
         )
-
-    def _routes(self, design: Design, tables: np.ndarray) -> Routes | None:
-        is_there = ~np.isnan(steps_of(tables))
-        if not is_there.any():
-            return None
-        tables = tables[is_there.any(axis=1)][:, is_there.any(axis=0)]
-        levels = design.levels.values()
-        c = float(levels[np.searchsorted(levels, design.rarest)])
-        steps = steps_of(tables)
-        # Of a fixed length, since each other would be compiled again.
-        padded = np.resize(np.fmax(steps, self._after + 1), is_there.shape[1] * ROUTES)
-        at_each = jax.vmap(lambda k: as_float(self._envelope(k)))
-        envelope = np.asarray(retracing.call(at_each, as_float(padded)))[: steps.size]
-        with np.errstate(over="ignore"):  # runs that diverge cross the largest float
-            bound = np.where(steps > self._after, c * envelope.reshape(steps.shape), np.nan)
-        return Routes.of(c, tables, bound, self._coordinate_names)
 
 
 def _draws_in_float32(program: Program) -> bool:

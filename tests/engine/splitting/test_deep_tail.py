@@ -319,6 +319,17 @@ def test_the_lower_limit_for_any_skew_holds_where_students_does_not():
     assert np.median(limits) > 0.4
 
 
+@pytest.mark.parametrize("spread", [0.3, 0.8])
+def test_the_upper_limit_covers_lognormal_weights_and_does_not_leap(spread):
+    trials = 40_000
+    weights = np.random.default_rng(0).lognormal(-(spread**2) / 2, spread, (64, trials))
+    most_misses = stats.binom.isf(1e-6, trials, 0.005)
+    value, low, high = mean_of_weights(weights, 0.005)
+    assert np.sum(high < 1) <= most_misses
+    assert np.sum(2 * value - low < 1) > most_misses  # Student's upper limit
+    assert np.quantile(np.log(high / value) / (1 - low / value), 0.99) < 2
+
+
 def test_resampling_keeps_the_mean_of_every_weight():
     rng = np.random.default_rng(0)
     offsets = (np.arange(4000) + 0.5) / 4000
@@ -443,5 +454,4 @@ def test_the_defaults_reach_1e_12_with_a_state_of_small_mass():
     assert 0.9e-12 < truth < 1.1e-12
     tails = [mcjax.deep_tail(**arguments, key=jax.random.key(seed)) for seed in range(3)]
     assert all(contains(tail.survival(2080, confidence=SURE), truth) for tail in tails)
-    ratios = [tail.survival(2080).high / tail.survival(2080).low for tail in tails]
-    assert np.median(ratios) < 1.6  # a pilot that is lucky leaves one key's interval wider
+    assert all(tail.survival(2080).high < 1.6 * tail.survival(2080).low for tail in tails)
