@@ -27,6 +27,12 @@ def reference(name):
     return json.loads((TESTS / "reference" / f"{name}-reference.json").read_text())
 
 
+def assert_same_sums(actual, desired):
+    """Equal on a CPU. A GPU adds up a histogram in any order, and so rounds differently each time."""
+    rounding = 0 if jax.default_backend() == "cpu" else 1e-9
+    np.testing.assert_allclose(actual, desired, rtol=rounding, atol=rounding * 1e-20)
+
+
 def means_agree(samples, truth):
     samples = np.asarray(samples, np.float64)
     error = samples.std(axis=0, ddof=1) / np.sqrt(len(samples))

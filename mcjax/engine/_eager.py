@@ -44,14 +44,13 @@ def run(
     def collect_one(rows: range, column: int, observation: Observation) -> None:
         observation = collected.fetched(observation)
         for name, accumulators in observation.accumulators.items():
-            recorders[name].check(accumulators, *edges[column : column + 2])
+            recorders[name].check(accumulators[:, None], edges[column : column + 2])
         collected.add_observation(rows, column, observation)
 
     def collect_turn(rows: range, columns: range, rings: Observation) -> None:
         observations = _recording.read(collected.fetched(rings), columns)
         for name, accumulators in observations.accumulators.items():
-            for place, column in enumerate(columns):
-                recorders[name].check(accumulators[:, place], *edges[column : column + 2])
+            recorders[name].check(accumulators, edges[columns.start : columns.stop + 1])
         collected.add_observations(rows, columns, observations)
 
     def run_batch(first: int) -> None:

@@ -1,7 +1,7 @@
 """What follows the runs through every step, whether or not that step is recorded."""
 
 import abc
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import equinox as eqx
 import jax
@@ -45,8 +45,8 @@ class Recorder(eqx.Module):
         """What is recorded, given whether the run has diverged."""
         return accumulator
 
-    def check(self, accumulators: Array, start: int, stop: int) -> None:
-        """Refuse what a batch of runs has accumulated over start < k <= stop, if it is invalid."""
+    def check(self, accumulators: Array, edges: Sequence[int]) -> None:
+        """Refuse what runs have accumulated between these steps, over (runs, intervals)."""
 
 
 Recorders = Mapping[str, Recorder]
@@ -78,8 +78,10 @@ class Peak(Recorder):
         is_envelopes_fault = jnp.isnan(accumulator)
         return jnp.where(failed & ~is_envelopes_fault, jnp.inf, accumulator)
 
-    def check(self, accumulators: Array, start: int, stop: int) -> None:
-        if np.isnan(accumulators[0]):  # all runs share the envelope, so one tells
+    def check(self, accumulators: Array, edges: Sequence[int]) -> None:
+        is_nan = np.isnan(accumulators[0])  # all runs share the envelope, so one tells
+        if is_nan.any():
+            start, stop = edges[is_nan.argmax() :][:2]
             raise InputError(
                 f"The envelope {self.name!r} is NaN at a step from {start + 1} to {stop}. It must "
                 "be a number at every k >= 1: return jnp.inf where it claims nothing."

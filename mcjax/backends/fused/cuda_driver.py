@@ -1,6 +1,7 @@
 """Loading PTX and launching it, through NVIDIA's driver API."""
 
 import ctypes
+import functools
 import importlib
 import math
 import threading
@@ -59,13 +60,13 @@ class DeviceFunction:
         runs: int,
         addresses: Sequence[int],
         transfers: Sequence[Transfer],
-        constants: Sequence[Transfer],
+        constants: tuple[int, int],
     ) -> None:
         """Queue `kernel(runs, *addresses)` on a stream, with a thread for each run.
 
         Args:
             transfers: Copies to make first.
-            constants: More such copies, whose destinations are places in constant memory.
+            constants: The address and the size of what its constant memory must hold.
         """
         values = [ctypes.c_uint64(value) for value in (runs, *addresses)]
         parameters = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
@@ -75,11 +76,11 @@ class DeviceFunction:
         no_extras = 0
         # The lock keeps another thread's constants from coming between these and their launch.
         with self._lock, _context_of(stream):
-            function, first_constant = self._loaded(stream)
-            for source, destination, size in transfers:
-                _call("cuMemcpyDtoDAsync", destination, source, size, stream)
-            for source, place, size in constants:
-                _call("cuMemcpyDtoDAsync", first_constant + place, source, size, stream)
+            function, constant_memory = self._loaded(stream)
+            filling = Transfer(constants[0], constant_memory, constants[1])
+            for source, destination, size in (*transfers, filling):
+                if size:
+                    _call("cuMemcpyDtoDAsync", destination, source, size, stream)
             pointer = ctypes.addressof(parameters)
             _call(
                 "cuLaunchKernel", function, *grid, *block, shared_bytes, stream, pointer, no_extras
@@ -107,6 +108,7 @@ def _context_of(stream: int) -> Iterator[None]:
         _call("cuCtxPopCurrent")
 
 
+@functools.cache
 def _driver() -> ModuleType:
     return importlib.import_module("cuda.bindings.driver")
 

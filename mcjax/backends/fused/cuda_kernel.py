@@ -72,11 +72,20 @@ class Kernel:
             input_output_aliases={number: place for place, number in enumerate(carried)},
             vmap_method="sequential",
         )
-        written = launch(*tables, jnp.stack([start, stop]).astype(jnp.int32))
+        ends = jnp.stack([start, stop]).astype(jnp.int32)
+        written = launch(*tables, ends, self._constant_memory(tables))
         return [
             self._runs_first(number, from_host(words, arrays[number].dtype))
             for number, words in zip(carried, written)
         ]
+
+    def _constant_memory(self, tables: list[jax.Array]) -> jax.Array:
+        """Its bytes in one array. A copy for each table would take longer than a short launch."""
+        parts = [jnp.zeros(0, np.uint8)]
+        for table, copy in self._constants.items():
+            own = tables[table].ravel().view(np.uint8)[: copy.size]
+            parts.append(jnp.pad(own, (copy.place - sum(map(len, parts)), 0)))
+        return jnp.concatenate(parts)
 
     def _laid_out(self, table: int, array: Array) -> jax.Array:
         return as_words(jnp.moveaxis(array, 0, -1) if table in self._runs_last else array)
@@ -97,18 +106,15 @@ class Kernel:
         They are usually the carry's own buffers. XLA does not promise that, and under `vmap` it
         may hand over others, which must then be filled first.
         """
-        *tables, ends = inputs
+        *tables, ends, constants = inputs
         carry = [
             Transfer(_address(given), _address(output), _size(given))
             for given, output in zip(tables[read_only:], outputs)
-            if _address(given) != _address(output) and _size(given)
-        ]
-        constants = [
-            Transfer(_address(tables[table]), copy.place, copy.size)
-            for table, copy in self._constants.items()
+            if _address(given) != _address(output)
         ]
         addresses = [_address(buffer) for buffer in (ends, *tables[:read_only], *outputs)]
-        self._function.launch(context.stream, runs, addresses, carry, constants)
+        to_hold = _address(constants), _size(constants)
+        self._function.launch(context.stream, runs, addresses, carry, to_hold)
 
     def _check_shapes(self, arrays: Arrays, runs: int) -> None:
         """Check the buffers. An access out of bounds would end JAX's use of the GPU."""

@@ -1,8 +1,9 @@
 """Taking a batch of weighted ensembles from the start to the horizon."""
 
 import functools
+import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -119,11 +120,12 @@ def run(
         edges = saving.arrays(f"edges of {name}")[0].tolist()
 
     go_on = _on_the_cpu if backends.on_cpu() else _on_an_accelerator
+    runs = len(numbers) * design.size
     while not edges or edges[-1] < setup.horizon:
         following = design.edges[len(edges) : len(edges) + _STRETCHES_PER_CALL]
-        batch, sights = go_on(setup, batch, following, rules, workers, len(numbers) * design.size)
-        for each in sights:
-            edges.append(int(each.step))
+        batch, ends, sights = go_on(setup, batch, following, rules, workers, runs)
+        edges += ends
+        for each in itertools.islice(sights, len(ends) if routes else 0):
             witness.watch(each)
         if saving.is_due(name):
             saving.save(name, (batch, witness.tables, witness.seen), edges=np.array(edges))
@@ -160,7 +162,7 @@ def _resampled(
 
 def _on_the_cpu(
     setup: Setup, batch: _Batch, following: np.ndarray, rules: Rules, workers: Workers, runs: int
-) -> tuple[_Batch, Sequence[Sight]]:
+) -> tuple[_Batch, list[int], Iterable[Sight]]:
     """One stretch. Its kernel is called from Python in any case, and nothing has to be moved."""
     moved = batch.runs
     for end in workers.stretches(int(moved.k), int(batch.tally.stop), runs):
@@ -168,12 +170,12 @@ def _on_the_cpu(
     batch = _Batch(moved._replace(k=np.array(moved.k, batch.tally.stop.dtype)), batch.tally)
     stop = int(following[0]) if len(following) else 0
     batch, seen = _resampled(setup.structure, setup.scorer, batch, stop, rules)
-    return batch, [seen]
+    return batch, [int(moved.k)], [seen]
 
 
 def _on_an_accelerator(
     setup: Setup, batch: _Batch, following: np.ndarray, rules: Rules, workers: Workers, runs: int
-) -> tuple[_Batch, Sequence[Sight]]:
+) -> tuple[_Batch, list[int], Iterable[Sight]]:
     """Many stretches in one compiled loop. Those beyond the horizon are empty."""
     stepper = setup.stepper
     stops = np.pad(following, (0, _STRETCHES_PER_CALL - len(following))).astype(
@@ -182,11 +184,16 @@ def _on_an_accelerator(
     loop = _compiled_loop(setup.traced, stepper.layout, setup.structure, setup.scorer)
     start = int(batch.runs.k)
     batch, stacked = loop(stepper.shared, batch, stops, rules)
+    steps = np.asarray(stacked.step)
+    workers.count((int(steps[-1]) - start) * runs)
+    return batch, steps[: np.searchsorted(steps, setup.horizon) + 1].tolist(), _each(stacked)
+
+
+def _each(stacked: Sight) -> Iterator[Sight]:
+    """They come to the host only if they are asked for."""
     stacked = jax.device_get(stacked)
-    workers.count((int(stacked.step[-1]) - start) * runs)
-    count = np.searchsorted(stacked.step, setup.horizon) + 1
-    sights = [jax.tree.map(operator.itemgetter(each), stacked) for each in range(len(stops))]
-    return batch, sights[:count]
+    for place in range(len(stacked.step)):
+        yield jax.tree.map(operator.itemgetter(place), stacked)
 
 
 @functools.lru_cache(16)

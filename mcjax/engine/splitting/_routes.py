@@ -146,8 +146,6 @@ class Witness:
         self._random = np.random.default_rng(seed)
 
     def watch(self, latest: Sight) -> None:
-        if not len(self.seen):
-            return
         latest = jax.tree.map(np.asarray, latest)
         self._sights.append(latest)
         arrivals = np.asarray(latest.arrivals[: len(self.seen)], np.float64)

@@ -11,7 +11,7 @@ import optax
 import pytest
 from deep_cases import EXACT, case, noisy, pareto_from_the_ends, setting, symmetric_pareto
 from scipy import stats
-from support import FALSE_ALARM, KEY, means_agree, sign_problem
+from support import FALSE_ALARM, KEY, assert_same_sums, means_agree, sign_problem
 
 import mcjax
 from mcjax._util import checks
@@ -96,8 +96,8 @@ def test_a_key_gives_one_answer_however_the_work_is_shared_and_stored(tail, tmp_
     parts[1].save(tmp_path / "first.nc")
     joined = mcjax.join([parts[0], mcjax.load(tmp_path / "first.nc")])
     assert joined.ensembles == range(32)
-    np.testing.assert_array_equal(joined.passages.weights, tail.passages.weights)
-    np.testing.assert_equal(joined.survival([1.0, 4.0]), tail.survival([1.0, 4.0]))
+    assert_same_sums(joined.passages.weights, tail.passages.weights)
+    assert_same_sums(joined.survival([1.0, 4.0]), tail.survival([1.0, 4.0]))
     with pytest.raises(mcjax.InputError, match="differ in their key"):
         mcjax.join([parts[1], other_key])
     with pytest.raises(mcjax.InputError, match="adjacent"):
@@ -106,7 +106,7 @@ def test_a_key_gives_one_answer_however_the_work_is_shared_and_stored(tail, tmp_
 
 def test_it_computes_in_float64_and_warns_of_draws_that_are_not(tail):
     with jax.enable_x64(False):
-        assert walk().survival(4.5) == tail.survival(4.5)
+        assert_same_sums(walk().survival(4.5), tail.survival(4.5))
     with pytest.warns(mcjax.SimulationWarning, match="float32, which knows no probability below"):
         walk(Walk(dtype=np.float32), down_to=1e-4)
 
