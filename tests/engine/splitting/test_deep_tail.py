@@ -11,7 +11,7 @@ import optax
 import pytest
 from deep_cases import EXACT, case, noisy, pareto_from_the_ends, setting, symmetric_pareto
 from scipy import stats
-from support import FALSE_ALARM, KEY, means_agree, sign_problem
+from support import FALSE_ALARM, KEY, assert_same_sums, means_agree, sign_problem
 
 import mcjax
 from mcjax._util import checks
@@ -96,8 +96,8 @@ def test_a_key_gives_one_answer_however_the_work_is_shared_and_stored(tail, tmp_
     parts[1].save(tmp_path / "first.nc")
     joined = mcjax.join([parts[0], mcjax.load(tmp_path / "first.nc")])
     assert joined.ensembles == range(32)
-    np.testing.assert_array_equal(joined.passages.weights, tail.passages.weights)
-    np.testing.assert_equal(joined.survival([1.0, 4.0]), tail.survival([1.0, 4.0]))
+    assert_same_sums(joined.passages.weights, tail.passages.weights)
+    assert_same_sums(joined.survival([1.0, 4.0]), tail.survival([1.0, 4.0]))
     with pytest.raises(mcjax.InputError, match="differ in their key"):
         mcjax.join([parts[1], other_key])
     with pytest.raises(mcjax.InputError, match="adjacent"):
@@ -106,7 +106,7 @@ def test_a_key_gives_one_answer_however_the_work_is_shared_and_stored(tail, tmp_
 
 def test_it_computes_in_float64_and_warns_of_draws_that_are_not(tail):
     with jax.enable_x64(False):
-        assert walk().survival(4.5) == tail.survival(4.5)
+        assert_same_sums(walk().survival(4.5), tail.survival(4.5))
     with pytest.warns(mcjax.SimulationWarning, match="float32, which knows no probability below"):
         walk(Walk(dtype=np.float32), down_to=1e-4)
 
@@ -319,6 +319,17 @@ def test_the_lower_limit_for_any_skew_holds_where_students_does_not():
     assert np.median(limits) > 0.4
 
 
+@pytest.mark.parametrize("spread", [0.3, 0.8])
+def test_the_upper_limit_covers_lognormal_weights_and_does_not_leap(spread):
+    trials = 40_000
+    weights = np.random.default_rng(0).lognormal(-(spread**2) / 2, spread, (64, trials))
+    most_misses = stats.binom.isf(1e-6, trials, 0.005)
+    value, low, high = mean_of_weights(weights, 0.005)
+    assert np.sum(high < 1) <= most_misses
+    assert np.sum(2 * value - low < 1) > most_misses  # Student's upper limit
+    assert np.quantile(np.log(high / value) / (1 - low / value), 0.99) < 2
+
+
 def test_resampling_keeps_the_mean_of_every_weight():
     rng = np.random.default_rng(0)
     offsets = (np.arange(4000) + 0.5) / 4000
@@ -443,5 +454,4 @@ def test_the_defaults_reach_1e_12_with_a_state_of_small_mass():
     assert 0.9e-12 < truth < 1.1e-12
     tails = [mcjax.deep_tail(**arguments, key=jax.random.key(seed)) for seed in range(3)]
     assert all(contains(tail.survival(2080, confidence=SURE), truth) for tail in tails)
-    ratios = [tail.survival(2080).high / tail.survival(2080).low for tail in tails]
-    assert np.median(ratios) < 1.6  # a pilot that is lucky leaves one key's interval wider
+    assert all(tail.survival(2080).high < 1.6 * tail.survival(2080).low for tail in tails)
