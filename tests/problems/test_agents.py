@@ -235,7 +235,8 @@ def test_a_text_column_with_a_gap_or_a_wrong_name_is_refused(tmp_path, name, mes
 
 
 def test_a_frame_is_divided_by_its_column_of_text():
-    frame = pd.DataFrame(ROWS, index=range(100, 130)).assign(site=[f"site {site}" for site in SITES])
+    frame = pd.DataFrame(ROWS, index=range(100, 130))
+    frame["site"] = [f"site {site}" for site in SITES]
     by_labels = problems.divided((ROWS, TARGETS), SITES)
     shuffled = frame["site"].sample(frac=1, random_state=0)  # its index matches it to the rows
     for features, agents in ((frame, "site"), (frame.drop(columns="site"), shuffled)):
