@@ -14,7 +14,7 @@ from mcjax.compiler.errors import Unfusable
 from mcjax.compiler.ir import KEY
 from mcjax.compiler.lowering.arrays import Lazy, Operand, Table, in_registers, is_large, tables_read
 from mcjax.compiler.lowering.elementwise import ELEMENTWISE
-from mcjax.compiler.lowering.storage import Storage
+from mcjax.compiler.lowering.storage import WORK_TO_REPEAT, Storage
 from mcjax.compiler.staging.graph import Atom, Block, Constant, Equation, Var
 
 _COMPARISONS = frozenset(["eq", "ne", "lt", "le", "gt", "ge", "lt_to", "le_to", "sign"])
@@ -66,6 +66,7 @@ class Scope:
         # For each variable, how many of the equations to come and of the outputs read it.
         self._readers = Counter(atom for atom in block.outputs if isinstance(atom, Var))
         self._compared = _compared(block)
+        self._gathered = _gathered(block)
         self._only_assigned = _only_assigned(block)
         self._read_in_loops: set[Var] = set()
         for equation in block.equations:
@@ -120,6 +121,8 @@ class Scope:
         # One loop may fuse a product with a sum and another not; `v == v.max()` sees that.
         must_round_once = result.dtype.kind == "f" and var in self._compared
         usual_limit = math.inf if var in self._only_assigned else _WORK_TO_REDO
+        if var in self._gathered:  # each gather would store a copy of its own
+            usual_limit = WORK_TO_REPEAT
         most_work = 0 if must_round_once else usual_limit
         return (is_reread and result.work > most_work) or result.nesting > _DEEPEST_NESTING
 
@@ -191,6 +194,12 @@ def _only_assigned(block: Block) -> set[Var]:
         shapes = {var.shape for var in results} if equation.name in ELEMENTWISE else set()
         needed_otherwise.update(var for var in equation.reads if var.shape not in shapes)
     return variables
+
+
+def _gathered(block: Block) -> set[Atom]:
+    """The arrays from which a gather takes many windows."""
+    gathers = (equation.inputs for equation in block.equations if equation.name == "gather")
+    return {source for source, indices in gathers if is_large(indices.shape[:-1])}
 
 
 def _compared(block: Block) -> set[Var]:

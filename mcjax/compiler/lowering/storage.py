@@ -28,7 +28,7 @@ from mcjax.compiler.lowering.finiteness import NonFiniteFlag
 
 ALIGNED_ELEMENTS = 16  # fill a cache line, and the widest vector, in float32
 _LARGEST_TEMPORARY = 2**26
-_WORK_TO_REPEAT = 2  # an element that takes more is stored, if it will be read many times
+WORK_TO_REPEAT = 2  # an element that takes more is stored, if it will be read many times
 
 
 def aligned_size(shape: Sequence[int]) -> int:
@@ -90,7 +90,7 @@ class Storage:
 
     def reusable(self, operand: Operand) -> Table | Lazy:
         """The same, for a reader that will come to each element many times."""
-        if isinstance(operand, Lazy) and operand.work > _WORK_TO_REPEAT:
+        if isinstance(operand, Lazy) and operand.work > WORK_TO_REPEAT:
             return self.copy(operand)
         return self.indexable(operand)
 
