@@ -1,7 +1,7 @@
 """A table whose rows are divided among agents."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -88,8 +88,9 @@ def divided(
 
     Args:
         table: What `io.read_table` returns, or the pair (features, targets).
-        agents: How many there are. Or the name of a column, which is then no feature, with an agent
-            for each of its values in rising order. Or such a value for each row.
+        agents: How many there are. Or the name of a column of numbers or text, which is then no
+            feature, with an agent for each of its values in rising order. Or such a value for
+            each row.
         loss: "squared" for half the squared error, or as for `token_learning`.
         ridge: At least 0, and above 0 unless the loss is "squared".
         stay: The probability that an agent keeps its row for another step, as in `chains.sticky`.
@@ -106,10 +107,7 @@ def divided(
         >>> team.agent_count, team.x_star.round(4)
         (2, array([0.6429]))
     """
-    features, targets, names = _columns(table)
-    if isinstance(agents, str):
-        place = names.index(_column_named(agents, names))
-        features, agents = np.delete(features, place, axis=1), features[:, place]
+    features, targets, agents = _columns(table, agents)
     holders = _holders(agents, targets, split, concentration, seed)
     ridge = checks.real("ridge", ridge, least=0)
     stay = checks.real("stay", stay, least=0, below=1)
@@ -147,7 +145,8 @@ def divided(
         hypotheses=(Hypothesis("a convex loss", "declared" if callable(loss) else "certified"),),
         find_limit=find_limit,
     )
-    return CatalogueProblem(facts=facts, x0=fit.x0, gap=fit.gap, **parts_of(members))
+    parts = parts_of(members, names=_texts_among(agents))
+    return CatalogueProblem(facts=facts, x0=fit.x0, gap=fit.gap, **parts)
 
 
 def _loss_of_row(
@@ -208,31 +207,49 @@ def _least_squares(fit: LeastSquares, x0: np.ndarray) -> _Fit:
     )
 
 
-def _columns(table: object) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """The features, the targets, and the features' names if they have any."""
+def _columns(
+    table: object, agents: int | str | ArrayLike
+) -> tuple[np.ndarray, np.ndarray, int | ArrayLike]:
+    """The features, the targets, and `agents` with a column's values in place of its name."""
     from mcjax import io  # only here, since it loads pandas
 
     if isinstance(table, io.Table):
         if table.targets is None:
             raise InputError("The table has no target. Name one, as in read_table(path, 'price').")
-        return *regression_data(table.features, table.targets), list(table.feature_names)
-    if not isinstance(table, tuple | list) or len(table) != 2:
+        features, targets, names = table.features, table.targets, list(table.feature_names)
+    elif isinstance(table, tuple | list) and len(table) == 2:
+        features, targets = table
+        labels = labelled_arrays.column_labels(features)
+        names = [] if labels is None else list(map(str, labels))
+    else:
         raise InputError(
             "table must come from io.read_table, or be the pair (features, targets); "
             f"got {type(table).__name__}."
         )
-    labels = labelled_arrays.column_labels(table[0])
-    return *regression_data(*table), [] if labels is None else list(map(str, labels))
+    if not isinstance(agents, str):
+        rows = labelled_arrays.row_labels(features)
+        agents = labelled_arrays.like("agents", agents, "features", rows)
+        return *regression_data(features, targets), agents
+    if agents in names:
+        values, features = _taken_out(features, names.index(agents))
+        return *regression_data(features, targets), values
+    if isinstance(table, io.Table):
+        return *regression_data(features, targets), table.labels(agents)
+    hint = checks.suggestion(agents, names) if names else "Give each row's agent as agents=."
+    raise InputError(f"The features have no column {agents!r} to divide by. {hint}")
 
 
-def _column_named(name: str, names: list[str]) -> str:
-    if name not in names:
-        numeric = "It must hold numbers. For any other, give its value for each row as agents=."
-        raise InputError(
-            f"The table has no feature {name!r} to divide by. "
-            f"{checks.suggestion(name, names) if names else ''} {numeric}"
-        )
-    return name
+def _taken_out(features: Any, place: int) -> tuple[np.ndarray, Any]:
+    """A column and the others. A DataFrame stays one, since its index orders the targets."""
+    others = np.arange(features.shape[1]) != place
+    cells = getattr(features, "iloc", features)
+    return np.asarray(cells[:, place]), cells[:, others]
+
+
+def _texts_among(agents: int | ArrayLike) -> tuple[str, ...] | None:
+    """The agents' names in their order, if the rows are labelled by text."""
+    labels = tuple(np.unique(np.asarray(agents)).tolist())
+    return labels if all(isinstance(label, str) for label in labels) else None
 
 
 def _holders(
