@@ -1,8 +1,10 @@
 """Choosing the back end."""
 
+import functools
 from typing import Literal, NamedTuple
 
 from mcjax._util.errors import InputError, warn
+from mcjax._util.jax_helpers import is_under_transformation
 from mcjax.backends import _placement
 from mcjax.backends._contract import Arrays, Backend, Cost, Executable
 from mcjax.backends.fused import TOO_SHORT, FailedTrial, FusedOnCpu, FusedOnCuda, has_cuda_bindings
@@ -51,7 +53,7 @@ def choose(
             return chosen(fused, "fused was asked for")
         if lacks_bindings:
             return chosen(Scan(), _NO_BINDINGS)
-        if _is_short(program, costed_runs * steps):
+        if _is_short(program, costed_runs * steps) and not _kernel_is_ready_sooner(program):
             return chosen(Scan(), TOO_SHORT)
         if drawback := fused.drawback(program, costed_runs, steps):
             return chosen(Scan(), drawback)
@@ -73,3 +75,17 @@ def _is_short(program: Program, run_steps: int) -> bool:
         return False
     is_heavy = run_steps * Scan().cost(program).step_seconds >= _SHORTEST_SECONDS
     return not (is_heavy and _placement.on_cpu())
+
+
+def _kernel_is_ready_sooner(program: Program) -> bool:
+    """Whether a CPU's kernel would serve a short job best. Under `jit` it needs a callback."""
+    is_on_one_cpu = _placement.on_cpu() and len(_placement.devices()) == 1
+    return is_on_one_cpu and not is_under_transformation() and _compiles_faster(program)
+
+
+@functools.lru_cache(32)  # or a step that does not fuse would be lowered in every call
+def _compiles_faster(program: Program) -> bool:
+    try:
+        return FusedOnCpu().cost(program).compile_seconds < Scan().cost(program).compile_seconds
+    except Unfusable:
+        return False
