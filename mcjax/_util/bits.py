@@ -21,6 +21,7 @@ def threshold(probability: float) -> np.ndarray:
     return np.array(divmod(cut, 2**32), np.uint32)
 
 
+@jax.jit  # so that it is traced once
 def is_below(high: jax.Array, low: jax.Array, cut_high: ArrayLike, cut_low: ArrayLike) -> jax.Array:
     """Whether the 64-bit number (high, low) is less than the cut."""
     is_tie = high == cut_high

@@ -1,6 +1,8 @@
 """The memory that the machine, a container or scheduler, and the process's own limits leave."""
 
+import functools
 import math
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -10,7 +12,7 @@ import psutil
 
 def available() -> float:
     """The bytes that the process may still allocate."""
-    process = psutil.Process()
+    process = _process(os.getpid())
     used = process.memory_info()
     physical = psutil.virtual_memory().total
     if sys.platform != "linux":
@@ -24,6 +26,9 @@ def available() -> float:
     return float(max(min(left), 0))
 
 
+_process = functools.cache(psutil.Process)
+
+
 def cgroup_limit(process: Path = Path("/proc/self")) -> float:
     """The least limit, in bytes, on the process's cgroup and its ancestors; inf if there is none.
 
@@ -34,7 +39,12 @@ def cgroup_limit(process: Path = Path("/proc/self")) -> float:
     return min((float(limit) for limit in limits if limit.isdecimal()), default=math.inf)
 
 
-def _limit_files(process: Path) -> Iterator[Path]:
+@functools.cache
+def _limit_files(process: Path) -> list[Path]:
+    return [path for path in _possible_limit_files(process) if os.path.exists(path)]
+
+
+def _possible_limit_files(process: Path) -> Iterator[Path]:
     """The files that may hold a limit, under both versions of cgroups."""
     groups = {}  # by controller; version 2 names none
     for line in _read(process / "cgroup").splitlines():

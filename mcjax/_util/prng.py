@@ -48,6 +48,7 @@ def at_step(origin: jax.Array, run: jax.Array, k: ArrayLike) -> jax.Array:
     return threefry.as_key(a + run, b + jnp.asarray(k).astype(jnp.uint32))
 
 
+@jax.jit
 def at_start(origin: jax.Array, run: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The keys for the run's data and for its first state."""
     key = at_step(origin, run, np.uint32(2**32 - 1))
@@ -61,11 +62,13 @@ def sibling(key: jax.Array) -> jax.Array:
     return threefry.as_key(a, b + np.uint32(2**31))
 
 
+@jax.jit
 def for_method(key: jax.Array) -> jax.Array:
     """A third key for the same step. Its hash is only paid for if the method draws."""
     return jax.random.fold_in(key, _SALT + np.uint32(1))
 
 
+@jax.jit
 def for_first_oracle(key: jax.Array) -> jax.Array:
     """The key of the oracle that starts a method. The start key's sibling has drawn x_0."""
     return jax.random.fold_in(key, _SALT + np.uint32(2))

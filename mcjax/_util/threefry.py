@@ -44,6 +44,11 @@ def is_threefry(key: jax.Array) -> bool:
 
 def encrypt(key: jax.Array, counter: ArrayLike) -> tuple[jax.Array, jax.Array]:
     """The two words for each pair of a key and a 32-bit counter, as `jax.random` lays them out."""
+    return _encrypt(key, np.uint32(counter) if isinstance(counter, int) else counter)
+
+
+@jax.jit  # so that it is traced once
+def _encrypt(key: jax.Array, counter: ArrayLike) -> tuple[jax.Array, jax.Array]:
     data = jax.random.key_data(key)
     counter = jnp.asarray(counter, jnp.uint32)
     words = jnp.broadcast_arrays(data[..., 0], data[..., 1], jnp.uint32(0), counter)

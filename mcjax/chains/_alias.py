@@ -64,17 +64,8 @@ class AliasTable(eqx.Module):
 
     def draw(self, row: ArrayLike, high: jax.Array, low: jax.Array) -> jax.Array:
         """The state that the random bits (high, low) pick in a row."""
-        row = jnp.asarray(row, jnp.uint32)
         high = cuts.marked(high, self._rare_depths)
-        if self.rows is None:
-            log_width = self.log_width
-            first_slot = row << log_width
-        else:
-            first_slot, log_width = look_up(self.rows, row)
-        # Two shifts, since for a row of one slot a single one would be by the whole word.
-        slot = first_slot + ((high >> 1) >> (31 - log_width))
-        cut_high, cut_low, below, above = look_up(self.slots, slot)
-        return jnp.where(is_below(high, low, cut_high, cut_low), below, above).astype(jnp.int32)
+        return _draw(self.slots, self.rows, self.log_width, row, high, low)
 
     def _rare_depths(self) -> cuts.Depths:
         """A rare state lies below the cut of its own slot."""
@@ -84,6 +75,27 @@ class AliasTable(eqx.Module):
         is_in_lower_half = (cut_high << slot_bits) >> 31 == 0
         counts = is_in_lower_half & (below != above)
         return cuts.depths_of_cuts(cut_high, cut_low, slot_bits, counts)
+
+
+@jax.jit(static_argnames="common_log_width")  # so that it is traced once
+def _draw(
+    slots: ArrayLike,
+    rows: ArrayLike | None,
+    common_log_width: int,
+    row: ArrayLike,
+    high: jax.Array,
+    low: jax.Array,
+) -> jax.Array:
+    row = jnp.asarray(row, jnp.uint32)
+    if rows is None:
+        log_width = common_log_width
+        first_slot = row << log_width
+    else:
+        first_slot, log_width = look_up(rows, row)
+    # Two shifts, since for a row of one slot a single one would be by the whole word.
+    slot = first_slot + ((high >> 1) >> (31 - log_width))
+    cut_high, cut_low, below, above = look_up(slots, slot)
+    return jnp.where(is_below(high, low, cut_high, cut_low), below, above).astype(jnp.int32)
 
 
 class Distribution(eqx.Module):
@@ -119,7 +131,7 @@ class Distribution(eqx.Module):
         """The state that the random bits (high, low) pick."""
         if self.table is None:
             return scale_bits(cuts.marked(high), low, self.size)
-        return self.table.draw(0, high, low)
+        return self.table.draw(np.uint32(0), high, low)
 
 
 class DistributionOfAnySize(Distribution):

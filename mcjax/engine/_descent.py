@@ -40,6 +40,9 @@ class Descent(Process):
 
     divergence_lasts: ClassVar[bool] = True
 
+    # Equinox would make a pytree of a method at each call, which takes a tenth of a trace.
+    __getattribute__ = object.__getattribute__
+
     def data(self, key: jax.Array) -> PyTree:
         return None if self.problem.data is None else self.problem.data(key)
 

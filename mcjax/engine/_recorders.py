@@ -129,6 +129,7 @@ def scalar_gap(values: Values) -> jax.Array:
     return as_float(values["gap"])
 
 
+@jax.jit  # so that it is traced once
 def _ratio(gap: jax.Array, level: jax.Array) -> jax.Array:
     """gap / level. A NaN gap gives +inf, as does one above a level <= 0; a NaN level gives NaN."""
     ratio = gap / jnp.where(level > 0, level, jnp.nan)

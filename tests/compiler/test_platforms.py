@@ -140,11 +140,13 @@ def test_a_missing_function_means_scan_or_a_clear_error(monkeypatch):
         run(backend="fused")
 
 
-def test_a_processor_of_unknown_features_gets_code_that_any_can_run(monkeypatch):
+def test_a_processor_of_unknown_features_gets_code_that_any_can_run(monkeypatch, request):
     def fail():
         raise RuntimeError("failed to get host cpu features.")
 
     monkeypatch.setattr(load_llvm(), "get_host_cpu_features", fail)
+    host.cache_clear()
+    request.addfinalizer(host.cache_clear)
     assert host().cpu == "generic"
     problem = sign_problem(
         loss=lambda x, z: jnp.exp(x - z.astype(float)) - x * jnp.round(3 * x) / 9

@@ -1,5 +1,7 @@
 """Fused on the CPU. Only the steps run in the kernel: XLA starts and observes the runs."""
 
+import math
+
 from mcjax._util.host_arrays import from_host, to_host
 from mcjax.backends import _placement
 from mcjax.backends._contract import COSTED_CORES, Arrays, Cost, Functions, Step
@@ -38,9 +40,11 @@ class FusedOnCpu:
 
 class _CpuExecutable(ScanExecutable):
     def __init__(self, program: Program, runs: int, threads: int) -> None:
+        self._kernel = cpu.kernel(program)
+        # The kernel would fill a narrower batch with copies, and take as long.
+        threads = min(threads, math.ceil(runs / self._kernel.lanes))
         super().__init__(program, _placement.on_threads(program, runs, threads))
         self.device = "cpu"
-        self._kernel = cpu.kernel(program)
 
     def advance(
         self, shared: Arrays, data: Arrays, carry: Arrays, start: Step, stop: Step
@@ -52,7 +56,15 @@ class _CpuExecutable(ScanExecutable):
             int(start),
             int(stop),
         )
-        return [from_host(array, var.dtype) for array, var in zip(advanced, self._program.carry)]
+        return self._with_keys(advanced)
+
+    def observe(self, shared: Arrays, data: Arrays, carry: Arrays) -> Arrays:
+        # The kernel leaves the carry in NumPy, which `jit` takes faster than `device_put` does.
+        on_host = self._with_keys([to_host(array) for array in carry])
+        return self._observe(shared, self._spread(list(data)), on_host)
+
+    def _with_keys(self, carry: Arrays) -> Arrays:
+        return [from_host(array, var.dtype) for array, var in zip(carry, self._program.carry)]
 
     def traced(self, *, may_fall_back: bool) -> Functions:
         xla = batched(self._program, _placement.on_cpu())

@@ -74,6 +74,11 @@ class Kernel:
             for var, scalars, stride in zip(program.carry, step.carry, step.carry_strides)
         ]
 
+    @property
+    def lanes(self) -> int:
+        """The runs that it takes at once."""
+        return self._code.lanes
+
     @functools.cached_property
     def assembly(self) -> str:
         """The kernel as the host's assembly. Asking for it compiles once more."""
@@ -93,16 +98,14 @@ class Kernel:
         64-bit values may be too. No argument is changed, and threads may call this at once.
         """
         runs = len(carry[0])
-        padded_runs = runs + -runs % self._code.lanes
+        padded_runs = runs + -runs % self.lanes
         self._check_sizes([*shared, *data, *carry], runs, padded_runs)
         padded_data = [padded(array, padded_runs) for array in data]
         tables = [np.ascontiguousarray(array) for array in (*shared, *padded_data)]
         working = [
             layout.copy_in(array, padded_runs) for layout, array in zip(self._layouts, carry)
         ]
-        temporaries = [
-            aligned_bytes(self._code.lanes * size) for size in self._code.step.temporaries
-        ]
+        temporaries = [aligned_bytes(self.lanes * size) for size in self._code.step.temporaries]
         self._function([*tables, *working, *temporaries], padded_runs, start, stop)
         return [
             layout.copy_out(new, old) for layout, new, old in zip(self._layouts, working, carry)

@@ -39,6 +39,9 @@ class Var:
     shape: tuple[int, ...]
     dtype: np.dtype
 
+    def __hash__(self) -> int:
+        return self.number
+
     @property
     def size(self) -> int:
         return math.prod(self.shape)
@@ -72,6 +75,13 @@ class Block:
     inputs: tuple[Var, ...]
     equations: tuple["Equation", ...]
     outputs: tuple[Atom, ...]
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        return hash((self.inputs, self.equations, self.outputs))
 
     @functools.cached_property
     def read(self) -> set[Var]:
@@ -119,8 +129,10 @@ class Equation:
     @property
     def reads(self) -> set[Var]:
         """The variables that it uses, directly or in its blocks."""
-        direct = {atom for atom in self.inputs if isinstance(atom, Var)}
-        return direct.union(*(block.free for block in self.blocks))
+        reads = {atom for atom in self.inputs if isinstance(atom, Var)}
+        for block in self.blocks:
+            reads |= block.free
+        return reads
 
 
 def prune(block: Block) -> Block:
@@ -257,7 +269,7 @@ class _Flattener:
             outputs=tuple(self._var(var.aval) for var in eqn.outvars),
             blocks=tuple(operands.blocks),
             has_effects=bool(eqn.effects),
-            frozen_params=freeze(operands.params),
+            frozen_params=freeze(operands.params) if operands.params else (),
             params=operands.params,
             primitive=eqn.primitive,
             origin=origin,

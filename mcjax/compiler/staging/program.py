@@ -1,6 +1,7 @@
 """A traced run, cut into what is computed once for all runs, once for each, and at each step."""
 
 import enum
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -44,6 +45,17 @@ class Program:
     data: tuple[Var, ...]
     carry: tuple[Var, ...]
 
+    def __hash__(self) -> int:
+        return hash(self.blocks)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Program) and self._parts == other._parts
+
+    @functools.cached_property
+    def _parts(self) -> tuple:
+        """Equal programs share these, so a call compares its equations once for all its caches."""
+        return _first_equal((self.blocks, self.shared, self.data, self.carry))
+
     @property
     def blocks(self) -> tuple[Block, ...]:
         return self.prepare, self.begin, self.step, self.observe
@@ -65,6 +77,11 @@ class Program:
     def data_and_carry(self, begun: Sequence[Value]) -> tuple[list[Value], list[Value]]:
         """The two parts of what `begin` returns."""
         return list(begun[: len(self.data)]), list(begun[len(self.data) :])
+
+
+@functools.lru_cache(32)
+def _first_equal(parts: tuple) -> tuple:
+    return parts
 
 
 def cut(whole: Block, arguments: Sequence[Var]) -> Program:
@@ -107,7 +124,7 @@ class _Hoister:
             level = self._level(equation)
             if level == _Level.PER_STEP:
                 blocks = [replace(b, equations=self.hoist(b.equations)) for b in equation.blocks]
-                staying.append(replace(equation, blocks=tuple(blocks)))
+                staying.append(replace(equation, blocks=tuple(blocks)) if blocks else equation)
                 continue
             is_small = all(var.size <= _SMALL for var in equation.outputs)
             if not is_small:

@@ -1,5 +1,6 @@
 """Processors of the families x86-64 and AArch64, and the one that this process runs on."""
 
+import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -70,6 +71,7 @@ class CpuTarget:
         return lanes_for(step, self.registers)
 
 
+@functools.cache
 def host() -> CpuTarget:
     """The processor that this process runs on.
 
