@@ -13,13 +13,14 @@ from mcjax._util.jax_helpers import PyTree
 from mcjax.backends._contract import Array, Arrays, Step
 from mcjax.backends._placement import footprint
 from mcjax.backends.scan._deferred import DeferredWrites, LoopState
-from mcjax.backends.scan._evaluate import evaluate
-from mcjax.compiler import Block, Program, split_draws
+from mcjax.backends.scan._evaluate import Values, evaluate
+from mcjax.compiler import Block, Equation, Program, split_draws
 
 _TILE_BYTES = 2**19  # about a core's second-level cache
 _WIDEST_TILE = 1024
 _NARROWEST_TILE = 8  # XLA unrolls a loop over two or three runs, and then makes no vectors
 _LARGEST_NARROW_TILE_BYTES = 2**23
+_SMALLEST_SLOW_SUM = 32  # entries
 
 
 class _StaticLoop(NamedTuple):
@@ -119,6 +120,7 @@ class Batched:
     ) -> LoopState:
         """Hash one step ahead, or XLA would copy the hash into every look-up that uses it."""
         draws, rest = split_draws(self.program)
+        large_sums = functools.partial(_large_sum, rest)
 
         def draw(k: Step, written_out: bool) -> Arrays:
             def one_run(data: Arrays) -> Arrays:
@@ -128,7 +130,7 @@ class Batched:
 
         def step(k: jax.Array, loop: tuple[LoopState, Arrays]) -> tuple[LoopState, Arrays]:
             def one_run(data: Arrays, state: LoopState, drawn: Arrays) -> LoopState:
-                return self._writes.step(rest, [*shared, *data, k], state, drawn)
+                return self._writes.step(rest, [*shared, *data, k], state, drawn, large_sums)
 
             return jax.vmap(one_run)(data, *loop), draw(k + 1, written_out=True)
 
@@ -157,6 +159,22 @@ class Batched:
 
 
 batched = functools.lru_cache(32)(Batched)
+
+
+def _large_sum(step: Block, equation: Equation, operands: list) -> Values | None:
+    """A large sum that goes into the carry, with a term times a 1 that XLA cannot see through.
+
+    On a CPU, XLA gives a pass that broadcasts no number to an emitter whose code is up to eight
+    times slower. A compensated sum is two such passes.
+    """
+    if equation.name not in ("add", "sub"):
+        return None
+    (total,) = equation.outputs
+    if total not in step.outputs or total.dtype.kind != "f" or total.size < _SMALLEST_SLOW_SUM:
+        return None
+    one = lax.optimization_barrier(jnp.ones((), total.dtype))
+    left, right = operands
+    return [equation.primitive.bind(left, one * right)]
 
 
 def _cache_tile(busy_bytes: int) -> int:

@@ -15,7 +15,7 @@ from jax import lax
 
 from mcjax._util.host_arrays import is_key
 from mcjax.backends._contract import Arrays
-from mcjax.backends.scan._evaluate import Values, evaluate
+from mcjax.backends.scan._evaluate import Instead, Values, evaluate
 from mcjax.compiler import Block, Equation, Program
 
 _SMALLEST_TABLE = 128  # entries; XLA copies a smaller one as quickly as it writes to it
@@ -141,8 +141,19 @@ class DeferredWrites:
             carry[table.position] = table.written(jnp.asarray(carry[table.position]), pending)
         return carry
 
-    def step(self, block: Block, head: Values, state: LoopState, tail: Values = ()) -> LoopState:
-        """Take a step by a block whose inputs are `head`, the carry and `tail`."""
+    def step(
+        self,
+        block: Block,
+        head: Values,
+        state: LoopState,
+        tail: Values = (),
+        otherwise: Instead = lambda equation, operands: None,
+    ) -> LoopState:
+        """Take a step by a block whose inputs are `head`, the carry and `tail`.
+
+        Args:
+            otherwise: May give the results of the equations that are not put off.
+        """
         pending = list(state.pending)
 
         def instead(equation: Equation, operands: list) -> Values | None:
@@ -153,7 +164,7 @@ class DeferredWrites:
                     return [old]
                 if any(equation.outputs == verdict.outputs for verdict in table.verdicts):
                     return [pending[number].non_finite == 0]
-            return None
+            return otherwise(equation, operands)
 
         inputs = [*head, *self.leave(state), *tail]
         return LoopState(evaluate(block, inputs, written_out=True, instead=instead), pending)
