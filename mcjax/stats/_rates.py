@@ -10,7 +10,7 @@ from mcjax._util import checks
 from mcjax._util.errors import InputError
 from mcjax.stats._estimates import CONFIDENCE, UNRESOLVED, Estimate, as_samples
 from mcjax.stats._quantiles import interpolate
-from mcjax.stats._resampling import resample, slope
+from mcjax.stats._resampling import resample, slope, slope_weights
 from mcjax.stats._resolution import is_resolved
 
 _NEGLIGIBLE_DRIFT = 0.02
@@ -74,11 +74,17 @@ def decay(
         return Decay(*UNRESOLVED, decades, by_decade, settled=False, note=note)
 
     by_run = np.ascontiguousarray(samples)  # each resample then copies whole rows
+    fits = [slope_weights(np.log(steps[window])) for window in windows]
+
+    def curve_of(rows: np.ndarray) -> np.ndarray:
+        if level is None and len(rows) == len(by_run):  # a bootstrap, which then copies no runs
+            return np.bincount(rows, minlength=len(rows)) @ by_run / len(rows)
+        chosen = by_run.take(rows, axis=0)
+        return chosen.mean(axis=0) if level is None else interpolate(np.sort(chosen, 0), level)
 
     def slopes_and_drift(rows: np.ndarray) -> np.ndarray:
-        chosen = by_run.take(rows, axis=0)
-        curve = chosen.mean(axis=0) if level is None else interpolate(np.sort(chosen, 0), level)
-        slopes = [slope(np.log(steps[window]), np.log(curve[window])) for window in windows]
+        log_curve = np.log(curve_of(rows))
+        slopes = [weights @ log_curve[window] for weights, window in zip(fits, windows)]
         drift = slopes[-1] - slopes[-2] if len(slopes) > 1 else np.nan
         return np.array([*slopes, drift])
 

@@ -40,5 +40,10 @@ def resample(statistic: Callable[[np.ndarray], Numbers], runs: int) -> Estimator
 
 def slope(x: np.ndarray, y: np.ndarray) -> float:
     """The least-squares slope of y against x."""
+    return slope_weights(x) @ y
+
+
+def slope_weights(x: np.ndarray) -> np.ndarray:
+    """The weight of each y in that slope."""
     centred = x - x.mean()
-    return centred @ y / (centred @ centred)
+    return centred / (centred @ centred)

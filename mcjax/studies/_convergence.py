@@ -1,5 +1,6 @@
 """How fast the gap falls, and whether a bound describes it."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -133,7 +134,13 @@ def convergence(
         claims = {name: claim for name, claim in claims.items() if claim.delta is None}
         envelopes = {}
 
+    @functools.cache
+    def recorded_ceiling() -> np.ndarray:
+        return largest_gap(problem, method, record, constants)
+
     def ceiling(at: ArrayLike) -> np.ndarray:
+        if np.isin(at, record).all():  # as for most claims
+            return np.minimum(trivial, recorded_ceiling()[np.searchsorted(record, at)])
         return np.minimum(trivial, largest_gap(problem, method, at, constants))
 
     def is_open(name: str) -> bool:

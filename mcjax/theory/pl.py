@@ -78,7 +78,7 @@ class Constants:
     @property
     def unknown(self) -> tuple[str, ...]:
         """The names of the constants that are not known."""
-        return tuple(name for name, value in dataclasses.asdict(self).items() if value is None)
+        return tuple(name for name, value in vars(self).items() if value is None)
 
 
 @dataclass(frozen=True)
