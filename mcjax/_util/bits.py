@@ -33,12 +33,16 @@ def scale_bits(high: jax.Array, low: jax.Array, n: ArrayLike) -> jax.Array:
     if isinstance(n, int) and n & (n - 1) == 0:  # a power of two takes the top bits
         # Two shifts, since for n = 1 a single one would be by the whole word.
         return ((high >> 1) >> (32 - n.bit_length())).astype(jnp.int32)
+    return _scaled(high, low, np.uint32(n) if isinstance(n, int) else n)
+
+
+@jax.jit  # so that it is traced once
+def _scaled(high: jax.Array, low: jax.Array, n: ArrayLike) -> jax.Array:
     n = jnp.asarray(n, jnp.uint32)
     carry = high * n > ~_multiply_high(low, n)
     return (_multiply_high(high, n) + carry.astype(jnp.uint32)).astype(jnp.int32)
 
 
-@jax.jit  # so that it is traced once
 def _multiply_high(a: jax.Array, b: jax.Array) -> jax.Array:
     """The high word of a * b, from products of 16-bit halves."""
     a_high = a >> 16

@@ -84,8 +84,9 @@ def on_threads(program: Program, runs: int, threads: int) -> Placement:
     blocks = program.begin, program.step, program.observe
     if any(equation.name in _LAPACK for block in blocks for equation in block.walk()):
         threads = 1
-    busy = max(footprint(program, block) for block in blocks)
-    threads = int(np.clip(checks.memory_bytes() / busy, 1, threads))
+    if threads > 1:
+        busy = max(footprint(program, block) for block in blocks)
+        threads = int(np.clip(checks.memory_bytes() / busy, 1, threads))
     widest = int(np.clip(_CPU_BATCH_BYTES // _held_bytes(program), 1, _CPU_BATCH_RUNS))
     batches = threads * math.ceil(runs / widest / threads)
     device = SingleDeviceSharding(devices()[0])

@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
+import jax.core
 import jax.numpy as jnp
-from jax.extend.core import ClosedJaxpr
+from jax.extend.core import ClosedJaxpr, Primitive
 from jax.typing import ArrayLike, DTypeLike
 
 from mcjax._util import checks, prng, retracing
@@ -15,11 +16,15 @@ from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree, outline, tracing
 from mcjax.backends import Array
 from mcjax.chains import Distribution
-from mcjax.compiler import Program, Var, cut, flatten
+from mcjax.compiler import Block, Program, Var, cut, flatten
 from mcjax.core import Process
 from mcjax.engine import _integer_overflow
 from mcjax.engine._recorders import MeanAtEveryStep, Recorders, scalar_gap
 from mcjax.engine._runs import Carry, Layout, Observation
+
+_unknown_p = Primitive("unknown")
+_unknown_p.multiple_results = True
+_unknown_p.def_abstract_eval(lambda k, *, types: types)
 
 
 class Closure(NamedTuple):
@@ -106,26 +111,26 @@ def _trace(process: Process, recorders: Recorders) -> tuple[ClosedJaxpr, tuple[P
     """The jaxpr of `_whole`, with the shapes of a run's state and the layout of the outputs."""
     origin = jax.ShapeDtypeStruct((2,), jnp.uint32)
     number = _scalar(jnp.uint32)
-    begun = retracing.trace(functools.partial(_begin, process), origin, number)
-    _, (_, state) = begun
-    accumulators = {
-        name: _strong(jax.eval_shape(functools.partial(each.init)))
-        for name, each in recorders.items()
-    }
+    dtypes = None
     while True:
-        carry = Carry(jax.tree.leaves(state), _scalar(bool), accumulators)
-        whole = functools.partial(_whole, process, recorders, begun)
-        jaxpr, shapes = retracing.trace(whole, origin, number, number, _scalar(int), carry)
-        _, moved, observation = shapes
-        if [leaf.dtype for leaf in moved.state] == [leaf.dtype for leaf in carry.state]:
-            layout = Layout(jax.tree.structure(carry), jax.tree.structure(observation))
-            return jaxpr, (state, layout)
+        whole = functools.partial(_whole, process, recorders, dtypes)
+        jaxpr, shapes = retracing.trace(whole, origin, number, number, _scalar(int))
+        first, moved, observation = shapes
+        dtypes = [leaf.dtype for leaf in moved.state]
+        if dtypes == [leaf.dtype for leaf in jax.tree.leaves(first.state)]:
+            layout = Layout(jax.tree.structure(moved), jax.tree.structure(observation))
+            return jaxpr, (first.state, layout)
         # A state made in float32 has met float64 numbers, so it is float64 from the start.
-        state = jax.tree.structure(state).unflatten(map(_strong, moved.state))
 
 
-def _strong(shape: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct(shape.shape, shape.dtype)
+def _unknown_like(carry: Carry, k: jax.Array) -> Carry:
+    """The carry before the step k, with these shapes and types. `_closure` makes it an input.
+
+    An argument would need its shapes beforehand, and so a trace of the start alone.
+    """
+    leaves, structure = jax.tree.flatten(carry)
+    types = tuple(jax.core.ShapedArray(jnp.shape(leaf), jax.typeof(leaf).dtype) for leaf in leaves)
+    return structure.unflatten(_unknown_p.bind(k, types=types))
 
 
 def _scalar(dtype: DTypeLike) -> jax.ShapeDtypeStruct:
@@ -141,7 +146,10 @@ def _closure(jaxpr: ClosedJaxpr, origin: Array, *, differentiable: bool) -> Clos
         )
     closed_over = sorted(block.free, key=lambda var: var.number)
     origin_var, *inputs = block.inputs
-    program = cut(replace(block, inputs=tuple(inputs)), [origin_var, *closed_over])
+    (carry,) = (equation for equation in block.equations if equation.primitive is _unknown_p)
+    equations = tuple(equation for equation in block.equations if equation is not carry)
+    whole = Block((*inputs, *carry.outputs), equations, block.outputs)
+    program = cut(whole, [origin_var, *closed_over])
     return Closure(program, [origin, *(values[var] for var in closed_over)])
 
 
@@ -156,20 +164,26 @@ def _begin(process: Process, origin: jax.Array, run: jax.Array) -> tuple[tuple, 
 def _whole(
     process: Process,
     recorders: Recorders,
-    begun: tuple[ClosedJaxpr, PyTree],
+    dtypes: Sequence[DTypeLike] | None,
     origin: jax.Array,
     run: jax.Array,
     stream: jax.Array,
     k: jax.Array,
-    carry: Carry,
 ) -> tuple[Carry, Carry, Observation]:
-    """A run's first carry, the carry after the step k, and the observation before it."""
-    data, first = retracing.replay(*begun, origin, run)
-    first = jax.tree.map(_as_type_of, first, jax.tree.structure(first).unflatten(carry.state))
-    empty = {name: recorder.init() for name, recorder in recorders.items()}
-    first_carry = Carry(jax.tree.leaves(first), process.diverged(first), empty)
+    """A run's first carry, the carry after the step k, and the observation before it.
 
-    state = jax.tree.structure(first).unflatten(carry.state)
+    Args:
+        dtypes: Those of the state's leaves, if they are not the ones that the start gives.
+    """
+    data, first = _begin(process, origin, run)
+    if dtypes is not None:
+        leaves, structure = jax.tree.flatten(first)
+        first = structure.unflatten(map(_as_type, leaves, dtypes))
+    empty = {name: recorder.init() for name, recorder in recorders.items()}
+    first_carry = Carry(first, process.diverged(first), empty)
+
+    carry = _unknown_like(first_carry._replace(failed=False), k)
+    state = carry.state
     moved = _like(state, process.step(prng.at_step(origin, stream, k), k, state, *data))
     failed = carry.failed if process.divergence_lasts else carry.failed | process.diverged(moved)
     values = _values(process, moved, data) if recorders else {}
@@ -186,14 +200,7 @@ def _observe(
     process: Process, recorders: Recorders, state: PyTree, carry: Carry, data: tuple
 ) -> Observation:
     failed = carry.failed | process.diverged(state)
-
-    def censored(name: str, value: jax.Array) -> jax.Array:
-        if not jnp.issubdtype(value.dtype, jnp.floating):
-            return value
-        is_lost = failed | ~jnp.isfinite(value) if name == "gap" else failed
-        return jnp.where(is_lost, jnp.inf, value)
-
-    values = {name: censored(name, value) for name, value in _values(process, state, data).items()}
+    values = _censored(_values(process, state, data), failed)
     accumulators = {
         name: recorders[name].censored(accumulator, failed)
         for name, accumulator in carry.accumulators.items()
@@ -202,8 +209,19 @@ def _observe(
     return Observation(values, failed, accumulators)
 
 
-def _as_type_of(leaf: jax.Array, model: jax.Array) -> jax.Array:
-    return leaf if leaf.dtype == model.dtype else leaf.astype(model.dtype)
+@jax.jit  # so that it is traced once
+def _censored(values: dict[str, jax.Array], failed: jax.Array) -> dict[str, jax.Array]:
+    def censored(name: str, value: jax.Array) -> jax.Array:
+        if not jnp.issubdtype(value.dtype, jnp.floating):
+            return value
+        is_lost = failed | ~jnp.isfinite(value) if name == "gap" else failed
+        return jnp.where(is_lost, jnp.inf, value)
+
+    return {name: censored(name, value) for name, value in values.items()}
+
+
+def _as_type(leaf: jax.Array, dtype: DTypeLike) -> jax.Array:
+    return leaf if leaf.dtype == dtype else leaf.astype(dtype)
 
 
 def _strongly_typed(leaf: ArrayLike) -> jax.Array:

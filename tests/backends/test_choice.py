@@ -24,7 +24,9 @@ def test_auto_says_what_it_chose_and_why():
         return f"{result.backend}: {result.backend_reason}"
 
     assert chosen(run()).startswith("fused: the step fuses")
-    assert chosen(run(steps=10)) == "scan: the job is too short to repay compiling"
+    assert chosen(run(steps=10)).startswith("fused: the step fuses")
+    in_jit = jax.jit(lambda: run(steps=10))()
+    assert chosen(in_jit) == "scan: the job is too short to repay compiling"
     assert chosen(run(sign_problem(**SORTS))).startswith("scan: the step uses the primitive 'sort'")
 
 
@@ -161,7 +163,21 @@ def test_auto_fuses_a_runs_own_matrices_even_in_a_job_of_few_steps():
         return jnp.sum(jnp.tanh(x @ x) * z.astype(float))
 
     assert chosen_for(loss, np.eye(60), runs=100, steps=500).startswith("fused")
-    assert chosen_for(loss, np.eye(60), runs=10, steps=5).startswith("scan: the job is too short")
+
+
+def test_a_short_job_takes_scan_if_its_kernel_would_compile_for_longer():
+    def loss(x, z):
+        return jnp.sum(jnp.tanh(jnp.tanh(x @ x) @ x))
+
+    assert chosen_for(loss, np.eye(8), runs=10, steps=5).startswith("scan: the job is too short")
+    assert chosen_for(loss, np.eye(8), runs=1000, steps=10**5).startswith("fused")
+
+
+def test_runs_that_the_kernel_takes_at_once_are_not_shared_among_threads():
+    simulation = Simulation(sign_problem(), harmonic(), KEY, None)
+    lanes = cpu.kernel(simulation.program).lanes
+    for runs, workers in [(lanes, 1), (lanes + 1, 2), (100 * lanes, 4)]:
+        assert simulation.choose("fused", runs, 10, threads=4).executable.workers == workers
 
 
 def test_auto_leaves_a_large_shared_matrix_to_xla():
