@@ -14,7 +14,6 @@ import optax
 from jax import lax, random
 
 import mcjax
-from workloads import sag
 
 Point = TypeVar("Point")
 Move = Callable[[jax.Array, jax.Array], jax.Array]  # from a key and a state to the next state
@@ -56,214 +55,225 @@ def on_a_cycle(
     return mcjax.Problem(mcjax.chains.lazy_cycle(states), x0=x0, loss=loss, gap=gap)
 
 
-def relu_classifier() -> Case:
-    inputs = gaussian(40, 12, 18)
-    x0 = [gaussian(18, 44), gaussian(44, 28), gaussian(28, 5)]
-
-    def loss(layers: list[jax.Array], z: jax.Array) -> jax.Array:
-        hidden = inputs[z]
-        for layer in layers[:-1]:
-            hidden = jax.nn.relu(hidden @ layer)
-        return -jax.nn.log_softmax(hidden @ layers[-1])[:, 0].mean()
-
-    return Case(on_a_cycle(loss, x0, 40), mcjax.sgd(optax.sgd(0.01, momentum=0.9)))
-
-
-def gelu_network() -> Case:
-    inputs = gaussian(60, 16, 6)
+def autoencoder() -> Case:
+    inputs = gaussian(48, 5, 52)
 
     def loss(x: tuple[jax.Array, jax.Array], z: jax.Array) -> jax.Array:
-        outputs = jax.nn.gelu(inputs[z] @ x[0], approximate=False) @ x[1]
-        return jnp.mean((outputs - 1) ** 2)
+        return jnp.mean((jax.nn.sigmoid(inputs[z] @ x[0]) @ x[1] - inputs[z]) ** 2)
 
-    return Case(on_a_cycle(loss, (gaussian(6, 40), gaussian(40)), 60), mcjax.sgd(0.01))
+    x0 = gaussian(52, 9), gaussian(9, 52)
+    return Case(on_a_cycle(loss, x0, 48), mcjax.sgd(optax.adagrad(0.05)))
 
 
-def attention() -> Case:
-    tokens = gaussian(30, 14, 16)
+def recurrent_network() -> Case:
+    sequences = gaussian(25, 6, 13)
 
     def loss(x: jax.Array, z: jax.Array) -> jax.Array:
-        queries, keys, values = tokens[z] @ x
-        return jnp.mean((jax.nn.softmax(queries @ keys.T) @ values - tokens[z]) ** 2)
+        def cell(hidden: jax.Array, item: jax.Array) -> tuple[jax.Array, jax.Array]:
+            return jnp.tanh(x @ hidden + item), jnp.sum((hidden - item) ** 2)
 
-    return Case(on_a_cycle(loss, gaussian(3, 16, 16), 30), mcjax.sgd(optax.rmsprop(1e-3)))
+        return lax.scan(cell, jnp.zeros(13), sequences[z])[1].mean()
+
+    return Case(on_a_cycle(loss, gaussian(13, 13), 25), mcjax.sgd(0.01))
 
 
-def matrix_completion() -> Case:
-    entries = gaussian(70, 45)
+def normalised_network() -> Case:
+    inputs = gaussian(35, 3, 33)
 
     def loss(x: tuple[jax.Array, jax.Array], z: jax.Array) -> jax.Array:
-        return jnp.mean((x[1] @ x[0][z] - entries[z]) ** 2)
+        hidden = jax.nn.silu(jax.nn.standardize(inputs[z] @ x[0]))
+        return jnp.mean((hidden @ x[1] - inputs[z, :, 0]) ** 2)
 
-    return Case(on_a_cycle(loss, (gaussian(70, 6), gaussian(45, 6)), 70), mcjax.sgd(0.05))
-
-
-def watched_quadratic(d: int) -> Case:
-    """A cheap step with a dense gap, which an envelope needs at every step."""
-    rows = gaussian(50, d)
-    hessian = rows.T @ rows / 50
-    problem = mcjax.Problem(
-        mcjax.chains.lazy_cycle(50),
-        x0=jnp.ones(d),
-        loss=lambda x, z: (rows[z] @ x) ** 2 / 2,
-        gap=lambda x: x @ hessian @ x / 2,
-    )
-    return Case(problem, mcjax.sgd(0.1), {"1/k": lambda k: 1 / (k + 1)})
+    return Case(on_a_cycle(loss, (gaussian(33, 96), gaussian(96)), 35), mcjax.sgd(optax.lion(1e-4)))
 
 
-def clipped_huber() -> Case:
-    rows = gaussian(90, 7, 150)
+def lasso() -> Case:
+    rows = gaussian(120, 420)
+
+    def shrink(x: jax.Array) -> jax.Array:
+        return jnp.sign(x) * jnp.maximum(jnp.abs(x) - 1e-4, 0)
+
+    problem = on_a_cycle(lambda x, z: (rows[z] @ x - 1) ** 2 / 2, jnp.zeros(420), 120)
+    return Case(problem, mcjax.sgd(0.2, project=shrink))
+
+
+def poisson_regression() -> Case:
+    rows = gaussian(64, 20, 11)
 
     def loss(x: jax.Array, z: jax.Array) -> jax.Array:
-        return optax.huber_loss(rows[z] @ x - 1).mean()
+        scores = rows[z] @ x
+        return jnp.mean(jnp.exp(scores) - 2 * scores)
 
-    method = mcjax.sgd(0.1, transform=optax.clip_by_global_norm(0.5), average="uniform")
-    return Case(on_a_cycle(loss, jnp.zeros(150), 90), method)
-
-
-def langevin() -> Case:
-    """The posterior of a logistic regression, with all of its 450 rows in each gradient."""
-    rows = gaussian(450, 35)
-
-    def move(key: jax.Array, x: jax.Array) -> jax.Array:
-        drift = jax.grad(lambda x: jax.nn.softplus(rows @ x).sum() + x @ x / 2)(x)
-        return x - 0.005 * drift + 0.1 * random.normal(key, x.shape)
-
-    return Case(Recursion(move, (35,)))
+    method = mcjax.sgd(0.05, average="step")
+    return Case(on_a_cycle(loss, jnp.zeros(11), 64), method, {"one": lambda k: 1 + 0 * k})
 
 
-def reservoir() -> Case:
-    weights = gaussian(330, 330)
-    return Case(Recursion(lambda key, x: jnp.tanh(weights @ x + random.normal(key)), (330,)))
+def embeddings() -> Case:
+    def loss(x: jax.Array, z: jax.Array) -> jax.Array:
+        return jax.nn.softplus(-x[z] @ x[(7 * z + 1) % 85])
+
+    return Case(on_a_cycle(loss, gaussian(85, 10), 85), mcjax.sgd(0.05))
 
 
-def oja() -> Case:
-    def move(key: jax.Array, basis: jax.Array) -> jax.Array:
-        sample = random.normal(key, (42,))
-        image = sample @ basis
-        moved = basis + 1e-3 * jnp.outer(sample - basis @ image, image)
-        return moved / jnp.linalg.norm(moved, axis=0)
+def kernel_regression() -> Case:
+    centres = gaussian(210, 4)
 
-    return Case(Recursion(move, (42, 4)))
+    def loss(x: jax.Array, z: jax.Array) -> jax.Array:
+        features = jnp.exp(-jnp.sum((centres - centres[z]) ** 2, axis=1))
+        return (features @ x - centres[z, 0]) ** 2 / 2
 
-
-def lyapunov() -> Case:
-    dynamics = 0.7 * gaussian(22, 22)
-
-    def move(key: jax.Array, covariance: jax.Array) -> jax.Array:
-        return dynamics @ covariance @ dynamics.T + random.uniform(key) * jnp.eye(22)
-
-    return Case(Recursion(move, (22, 22)))
+    return Case(on_a_cycle(loss, jnp.zeros(210), 210), mcjax.sgd(0.005))
 
 
-def consensus() -> Case:
-    mixing = jax.nn.softmax(gaussian(140, 140))
+def preconditioned(d: int) -> Case:
+    """A step of least squares that a fixed dense matrix turns."""
+    turn = gaussian(d, d) @ gaussian(d, d).T
 
     def move(key: jax.Array, x: jax.Array) -> jax.Array:
-        return mixing @ (0.99 * x + random.rademacher(key, (140, 1), x.dtype))
+        return x - 0.05 * turn @ (x - random.uniform(key))
 
-    return Case(Recursion(move, (140, 9)))
-
-
-def k_means() -> Case:
-    points = gaussian(800, 11)
-
-    def move(key: jax.Array, centres: jax.Array) -> jax.Array:
-        point = points[random.randint(key, (), 0, len(points))]
-        nearest = jnp.argmin(jnp.sum((centres - point) ** 2, axis=1))
-        return centres.at[nearest].add(0.05 * (point - centres[nearest]))
-
-    return Case(Recursion(move, (36, 11)))
+    return Case(Recursion(move, (d,)))
 
 
-def kuramoto() -> Case:
-    def move(key: jax.Array, phases: jax.Array) -> jax.Array:
-        pull = jnp.sin(phases[None] - phases[:, None]).mean(axis=1)
-        return phases + 0.05 * pull + 0.1 * random.normal(key, phases.shape)
+def hamiltonian() -> Case:
+    def energy(x: jax.Array) -> jax.Array:
+        return jnp.sum(x**4 / 4 + (x - jnp.roll(x, 1)) ** 2 / 2)
 
-    return Case(Recursion(move, (26,)))
+    def leapfrog(_: jax.Array, pair: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        halfway = pair[0] + 0.05 * pair[1]
+        momentum = pair[1] - 0.1 * jax.grad(energy)(halfway)
+        return halfway + 0.05 * momentum, momentum
 
+    def move(key: jax.Array, x: jax.Array) -> jax.Array:
+        momentum_key, coin_key = random.split(key)
+        first = random.normal(momentum_key, x.shape)
+        y, last = lax.fori_loop(0, 5, leapfrog, (x, first))
+        excess = energy(y) - energy(x) + (last @ last - first @ first) / 2
+        return jnp.where(random.exponential(coin_key) > excess, y, x)
 
-def heat() -> Case:
-    def move(key: jax.Array, field: jax.Array) -> jax.Array:
-        around = sum(jnp.roll(field, shift, axis) for shift in (1, -1) for axis in (0, 1))
-        return (0.5 * field + 0.12 * around).at[0, 0].add(random.normal(key))
-
-    return Case(Recursion(move, (34, 34)))
-
-
-def bearings() -> Case:
-    beacons = gaussian(55, 2)
-
-    def move(key: jax.Array, place: jax.Array) -> jax.Array:
-        angles = jnp.arctan2(*(beacons - place).T)
-        return 0.9 * place + 0.1 * angles.mean() + 0.1 * random.normal(key, (2,))
-
-    return Case(Recursion(move, (2,)))
+    return Case(Recursion(move, (17,)))
 
 
-def bandit() -> Case:
-    means = gaussian(75)
+def spin_glass() -> Case:
+    couplings = gaussian(190, 190)
+
+    def move(key: jax.Array, spins: jax.Array) -> jax.Array:
+        site_key, coin_key = random.split(key)
+        site = random.randint(site_key, (), 0, len(spins))
+        is_up = random.bernoulli(coin_key, jax.nn.sigmoid(couplings[site] @ spins))
+        return spins.at[site].set(jnp.where(is_up, 1.0, -1.0))
+
+    return Case(Recursion(move, (190,)))
+
+
+def forward_filter() -> Case:
+    transitions = jax.nn.softmax(3 * gaussian(58, 58))
+    levels = gaussian(58)
+
+    def move(key: jax.Array, belief: jax.Array) -> jax.Array:
+        weights = (belief @ transitions) * jnp.exp(-((levels - random.normal(key)) ** 2) / 2)
+        return weights / weights.sum()
+
+    return Case(Recursion(move, (58,)))
+
+
+def recursive_least_squares() -> Case:
+    def move(key: jax.Array, inverse: jax.Array) -> jax.Array:
+        row = random.uniform(key, (19,), minval=-1)
+        gain = (inverse + inverse.T) @ row / 2
+        return 0.5 * (inverse - jnp.outer(gain, gain) / (1 + gain @ gain)) + 0.5 * jnp.eye(19)
+
+    return Case(Recursion(move, (19, 19)))
+
+
+def value_iteration() -> Case:
+    transitions = jax.nn.softmax(gaussian(5, 66, 66))
+    rewards = gaussian(5, 66)
 
     def move(key: jax.Array, values: jax.Array) -> jax.Array:
-        choice_key, reward_key = random.split(key)
-        arm = random.categorical(choice_key, 3 * values)
-        reward = means[arm] + random.normal(reward_key)
-        return values.at[arm].add(0.1 * (reward - values[arm]))
+        targets = jnp.max(rewards + 0.9 * transitions @ values, axis=0)
+        return values + random.uniform(key) * (targets - values)
 
-    return Case(Recursion(move, (75,)))
+    return Case(Recursion(move, (66,)))
 
 
-def implicit_step() -> Case:
-    """Each step solves its equation by Newton's method."""
+def particles() -> Case:
+    """Stein's variational descent, with noise."""
 
+    def move(key: jax.Array, places: jax.Array) -> jax.Array:
+        offsets = places[:, None] - places[None]
+        kernel = jnp.exp(-jnp.sum(offsets**2, axis=-1))
+        drift = jnp.mean(kernel[..., None] * (2 * offsets - places[None]), axis=1)
+        return places + 0.1 * drift + 0.01 * random.normal(key, (1, 3))
+
+    return Case(Recursion(move, (21, 3)))
+
+
+def lorenz() -> Case:
     def move(key: jax.Array, x: jax.Array) -> jax.Array:
-        target = x + random.t(key, 5.0, x.shape)
+        drift = (jnp.roll(x, -1) - jnp.roll(x, 2)) * jnp.roll(x, 1) - x + 8
+        return x + 0.005 * drift + 0.05 * random.laplace(key, x.shape)
 
-        def newton(y: jax.Array) -> jax.Array:
-            return y - (y + y**3 - target) / (1 + 3 * y**2)
-
-        return lax.while_loop(lambda y: jnp.abs(newton(y) - y).max() > 1e-4, newton, x)
-
-    return Case(Recursion(move, (3,)))
+    return Case(Recursion(move, (40,)))
 
 
-def sinkhorn() -> Case:
-    kernel = jnp.exp(gaussian(38, 38))
+def queues() -> Case:
+    def move(key: jax.Array, lengths: jax.Array) -> jax.Array:
+        served = jnp.minimum(lengths, random.uniform(key, lengths.shape))
+        return (lengths - served).at[jnp.argmin(lengths)].add(3.0)
 
-    def move(key: jax.Array, scales: jax.Array) -> jax.Array:
-        marginal = 1 + random.uniform(key, scales.shape)
-        scales = lax.fori_loop(0, 4, lambda _, u: marginal / (kernel @ (1 / (u @ kernel))), scales)
-        return scales / scales.sum()
-
-    return Case(Recursion(move, (38,)))
+    return Case(Recursion(move, (9,)))
 
 
-def small_sag() -> Case:
-    workload = sag.sag(states=90)
-    return Case(workload.problem, workload.method)
+def hedge() -> Case:
+    payoffs = gaussian(27, 27)
+
+    def move(key: jax.Array, scores: jax.Array) -> jax.Array:
+        reply = jnp.sum(jnp.cumsum(jax.nn.softmax(scores[1]))[:-1] < random.uniform(key))
+        gains = jnp.stack([payoffs[:, reply], -jax.nn.softmax(scores[0]) @ payoffs])
+        return 0.99 * scores + 0.1 * gains
+
+    return Case(Recursion(move, (2, 27)))
+
+
+def pendulums() -> Case:
+    def move(key: jax.Array, state: jax.Array) -> jax.Array:
+        angles, speeds = state
+        torques = jnp.cos(angles) * random.normal(key) - jnp.sin(angles) - 0.1 * speeds
+        return state + 0.02 * jnp.stack([speeds, torques])
+
+    return Case(Recursion(move, (2, 7)))
+
+
+def probit() -> Case:
+    rows = gaussian(45, 30, 5)
+
+    def loss(x: jax.Array, z: jax.Array) -> jax.Array:
+        return -jnp.log1p(lax.erf(rows[z] @ x)).mean() + x @ x
+
+    return Case(on_a_cycle(loss, jnp.zeros(5), 45), mcjax.sgd(0.02))
 
 
 # Each with its precision.
 CASES: dict[str, tuple[Callable[[], Case], str]] = {
-    "relu classifier": (relu_classifier, "float32"),
-    "gelu network": (gelu_network, "float32"),
-    "attention": (attention, "float32"),
-    "matrix completion": (matrix_completion, "float64"),
-    "watched quadratic, d = 40": (lambda: watched_quadratic(40), "float64"),
-    "watched quadratic, d = 170": (lambda: watched_quadratic(170), "float32"),
-    "clipped huber": (clipped_huber, "float64"),
-    "langevin": (langevin, "float32"),
-    "reservoir": (reservoir, "float32"),
-    "oja": (oja, "float64"),
-    "lyapunov": (lyapunov, "float64"),
-    "consensus": (consensus, "float32"),
-    "k-means": (k_means, "float32"),
-    "kuramoto": (kuramoto, "float64"),
-    "heat": (heat, "float32"),
-    "bearings": (bearings, "float64"),
-    "bandit": (bandit, "float32"),
-    "implicit step": (implicit_step, "float64"),
-    "sinkhorn": (sinkhorn, "float32"),
-    "sag": (small_sag, "float64"),
+    "autoencoder": (autoencoder, "float32"),
+    "recurrent network": (recurrent_network, "float32"),
+    "normalised network": (normalised_network, "float32"),
+    "lasso": (lasso, "float32"),
+    "poisson regression": (poisson_regression, "float64"),
+    "embeddings": (embeddings, "float64"),
+    "kernel regression": (kernel_regression, "float64"),
+    "preconditioned, d = 72": (lambda: preconditioned(72), "float64"),
+    "preconditioned, d = 260": (lambda: preconditioned(260), "float32"),
+    "hamiltonian": (hamiltonian, "float64"),
+    "spin glass": (spin_glass, "float32"),
+    "forward filter": (forward_filter, "float32"),
+    "recursive least squares": (recursive_least_squares, "float64"),
+    "value iteration": (value_iteration, "float64"),
+    "particles": (particles, "float32"),
+    "lorenz": (lorenz, "float32"),
+    "queues": (queues, "float64"),
+    "hedge": (hedge, "float32"),
+    "pendulums": (pendulums, "float64"),
+    "probit": (probit, "float32"),
 }
