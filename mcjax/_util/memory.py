@@ -14,7 +14,7 @@ def available() -> float:
     """The bytes that the process may still allocate."""
     process = _process(os.getpid())
     used = process.memory_info()
-    physical = psutil.virtual_memory().total
+    physical = _physical_bytes()
     if sys.platform != "linux":
         return float(max(physical - used.rss, 0))
     resident = used.rss - used.shared  # the system can drop the pages of files
@@ -27,6 +27,11 @@ def available() -> float:
 
 
 _process = functools.cache(psutil.Process)
+
+
+@functools.cache
+def _physical_bytes() -> int:
+    return psutil.virtual_memory().total
 
 
 def cgroup_limit(process: Path = Path("/proc/self")) -> float:

@@ -117,10 +117,14 @@ def _kind(sources: int, look_ups: int) -> _Kind:
 
 
 def _source(equation: core.JaxprEqn) -> Hashable:
-    """The primitive and the functions on the stack. Places within them move as Python warms up."""
+    """The primitive and the functions on the stack. Places within them move as Python warms up.
+
+    Those that only asked for the trace are left out, or each caller would repeat the test.
+    """
     traceback = equation.source_info.traceback
-    codes = [] if traceback is None else traceback.raw_frames()[0]
-    return equation.primitive, *map(id, codes)
+    stack = [] if traceback is None else list(map(id, traceback.raw_frames()[0]))
+    outermost = id(_in_context.__code__)
+    return equation.primitive, *(stack[: stack.index(outermost)] if outermost in stack else stack)
 
 
 def _equations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:

@@ -51,16 +51,22 @@ _Ranges = dict[Atom, _Range]
 
 def widened(program: Program) -> Program:
     """The program with 64 bits for each integer that follows from k and may need them."""
+    if not (large := _too_large(program)):
+        return program
+    step, observe = (_Widener(large).block(block) for block in (program.step, program.observe))
+    return replace(program, step=step, observe=observe)
+
+
+@functools.lru_cache(32)
+def _too_large(program: Program) -> frozenset[Atom]:
+    """The integers that may leave their types; none unless one of them follows from k."""
     ranges = _ranges(program, np.array([0.0, _WIDENED_STEPS]))
     large = {
         atom
         for atom, bounds in ranges.items()
         if atom.dtype != _WIDE and bounds.may_leave(atom.dtype)
     }
-    if not any(ranges[atom].follows_k for atom in large):
-        return program
-    step, observe = (_Widener(large).block(block) for block in (program.step, program.observe))
-    return replace(program, step=step, observe=observe)
+    return frozenset(large if any(ranges[atom].follows_k for atom in large) else ())
 
 
 def refuse(program: Program, steps: int) -> None:
@@ -106,7 +112,7 @@ def _converts_to_unsigned(equation: Equation) -> bool:
 class _Widener:
     """Computes a 64-bit copy of each large variable, for the equations that can take one."""
 
-    def __init__(self, large: set[Atom]) -> None:
+    def __init__(self, large: frozenset[Atom]) -> None:
         self._large = large
         self._wide_copies: dict[Atom, Var] = {}
         self._numbers = itertools.count(-1, -1)  # those of traced variables are positive

@@ -270,7 +270,8 @@ class ReadyProblem(Problem):
     def cautions(self, method: Method, steps: int) -> list[str]:
         if not (self._facts.is_available and self._is_as_built()):
             return []
-        return [*self.facts.cautions, *step_size_cautions(self.facts, method, steps)]
+        facts, _ = self._facts.get(_FACTS)
+        return [*facts.cautions, *step_size_cautions(facts, method, steps)]
 
 
 class CatalogueProblem(ReadyProblem):

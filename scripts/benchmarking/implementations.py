@@ -29,9 +29,10 @@ def in_mcjax(workload: Workload, backend: str, *, inside_jit: bool) -> Implement
             return result["gap"][:, -1], [result.sup(name) for name in result.envelopes]
 
         function = jax.jit(gaps_and_peaks) if inside_jit else gaps_and_peaks
+        key = jax.random.key(0)  # beforehand, as are the JAX peer's
 
         def call() -> ArrayLike:
-            gaps, _ = jax.block_until_ready(function(jax.random.key(0)))
+            gaps, _ = jax.block_until_ready(function(key))
             return gaps
 
         return call

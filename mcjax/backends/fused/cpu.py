@@ -4,7 +4,6 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import chex
 import numpy as np
 
 from mcjax.backends.fused.cpu_layout import RunsFirst, RunsLast, aligned_bytes, padded
@@ -65,7 +64,6 @@ class Kernel:
     """
 
     def __init__(self, program: Program, target: CpuTarget) -> None:
-        self._program = program
         self._code = generate(program, target)
         self._function = NativeFunction(self._code)
         step = self._code.step
@@ -73,6 +71,9 @@ class Kernel:
             RunsLast(var.dtype.itemsize) if scalars else RunsFirst(stride * var.dtype.itemsize)
             for var, scalars, stride in zip(program.carry, step.carry, step.carry_strides)
         ]
+        self._shared_bytes = [var.nbytes for var in program.shared]
+        self._per_run_bytes = [var.nbytes for var in (*program.data, *program.carry)]
+        self._longest_row = max([1, *(var.size for var in program.data), *step.carry_strides])
 
     @property
     def lanes(self) -> int:
@@ -113,12 +114,12 @@ class Kernel:
 
     def _check_sizes(self, arrays: Sequence[np.ndarray], runs: int, padded_runs: int) -> None:
         """Native code trusts these sizes, so they are checked even under `python -O`."""
-        program = self._program
-        shared_bytes = [var.nbytes for var in program.shared]
-        per_run_bytes = [runs * var.nbytes for var in (*program.data, *program.carry)]
-        chex.assert_equal([array.nbytes for array in arrays], shared_bytes + per_run_bytes)
-        longest_row = max([1, *(var.size for var in program.data), *self._code.step.carry_strides])
-        chex.assert_scalar_in(padded_runs * longest_row, 1, _LARGEST_INDEX)
+        sizes = [array.nbytes for array in arrays]
+        expected = self._shared_bytes + [runs * size for size in self._per_run_bytes]
+        if sizes != expected:
+            raise AssertionError(f"The kernel takes arrays of {expected} bytes; got {sizes}.")
+        if not 1 <= padded_runs * self._longest_row <= _LARGEST_INDEX:
+            raise AssertionError(f"The kernel cannot index {padded_runs:,} runs.")
 
 
 compiled = functools.lru_cache(_CACHED_KERNELS)(Kernel)

@@ -18,7 +18,7 @@ def padded(array: np.ndarray, runs: int) -> np.ndarray:
     """Spare lanes repeat the last run, so they meet no value that it does not."""
     if len(array) == runs:
         return array
-    return array[np.minimum(np.arange(runs), len(array) - 1)]
+    return array.take(np.arange(runs), axis=0, mode="clip")
 
 
 @dataclass(frozen=True)

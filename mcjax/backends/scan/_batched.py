@@ -20,6 +20,7 @@ _TILE_BYTES = 2**19  # about a core's second-level cache
 _WIDEST_TILE = 1024
 _NARROWEST_TILE = 8  # XLA unrolls a loop over two or three runs, and then makes no vectors
 _LARGEST_NARROW_TILE_BYTES = 2**23
+_LARGEST_WHOLE_PASS_BYTES = 2**22  # in one pass over so little, tiles do not repay their compiling
 _SMALLEST_SLOW_SUM = 32  # entries
 
 
@@ -139,10 +140,10 @@ class Batched:
 
     def _in_tiles(self, block: Block, function: Callable[..., PyTree], *batch: PyTree) -> PyTree:
         runs = len(jax.tree.leaves(batch)[0])
-        untouched = self._writes.untouched if block is self.program.step else ()
-        busy_bytes = footprint(self.program, block, untouched)
+        is_step = block is self.program.step
+        busy_bytes = footprint(self.program, block, self._writes.untouched if is_step else ())
         tiles = math.ceil(runs / _cache_tile(busy_bytes)) if self.is_tiled else 1
-        if tiles == 1:
+        if tiles == 1 or (not is_step and runs * busy_bytes <= _LARGEST_WHOLE_PASS_BYTES):
             return function(*batch)
         width = math.ceil(runs / tiles)
 

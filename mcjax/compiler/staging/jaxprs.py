@@ -28,6 +28,8 @@ def input_shapes(eqn: core.JaxprEqn) -> tuple[jax.ShapeDtypeStruct, ...]:
 
 def freeze(value: object) -> Hashable:
     """A key that is equal for two parameters only if they compute the same."""
+    if value is None or type(value) in (bool, int, str):  # as most are
+        return value
     if isinstance(value, AnyJaxpr):
         return _freeze_jaxpr(value)
     if isinstance(value, dict):
