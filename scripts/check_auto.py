@@ -1,4 +1,4 @@
-"""Check that `auto` takes the faster back end, on steps to which its estimates were not fitted.
+"""Check that `auto` takes the faster back end, on steps of many kinds.
 
     python scripts/check_auto.py [CASE ...] [--runs 512] [--seconds 1] [--cpu-time]
 

@@ -41,7 +41,7 @@ def in_both_precisions(names):
 
 
 # All are C99, and none is among those that Windows has only in its headers, such as fabsf.
-CALLED = in_both_precisions("sin cos tan asin acos atan atan2 sinh cosh erf erfc nextafter fmod")
+CALLED = in_both_precisions("sin cos tan asin acos atan atan2 sinh cosh erfc nextafter fmod")
 WITHOUT_SSE4_AND_FMA = in_both_precisions("floor ceil round nearbyint fma")
 
 

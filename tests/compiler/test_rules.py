@@ -165,6 +165,7 @@ def test_elementary_functions_are_within_four_ulps_of_the_true_value(fused, dtyp
         "sin": np.sin,
         "cos": np.cos,
         "logistic": exact.expit,
+        "erf": exact.erf,
         "erf_inv": exact.erfinv,
     }
     x[:24] = 1 - np.geomspace(np.finfo(dtype).epsneg, 1e-3, 24)

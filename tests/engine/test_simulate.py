@@ -272,3 +272,11 @@ def test_a_product_of_booleans_is_their_overlap():
     problem = sign_problem(loss=None, grad=lambda x, z, key: (rows[z] @ rows[z]).astype(float))
     result = mcjax.simulate(problem, mcjax.sgd(0.25), key=KEY, runs=2, steps=2, backend="scan")
     assert result.final.x.tolist() == [0.5, 0.5]
+
+
+def test_scan_keeps_what_a_large_float32_sum_loses():
+    with jax.enable_x64(False):
+        problem = sign_problem(x0=np.full(40, 1e8), loss=lambda x, z: -x.sum(), gap=jnp.max)
+        options = {"key": KEY, "runs": 3, "steps": 80, "backend": "scan"}
+        final = mcjax.simulate(problem, mcjax.sgd(1.0), **options).final
+    np.testing.assert_array_equal(final.x, 1e8 + 80)  # a plain sum would stay at 1e8

@@ -173,6 +173,23 @@ def test_a_warm_call_traces_a_plain_function_once():
         assert len(calls) == 1
 
 
+def test_a_new_caller_does_not_repeat_the_test_for_stale_traces():
+    calls = []
+
+    def gap(x):
+        calls.append(None)
+        return x
+
+    def elsewhere():
+        return first_gap(problem)
+
+    problem = sign_problem(gap=gap)
+    first_gap(problem)
+    calls.clear()
+    elsewhere()
+    assert len(calls) == 1
+
+
 def test_an_array_that_the_start_and_the_step_read_is_one_argument():
     table = np.arange(5.0)
     problem = sign_problem(

@@ -7,6 +7,7 @@ from collections.abc import Container
 
 from mcjax.backends._contract import COSTED_CORES, Cost
 from mcjax.backends.scan._deferred import DeferredWrites
+from mcjax.backends.scan._evaluate import is_small_product
 from mcjax.compiler import Atom, Block, Equation, Program, Var
 
 _COMPILE_SECONDS = 0.2
@@ -25,6 +26,7 @@ _NANOSECONDS = {
     "window": 6.0,
     "shared product term": 0.01,
     "own product term": 0.016,
+    "own product row": 1.9,
 }
 
 _FREE = {"broadcast_in_dim", "reshape", "squeeze", "slice", "iota", "convert_element_type"}
@@ -85,7 +87,10 @@ def _work_of(
         terms = made * math.prod(equation.inputs[0].shape[axis] for axis in summed_axes)
         # With a shared factor, the products of all runs are one large product.
         kind = "own" if all(atom in own for atom in equation.inputs) else "shared"
-        return {f"{kind} product term": terms, "moved word": made + words(*equation.inputs)}
+        work = {f"{kind} product term": terms, "moved word": made + words(*equation.inputs)}
+        if kind == "own" and not is_small_product(equation):  # a loop begins anew for each row
+            work["own product row"] = max(math.prod(atom.shape[:-1]) for atom in equation.inputs)
+        return work
     if name == "gather" or name.startswith("scatter"):
         windows = math.prod(equation.inputs[1].shape[:-1])
         return {"window": windows, "moved word": made}

@@ -78,7 +78,7 @@ class _Evaluator:
                 return [lax.dynamic_index_in_dim(*operands, keepdims=False)]
             case "threefry2x32" if self.written_out:
                 return _written_out_hash(operands, equation.outputs[0].shape)
-            case "dot_general" if self.written_out and _is_small_product(equation):
+            case "dot_general" if self.written_out and is_small_product(equation):
                 ((left_axis,), (right_axis,)), _ = equation.params["dimension_numbers"]
                 left, right = operands
                 return [_product(left, right, left_axis, right_axis)]
@@ -111,7 +111,7 @@ def _scan(
     return [*carry, *stacked]
 
 
-def _is_small_product(equation: Equation) -> bool:
+def is_small_product(equation: Equation) -> bool:
     (summed_axes, _), (batch_axes, _) = equation.params["dimension_numbers"]
     left, right = equation.inputs
     (output,) = equation.outputs

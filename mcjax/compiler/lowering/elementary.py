@@ -6,7 +6,7 @@ argument counts as zero on a CPU, which flushes it as it does for XLA, and as it
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import NamedTuple, TypeVar
 
@@ -200,32 +200,61 @@ def sine(x: Value, *, quarter_turns: int) -> Value:
 
 
 class _Fit(NamedTuple):
-    """A polynomial in t = w^(1 / root), for t from `low` to `high`."""
+    """A polynomial for a function from `low` to `high`, which is fitted on first use."""
 
+    function: Callable[[np.ndarray], np.ndarray]
     low: float
     high: float
-    root: int
     degree: int
+
+
+def erf(x: Value) -> Value:
+    """erf(x) / x is smooth in x^2, and further out exp(x^2) erfc(x) is so in 1 / (x + 2)."""
+    centre = _Fit(_erf_ratio, 0, 1, _by_precision(x, single=6, double=12))
+    tail = _Fit(_scaled_erfc, 1 / 8, 1 / 3, _by_precision(x, single=6, double=15))
+    size = (abs(x) > 6).select(x.like(6), abs(x))  # from there on, erf rounds to 1
+    square = size * size
+    far = 1 - exp(-square) * _fitted(1 / (size + 2), tail)
+    return (size < 1).select(x * _fitted(square, centre), far.apply("copysign", x))
+
+
+def _erf_ratio(square: np.ndarray) -> np.ndarray:
+    return special.erf(np.sqrt(square)) / np.sqrt(square)
+
+
+def _scaled_erfc(t: np.ndarray) -> np.ndarray:
+    return special.erfcx(1 / t - 2)
 
 
 def erf_inv(x: Value) -> Value:
     """The inverse error function, by which JAX draws normal numbers.
 
     erf_inv(x) / x is smooth in w = -log(1 - x^2), and in its root further out (Giles,
-    "Approximating the erfinv function"). The polynomials are fitted here, on first use.
+    "Approximating the erfinv function").
     """
-    centre = _by_precision(x, single=_Fit(0, 6.25, 1, 10), double=_Fit(0, 6.25, 1, 24))
-    tail = _by_precision(x, single=_Fit(2.5, 4.1, 2, 9), double=_Fit(2.5, 6.1, 2, 32))
+    centre = _Fit(_erf_inv_ratio, 0, 6.25, _by_precision(x, single=10, double=24))
+    high, degree = _by_precision(x, single=(4.1, 9), double=(6.1, 32))
+    tail = _Fit(_erf_inv_ratio_by_root, 2.5, high, degree)
 
     def tail_ratio(w: Value) -> Value:
-        return (w < np.inf).select(_fitted_ratio(w.apply("sqrt"), tail), w)
+        return (w < np.inf).select(_fitted(w.apply("sqrt"), tail), w)
 
     complement = (1 - x) * (1 + x)
     w = -_log_from(complement, *_normal_log_parts(complement))
-    return x * x.builder.rarely(w > centre.high, tail_ratio, w, _fitted_ratio(w, centre))
+    return x * x.builder.rarely(w > centre.high, tail_ratio, w, _fitted(w, centre))
 
 
-def _fitted_ratio(t: Value, fit: _Fit) -> Value:
+def _erf_inv_ratio(w: np.ndarray) -> np.ndarray:
+    x = np.sqrt(-np.expm1(-w))
+    # Near 1, x has lost the digits that 1 - x = exp(-w) / (1 + x) still has.
+    return np.where(x < 0.5, special.erfinv(x), special.erfcinv(np.exp(-w) / (1 + x))) / x
+
+
+def _erf_inv_ratio_by_root(root: np.ndarray) -> np.ndarray:
+    return _erf_inv_ratio(root**2)
+
+
+def _fitted(t: Value, fit: _Fit) -> Value:
     centred = (t - (fit.low + fit.high) / 2) * (2 / (fit.high - fit.low))
     return _polynomial(centred, _fitted_coefficients(fit))
 
@@ -234,11 +263,8 @@ def _fitted_ratio(t: Value, fit: _Fit) -> Value:
 def _fitted_coefficients(fit: _Fit) -> list[float]:
     chebyshev = np.polynomial.chebyshev
     nodes = chebyshev.chebpts1(20 * fit.degree)
-    w = ((fit.low + fit.high) / 2 + (fit.high - fit.low) / 2 * nodes) ** fit.root
-    x = np.sqrt(-np.expm1(-w))
-    # Near 1, x has lost the digits that 1 - x = exp(-w) / (1 + x) still has.
-    inverse = np.where(x < 0.5, special.erfinv(x), special.erfcinv(np.exp(-w) / (1 + x)))
-    series = chebyshev.chebfit(nodes, inverse / x, fit.degree)
+    values = fit.function((fit.low + fit.high) / 2 + (fit.high - fit.low) / 2 * nodes)
+    series = chebyshev.chebfit(nodes, values, fit.degree)
     # LAPACK leaves an error of up to nine ulps, which depends on the processor.
-    series += chebyshev.chebfit(nodes, inverse / x - chebyshev.chebval(nodes, series), fit.degree)
+    series += chebyshev.chebfit(nodes, values - chebyshev.chebval(nodes, series), fit.degree)
     return chebyshev.cheb2poly(series).tolist()

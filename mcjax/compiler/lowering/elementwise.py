@@ -163,7 +163,7 @@ def _library_call(function: str) -> Callable[..., Value]:
 
 
 # Rare enough in a step to be left to the C library, lane by lane.
-_LIBRARY = ("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "erf", "erfc", "nextafter")
+_LIBRARY = ("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "erfc", "nextafter")
 
 _WITHOUT_PARAMETERS: dict[str, Callable[..., Value]] = {
     "add": add,
@@ -207,6 +207,7 @@ _WITHOUT_PARAMETERS: dict[str, Callable[..., Value]] = {
     "pow": _power,
     "sin": lambda a: elementary.sine(a, quarter_turns=0),
     "cos": lambda a: elementary.sine(a, quarter_turns=1),
+    "erf": elementary.erf,
     "erf_inv": elementary.erf_inv,
     "sqrt": _instruction("sqrt"),
     "floor": _instruction("floor"),
@@ -218,7 +219,7 @@ _WITHOUT_PARAMETERS: dict[str, Callable[..., Value]] = {
 
 # These take tens of instructions, or one that is as slow.
 _SERIES = ("exp", "exp2", "expm1", "log", "log1p", "tanh", "logistic", "pow", "sin", "cos")
-COSTLY = frozenset([*_SERIES, *_LIBRARY, "erf_inv", "sqrt", "rsqrt", "rem"])
+COSTLY = frozenset([*_SERIES, *_LIBRARY, "erf", "erf_inv", "sqrt", "rsqrt", "rem"])
 
 # For each primitive, its result on one element of each operand.
 ELEMENTWISE: dict[str, Callable[..., Value]] = {

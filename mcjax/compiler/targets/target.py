@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # All are C99, and none is among those that Windows has only in its headers, such as fabsf.
 _IN_DOUBLE_PRECISION = (
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh"),
-    *("erf", "erfc", "nextafter", "fmod"),
+    *("erfc", "nextafter", "fmod"),
 )
 C_FUNCTIONS = frozenset(name + suffix for name in _IN_DOUBLE_PRECISION for suffix in ("", "f"))
 

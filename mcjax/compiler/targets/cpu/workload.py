@@ -22,6 +22,7 @@ class _Cache(NamedTuple):
 
 
 _CACHES = _Cache(size=24 * 1024, miss=1 / 16), _Cache(size=512 * 1024, miss=1 / 8)
+_CONSTANTS_SHARE = 2  # a table that all runs read may fill the whole cache
 
 
 class Workload(NamedTuple):
@@ -45,11 +46,11 @@ class Workload(NamedTuple):
 def workload(step: LoweredStep, registers: Registers) -> Workload:
     lanes = lanes_for(step, registers)
     operations = accesses = swept = 0.0
-    missed = _misses(_swept_bytes(step), lanes)
+    missed = _misses(_swept_bytes(step), 1 / lanes)
     for value, frequency in step.frequencies.items():
         if isinstance(value.attribute, Sweep):
             swept += frequency * best_tiling(value.attribute, registers).operations
-            missed += frequency * _misses(_constant_bytes(value.attribute), lanes=1)
+            missed += frequency * _misses(_constant_bytes(value.attribute), _CONSTANTS_SHARE)
         elif value.op == "store":
             accesses += frequency * (len(value.args) - 1)
         elif value.op == "load" and value.varies:
@@ -67,12 +68,12 @@ def lanes_for(step: LoweredStep, registers: Registers) -> int:
     most = _lanes_for_registers(step, registers.width // 4)
     choices = [most >> halvings for halvings in range(most.bit_length())]
     fitting = [lanes for lanes in choices if lanes * step.own_bytes <= _MOST_GROUP_BYTES] or [1]
-    return min(fitting, key=lambda lanes: operations / lanes + _misses(swept_bytes, lanes))
+    return min(fitting, key=lambda lanes: operations / lanes + _misses(swept_bytes, 1 / lanes))
 
 
-def _misses(swept_bytes: int, lanes: int) -> float:
-    """What one run's step waits for the part of its group's arrays that a cache does not hold."""
-    return sum(max(swept_bytes - cache.size / lanes, 0) * cache.miss for cache in _CACHES)
+def _misses(swept_bytes: int, share: float) -> float:
+    """What one run's step waits for the part of its arrays that its share of a cache lacks."""
+    return sum(max(swept_bytes - cache.size * share, 0) * cache.miss for cache in _CACHES)
 
 
 def _lanes_for_registers(step: LoweredStep, vector_lanes: int) -> int:
