@@ -40,7 +40,7 @@ def resample(statistic: Callable[[np.ndarray], Numbers], runs: int) -> Estimator
 
 def slope(x: np.ndarray, y: np.ndarray) -> float:
     """The least-squares slope of y against x."""
-    return slope_weights(x) @ y
+    return np.float64(slope_weights(x) @ y)
 
 
 def slope_weights(x: np.ndarray) -> np.ndarray:

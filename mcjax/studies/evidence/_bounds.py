@@ -24,7 +24,7 @@ _FEWEST_STEPS = 256  # fewer are padded, since JAX compiles each operation for e
 def bound_at(steps: ArrayLike, name: str, bound: Envelope) -> np.ndarray:
     """The values of a function of k, in float64."""
     steps = np.array(steps, float)
-    values = bound(steps) if type(bound) is Bound else _in_jax(steps, name, bound)
+    values = np.asarray(bound(steps)) if type(bound) is Bound else _in_jax(steps, name, bound)
     if values.shape != steps.shape or np.isnan(values).any():
         raise InputError(f"The bound {name!r} must give one number, never NaN, at each k >= 1.")
     return values
