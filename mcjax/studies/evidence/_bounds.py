@@ -4,13 +4,12 @@ import dataclasses
 import itertools
 from collections.abc import Callable
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcjax._util import retracing
 from mcjax._util.errors import InputError
-from mcjax._util.jax_helpers import on_host, tracing
+from mcjax._util.functions_of_k import at_steps
+from mcjax._util.jax_helpers import tracing
 from mcjax.engine import Envelope
 from mcjax.stats import Claim, statements
 from mcjax.theory.pl import Bound
@@ -18,22 +17,16 @@ from mcjax.theory.pl import Bound
 Ceiling = Callable[[np.ndarray], np.ndarray]  # at some steps, levels that the gap cannot exceed
 
 _STEPS_AT_ONCE = 2**16
-_FEWEST_STEPS = 256  # fewer are padded, since JAX compiles each operation for each length
 
 
 def bound_at(steps: ArrayLike, name: str, bound: Envelope) -> np.ndarray:
     """The values of a function of k, in float64."""
     steps = np.array(steps, float)
-    values = np.asarray(bound(steps)) if type(bound) is Bound else _in_jax(steps, name, bound)
+    with tracing(f"The bound {name!r}"):
+        values = np.asarray(bound(steps)) if type(bound) is Bound else at_steps(bound, steps)
     if values.shape != steps.shape or np.isnan(values).any():
         raise InputError(f"The bound {name!r} must give one number, never NaN, at each k >= 1.")
     return values
-
-
-def _in_jax(steps: np.ndarray, name: str, bound: Envelope) -> np.ndarray:
-    padded = np.resize(steps, _FEWEST_STEPS) if 0 < len(steps) < _FEWEST_STEPS else steps
-    with on_host(), tracing(f"The bound {name!r}"):
-        return np.asarray(retracing.call(jax.vmap(bound), padded), np.float64)[: len(steps)]
 
 
 def against_ceiling(
