@@ -1,6 +1,8 @@
 """The memory that the machine, a container or scheduler, and the process's own limits leave."""
 
+import functools
 import math
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -10,9 +12,9 @@ import psutil
 
 def available() -> float:
     """The bytes that the process may still allocate."""
-    process = psutil.Process()
+    process = _process(os.getpid())
     used = process.memory_info()
-    physical = psutil.virtual_memory().total
+    physical = _physical_bytes()
     if sys.platform != "linux":
         return float(max(physical - used.rss, 0))
     resident = used.rss - used.shared  # the system can drop the pages of files
@@ -22,6 +24,14 @@ def available() -> float:
         if limit != psutil.RLIM_INFINITY:
             left.append(limit - taken)
     return float(max(min(left), 0))
+
+
+_process = functools.cache(psutil.Process)
+
+
+@functools.cache
+def _physical_bytes() -> int:
+    return psutil.virtual_memory().total
 
 
 def cgroup_limit(process: Path = Path("/proc/self")) -> float:
@@ -34,7 +44,12 @@ def cgroup_limit(process: Path = Path("/proc/self")) -> float:
     return min((float(limit) for limit in limits if limit.isdecimal()), default=math.inf)
 
 
-def _limit_files(process: Path) -> Iterator[Path]:
+@functools.cache
+def _limit_files(process: Path) -> list[Path]:
+    return [path for path in _possible_limit_files(process) if os.path.exists(path)]
+
+
+def _possible_limit_files(process: Path) -> Iterator[Path]:
     """The files that may hold a limit, under both versions of cgroups."""
     groups = {}  # by controller; version 2 names none
     for line in _read(process / "cgroup").splitlines():

@@ -13,13 +13,15 @@ from mcjax._util.jax_helpers import PyTree
 from mcjax.backends._contract import Array, Arrays, Step
 from mcjax.backends._placement import footprint
 from mcjax.backends.scan._deferred import DeferredWrites, LoopState
-from mcjax.backends.scan._evaluate import evaluate
-from mcjax.compiler import Block, Program, split_draws
+from mcjax.backends.scan._evaluate import Values, evaluate
+from mcjax.compiler import Block, Equation, Program, split_draws
 
 _TILE_BYTES = 2**19  # about a core's second-level cache
 _WIDEST_TILE = 1024
 _NARROWEST_TILE = 8  # XLA unrolls a loop over two or three runs, and then makes no vectors
 _LARGEST_NARROW_TILE_BYTES = 2**23
+_LARGEST_WHOLE_PASS_BYTES = 2**22  # in one pass over so little, tiles do not repay their compiling
+_SMALLEST_SLOW_SUM = 32  # entries
 
 
 class _StaticLoop(NamedTuple):
@@ -119,6 +121,7 @@ class Batched:
     ) -> LoopState:
         """Hash one step ahead, or XLA would copy the hash into every look-up that uses it."""
         draws, rest = split_draws(self.program)
+        large_sums = functools.partial(_large_sum, rest)
 
         def draw(k: Step, written_out: bool) -> Arrays:
             def one_run(data: Arrays) -> Arrays:
@@ -128,7 +131,7 @@ class Batched:
 
         def step(k: jax.Array, loop: tuple[LoopState, Arrays]) -> tuple[LoopState, Arrays]:
             def one_run(data: Arrays, state: LoopState, drawn: Arrays) -> LoopState:
-                return self._writes.step(rest, [*shared, *data, k], state, drawn)
+                return self._writes.step(rest, [*shared, *data, k], state, drawn, large_sums)
 
             return jax.vmap(one_run)(data, *loop), draw(k + 1, written_out=True)
 
@@ -137,10 +140,10 @@ class Batched:
 
     def _in_tiles(self, block: Block, function: Callable[..., PyTree], *batch: PyTree) -> PyTree:
         runs = len(jax.tree.leaves(batch)[0])
-        untouched = self._writes.untouched if block is self.program.step else ()
-        busy_bytes = footprint(self.program, block, untouched)
+        is_step = block is self.program.step
+        busy_bytes = footprint(self.program, block, self._writes.untouched if is_step else ())
         tiles = math.ceil(runs / _cache_tile(busy_bytes)) if self.is_tiled else 1
-        if tiles == 1:
+        if tiles == 1 or (not is_step and runs * busy_bytes <= _LARGEST_WHOLE_PASS_BYTES):
             return function(*batch)
         width = math.ceil(runs / tiles)
 
@@ -157,6 +160,22 @@ class Batched:
 
 
 batched = functools.lru_cache(32)(Batched)
+
+
+def _large_sum(step: Block, equation: Equation, operands: list) -> Values | None:
+    """A large sum that goes into the carry, with a term times a 1 that XLA cannot see through.
+
+    On a CPU, XLA gives a pass that broadcasts no number to an emitter whose code is up to eight
+    times slower. A compensated sum is two such passes.
+    """
+    if equation.name not in ("add", "sub"):
+        return None
+    (total,) = equation.outputs
+    if total not in step.outputs or total.dtype.kind != "f" or total.size < _SMALLEST_SLOW_SUM:
+        return None
+    one = lax.optimization_barrier(jnp.ones((), total.dtype))
+    left, right = operands
+    return [equation.primitive.bind(left, one * right)]
 
 
 def _cache_tile(busy_bytes: int) -> int:
