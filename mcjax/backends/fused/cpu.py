@@ -4,7 +4,6 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import chex
 import numpy as np
 
 from mcjax.backends.fused.cpu_layout import RunsFirst, RunsLast, aligned_bytes, padded
@@ -73,8 +72,13 @@ class Kernel:
             for var, scalars, stride in zip(program.carry, step.carry, step.carry_strides)
         ]
         self._shared_bytes = [var.nbytes for var in program.shared]
-        self._bytes_per_run = [var.nbytes for var in (*program.data, *program.carry)]
+        self._per_run_bytes = [var.nbytes for var in (*program.data, *program.carry)]
         self._longest_row = max([1, *(var.size for var in program.data), *step.carry_strides])
+
+    @property
+    def lanes(self) -> int:
+        """The runs that it takes at once."""
+        return self._code.lanes
 
     @functools.cached_property
     def assembly(self) -> str:
@@ -95,16 +99,14 @@ class Kernel:
         64-bit values may be too. No argument is changed, and threads may call this at once.
         """
         runs = len(carry[0])
-        padded_runs = runs + -runs % self._code.lanes
+        padded_runs = runs + -runs % self.lanes
         self._check_sizes([*shared, *data, *carry], runs, padded_runs)
         padded_data = [padded(array, padded_runs) for array in data]
         tables = [np.ascontiguousarray(array) for array in (*shared, *padded_data)]
         working = [
             layout.copy_in(array, padded_runs) for layout, array in zip(self._layouts, carry)
         ]
-        temporaries = [
-            aligned_bytes(self._code.lanes * size) for size in self._code.step.temporaries
-        ]
+        temporaries = [aligned_bytes(self.lanes * size) for size in self._code.step.temporaries]
         self._function([*tables, *working, *temporaries], padded_runs, start, stop)
         return [
             layout.copy_out(new, old) for layout, new, old in zip(self._layouts, working, carry)
@@ -112,9 +114,12 @@ class Kernel:
 
     def _check_sizes(self, arrays: Sequence[np.ndarray], runs: int, padded_runs: int) -> None:
         """Native code trusts these sizes, so they are checked even under `python -O`."""
-        expected = [*self._shared_bytes, *(runs * size for size in self._bytes_per_run)]
-        chex.assert_equal([array.nbytes for array in arrays], expected)
-        chex.assert_scalar_in(padded_runs * self._longest_row, 1, _LARGEST_INDEX)
+        sizes = [array.nbytes for array in arrays]
+        expected = self._shared_bytes + [runs * size for size in self._per_run_bytes]
+        if sizes != expected:
+            raise AssertionError(f"The kernel takes arrays of {expected} bytes; got {sizes}.")
+        if not 1 <= padded_runs * self._longest_row <= _LARGEST_INDEX:
+            raise AssertionError(f"The kernel cannot index {padded_runs:,} runs.")
 
 
 compiled = functools.lru_cache(_CACHED_KERNELS)(Kernel)
