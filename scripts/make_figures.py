@@ -123,7 +123,7 @@ def main() -> None:
         (out / "claims.md").write_text(page, "utf-8")
         (out / "README.md").write_text(gallery(), "utf-8")
     else:
-        print(*re.findall(r"(?m)^\| (?!Statement).*", page), sep="\n")
+        print(*re.findall(r"(?m)^(?:\| (?!Statement)|- \*\*.*\*\* \().*", page), sep="\n")
     if not options.quick and (faults := claims.faults(reports)):
         sys.exit("\n".join(faults))
 

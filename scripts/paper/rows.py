@@ -8,11 +8,23 @@ from paper.choosing import Reports
 
 
 class Control(NamedTuple):
-    """Something wrong, by its name, and the finding in which the row's own test must catch it."""
+    """Something wrong, by its name, and the finding in which the row's own test must catch it.
+
+    It is a wrong method, a wrong sampler or a dropped term, by default in the row's figure.
+    """
 
     name: str
     point: str
     finding: str
+    figure: int | None = None
+
+
+class Worst(NamedTuple):
+    """Where a search has left its largest ratio of the measurement to the row's bound."""
+
+    figure: int
+    point: str
+    finding: str = "ratio"
 
 
 @dataclass(frozen=True)
@@ -21,8 +33,10 @@ class Row:
 
     Attributes:
         point: The label of a report of the figure's experiment.
-        control: By default, the bound shrunk until the row's own runs violate it.
-        remark: Words on what the figure's reports show, such as a fitted rate.
+        control: Without one, the page says that the row has none.
+        worst: The search over instances whose ratio stands beside the looseness.
+        remark: Words on what the figure's reports show, such as a fitted rate. They stand below
+            the table.
     """
 
     statement: str
@@ -33,12 +47,13 @@ class Row:
     _: KW_ONLY
     sampler: str = ""
     control: Control | None = None
+    worst: Worst | None = None
     remark: Callable[[Reports], str] | None = None
     is_drawn: bool = True
 
 
 class Paper(NamedTuple):
-    """A paper's part of the page. `lesson` says in a few plain sentences what was learned."""
+    """A paper's part of the page. `lesson` says in a few short sentences what was learned."""
 
     title: str
     lesson: str

@@ -1,7 +1,6 @@
 """The committed claims page agrees with the code that writes it, and with new runs."""
 
 import dataclasses
-import math
 import re
 import tomllib
 
@@ -11,9 +10,10 @@ import pytest
 from paper import claims
 from paper.choosing import figure_number
 from paper.layouts import LAYOUTS
+from paper.rows import Worst
 
 import mcjax
-from mcjax.stats import Verdict
+from mcjax.stats import Finding, Verdict
 from mcjax.studies import Report
 
 FIGURES = make_figures.FIGURES
@@ -51,41 +51,68 @@ def test_the_page_has_every_theorem_and_corollary():
     assert numbers(stability) == {*map(str, range(1, 11)), "B.1", "B.2", "B.3", "C.3", "C.4"}
 
 
-def test_the_page_has_the_scripts_rows_none_violated_and_each_holds_with_a_caught_control():
+def test_the_page_has_the_scripts_rows_none_violated_and_each_control_caught():
     for row, line in zip(ROWS, LINES, strict=True):
-        statement, instance, sampler, verdict, _, _, control, link, _ = cells(line)
-        assert (statement, instance, sampler) == (row.statement, row.instance, row.sampler)
-        assert sampler and NAMES[row.figure] in link, line
+        statement, instance, verdict, _, worst, control = cells(line)
+        assert statement == row.statement, line
+        assert row.sampler and instance.startswith(f"{row.instance}; {row.sampler}"), line
+        assert NAMES[row.figure] in instance, line
         assert verdict != "violated", line
-        assert bool(control) == (verdict == "holds"), line
-        assert claims.NOT_CAUGHT not in control, line
+        assert bool(worst) == (row.worst is not None), line
+        if verdict in ("holds", "not refuted"):
+            assert control.startswith(row.control.name if row.control else claims.NO_CONTROL), line
+        else:
+            assert not control, line
 
 
-def test_every_row_and_control_is_a_case_of_its_figure():
+def test_every_row_control_and_search_is_a_case_of_its_figure():
     for row in ROWS:
-        cases = tomllib.loads((FIGURES / f"{NAMES[row.figure]}.toml").read_text())["cases"]
-        for point in {row.point, row.control.point if row.control else row.point}:
-            assert re.sub(r", \w+=\w+$", "", point) in cases or point in cases, row
+        for place in filter(None, (row, row.control, row.worst)):
+            name = NAMES[place.figure or row.figure]
+            cases = tomllib.loads((FIGURES / f"{name}.toml").read_text())["cases"]
+            assert re.sub(r", \w+=\w+$", "", place.point) in cases or place.point in cases, row
 
 
 def test_new_runs_give_the_rows_of_the_lemmas(lemmas):
     assert len(LEMMAS) == 6
     for row in LEMMAS:
-        assert claims.line(row, NAMES[5], lemmas) in LINES
-        assert not claims.fault(row, lemmas)
+        assert claims.line(row, {NAMES[5]: lemmas}) in LINES
+        assert not claims.fault(row, {NAMES[5]: lemmas})
 
 
 def test_a_control_that_passes_and_a_violated_claim_are_faults(lemmas):
     for row in LEMMAS:
-        harmless_control = {**lemmas, row.control.point: lemmas[row.point]}
-        assert claims.NOT_CAUGHT in claims.line(row, NAMES[5], harmless_control)
+        harmless_control = {NAMES[5]: {**lemmas, row.control.point: lemmas[row.point]}}
+        assert claims.NOT_CAUGHT in claims.line(row, harmless_control)
         assert "not caught" in claims.fault(row, harmless_control)
-        assert "violated" in claims.fault(row, {**lemmas, row.point: lemmas[row.control.point]})
+        violated = {NAMES[5]: {**lemmas, row.point: lemmas[row.control.point]}}
+        assert "violated" in claims.fault(row, violated)
 
 
-def test_a_bound_that_no_factor_would_refute_is_a_fault(lemmas):
+def test_a_row_without_a_control_says_so(lemmas):
     row = dataclasses.replace(LEMMAS[0], control=None)
-    finding = lemmas[row.point][row.finding]
-    assert finding.verdict == Verdict.HOLDS and not claims.fault(row, lemmas)
-    irrefutable = dataclasses.replace(finding, refuting_factor=math.inf)
-    assert "not caught" in claims.fault(row, {row.point: Report({row.finding: irrefutable})})
+    _, _, verdict, *_, control = cells(claims.line(row, {NAMES[5]: lemmas}))
+    assert (verdict, control) == ("holds", "no control")
+
+
+def test_a_control_is_read_from_the_figure_that_it_names(lemmas):
+    own = LEMMAS[0].control
+    row = dataclasses.replace(LEMMAS[0], control=own._replace(figure=8))
+    assert "needs figure 8" in claims.line(row, {NAMES[5]: lemmas})
+    caught = {NAMES[5]: lemmas, NAMES[8]: lemmas}
+    assert NAMES[8] in claims.line(row, caught) and not claims.fault(row, caught)
+    missed = caught | {NAMES[8]: {own.point: lemmas[row.point]}}
+    assert "not caught" in claims.fault(row, missed)
+
+
+def test_a_searched_ratio_is_shown_and_a_counterexample_is_a_fault(lemmas):
+    row = dataclasses.replace(LEMMAS[0], worst=Worst(8, "search"))
+
+    def figures(ratio, verdict):
+        report = Report({"ratio": Finding(ratio, ratio, ratio, verdict=verdict)})
+        return {NAMES[5]: lemmas, NAMES[8]: {"search": report}}
+
+    within = figures(0.483, Verdict.NOT_REFUTED)
+    assert f"[0.48]({NAMES[8]}.png)" in claims.line(row, within)
+    assert not claims.fault(row, within)
+    assert "worst instance" in claims.fault(row, figures(1.5, Verdict.VIOLATED))
