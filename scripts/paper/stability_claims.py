@@ -3,13 +3,26 @@
 from typing import NamedTuple
 
 from paper.choosing import Reports
-from paper.rows import Control, Paper, Row
-from paper.stability_figures import CYCLE, PAIRS, REVERSED, STICKIER, STICKY, TOO_LONG, TOO_SHORT
+from paper.rows import Control, Paper, Row, Worst
+from paper.stability_figures import (
+    AS_PRINTED,
+    CYCLE,
+    FIRST_EXAMPLE,
+    INDEPENDENT,
+    NEVER_MOVES,
+    PAIRS,
+    REVERSED,
+    STICKIER,
+    STICKY,
+    TOO_SHORT,
+    too_long,
+)
 from paper.stability_remarks import (
     Rate,
     Remark,
     evidence_of,
     exponent,
+    growth,
     reach,
     resolution,
     saying,
@@ -17,8 +30,12 @@ from paper.stability_remarks import (
 )
 
 
+_SEARCHES = 19  # the figure, whose cases are named by these theorems' numbers
+_SEARCHED = ("1(1)", "1(2)", "3", "4", "6(1)", "9(1)")
+
+
 class _Case(NamedTuple):
-    """A case of a figure, and the wrong method that runs at its last point, if any."""
+    """A case of a figure, and the name of its control, which is the case "POINT, wrong"."""
 
     instance: str
     sampler: str
@@ -33,6 +50,7 @@ class _Case(NamedTuple):
             return "; ".join(filter(None, (say(evidence) for say in (reach, resolution, *remarks))))
 
         control = Control(self.wrong, f"{self.point}, wrong", finding) if self.wrong else None
+        number = statement.removeprefix("Theorem ")
         return Row(
             statement,
             self.instance,
@@ -41,22 +59,24 @@ class _Case(NamedTuple):
             with_chain(finding, self.chain),
             sampler=self.sampler,
             control=control,
+            worst=Worst(_SEARCHES, number) if number in _SEARCHED else None,
             remark=remark,
             is_drawn=is_drawn,
         )
 
 
-_LOGISTIC = _Case("logistic, radius 16", CYCLE, 8, "logistic", "cycle")
+_LOGISTIC = _Case("logistic, radius 16", CYCLE, 8, "logistic", "cycle", too_long(1000))
 _HINGE = _Case("hinge, radius 16", CYCLE, 8, "hinge")
-_LINEAR = _Case("linear, nearly tight", CYCLE, 8, "linear", wrong=TOO_LONG)
-_STAIRCASE = _Case("staircase", STICKY, 8, "staircase")
+_LINEAR = _Case("linear, nearly tight", CYCLE, 8, "linear", wrong=too_long(10))
+_STAIRCASE = _Case("staircase", STICKY, 8, "staircase", wrong=too_long(30))
 _WIDE_LOGISTIC = _Case("logistic, radius 16", STICKY, 9, "wide logistic")
 _WIDE_HINGE = _Case("hinge, radius 16", STICKY, 9, "wide hinge")
-_LOGISTIC_RISK = _Case("logistic", STICKY, 9, "logistic", "sticky", REVERSED)
+_LOGISTIC_RISK = _Case("logistic", STICKY, 9, "logistic", "sticky", NEVER_MOVES)
+_MEDIAN_RISK = _Case("smoothed median", STICKY, 9, "median", wrong=NEVER_MOVES)
 _SLOW_RISK = _Case("logistic", CYCLE, 9, "logistic", "cycle")
-_HINGE_RISK = _Case("hinge", STICKY, 9, "hinge", wrong=REVERSED)
+_HINGE_RISK = _Case("hinge", STICKY, 9, "hinge", wrong=NEVER_MOVES)
 _FIXED_LOGISTIC = _Case("logistic", STICKY, 10, "logistic", wrong=REVERSED)
-_ABSOLUTE = _Case("absolute loss, nearly tight", STICKY, 10, "tight")
+_ABSOLUTE = _Case("absolute loss, nearly tight", STICKY, 10, "tight", wrong=AS_PRINTED)
 _SIGMOID = _Case("sigmoid", STICKY, 10, "sigmoid", wrong=TOO_SHORT)
 _NOISY = _Case("noisy game", STICKY, 11, "noisy")
 _MANY_RUNS = _Case("noisy game", STICKY, 11, "noisy, many runs")
@@ -67,6 +87,15 @@ _FIXED_GAME = _Case("drifting game, fixed data", STICKY, 11, "fixed", wrong=REVE
 _AUC = _Case("square-loss AUC", STICKY, 12, "saddle")
 _PAIRWISE = _Case("pairwise AUC", PAIRS, 12, "pair chain")
 
+_SWEEP = "sticky, stay 0 to 0.999"
+_MEDIAN = _Case("median", _SWEEP, 18, "median", wrong=INDEPENDENT)
+_SMOOTH_MEDIAN = _Case("smoothed median", _SWEEP, 18, "smooth median", wrong=INDEPENDENT)
+_CORNERED = _Case("cornered game", _SWEEP, 18, "game", wrong=INDEPENDENT)
+_FIXED_START = _Case(
+    "logistic", "sticky, stay 0 to 0.99, from one example", 20, "sgd", wrong=FIRST_EXAMPLE
+)
+_ASYMMETRIC = _Case("smoothed median", "de Bruijn shift", 20, "de Bruijn", wrong=NEVER_MOVES)
+
 _ROOT_N = Rate("1/√n", 0)
 _ROOT_LOG_N = Rate("√(log n / n)", 0.5)
 _LOG_N = Rate("log n / √n", 1)
@@ -74,23 +103,29 @@ _ROOT_LOG_T = Rate("√(log T / T)", 0.5)
 _LOG_T = Rate("log T / √T", 1)
 
 _BLIND_TO_SIGN = saying("a reversed gradient would pass too: it descends 1 − f, to a flat point")
+_ANY_METHOD = saying("it holds for every method, so no wrong method can be a control")
+_START_DOMINATES = saying("the start dominates this risk, and the control is only just caught")
 _IMPLIED = saying("it follows from Theorems 5(1) and 6(1)")
 
 _ROWS = [
     _LOGISTIC.row("Theorem 1(1)", "Theorem 1"),
     _LINEAR.row("Theorem 1(1)", "Theorem 1"),
+    _FIXED_START.row("Theorem 1(1), Remark 3", "Theorem 1"),
     _PAIRWISE.row("Theorem 1(1), doubled", "Theorem 1"),
     _HINGE.row("Theorem 1(2)", "Theorem 1"),
     _STAIRCASE.row("Theorem 1(2)", "Theorem 1"),
     _WIDE_LOGISTIC.row("Theorem 2(1)", "Theorem 2"),
     _LINEAR.row("Theorem 2(1)", "Theorem 2", is_drawn=False),
     _WIDE_HINGE.row("Theorem 2(2)", "Theorem 2"),
-    _LOGISTIC_RISK.row("Theorem 3", "Theorem 3", exponent(_ROOT_LOG_N)),
+    _MEDIAN_RISK.row("Theorem 3", "Theorem 3", exponent(_ROOT_LOG_N)),
+    _SMOOTH_MEDIAN.row("Theorem 3", "Theorem 3", growth),
+    _LOGISTIC_RISK.row("Theorem 3", "Theorem 3", exponent(_ROOT_LOG_N), _START_DOMINATES),
     _SLOW_RISK.row("Theorem 3", "Theorem 3", saying("1/log(1/λ) grows as n² on this chain")),
+    _ASYMMETRIC.row("Theorem 3 without symmetry, Remark 4", "Theorem 3", is_drawn=False),
     _HINGE_RISK.row("Theorem 4", "Theorem 4", exponent(_ROOT_N)),
-    _MANY_RUNS.row("Theorem 5(1)", "Theorem 5(1)", is_drawn=False),
-    _MANY_RUNS.row("Theorem 5(2)", "Theorem 5(2)", is_drawn=False),
-    _NOISY.row("Theorem 6(1)", "Theorem 6"),
+    _MANY_RUNS.row("Theorem 5(1)", "Theorem 5(1)", _ANY_METHOD, is_drawn=False),
+    _MANY_RUNS.row("Theorem 5(2)", "Theorem 5(2)", _ANY_METHOD, is_drawn=False),
+    _NOISY._replace(wrong=too_long(100)).row("Theorem 6(1)", "Theorem 6"),
     _AUC.row("Theorem 6(1)", "Theorem 6"),
     _NOISY_KINKED.row("Theorem 6(2)", "Theorem 6", is_drawn=False),
     _NOISY.row("Theorem 7(1)", "Theorem 7", _IMPLIED, is_drawn=False),
@@ -101,9 +136,10 @@ _ROWS = [
     _KINKED.row("Theorem 9(2)", "Theorem 9", exponent(_ROOT_N)),
     _DRIFTING.row("Theorem 10", "Theorem 10", exponent(_ROOT_LOG_N)),
     _AUC.row("Theorem 10", "Theorem 10", exponent(_ROOT_LOG_N), saying("its step size is capped")),
-    _HINGE_RISK._replace(wrong=None).row("Lemma A.4", "Lemma A.4", is_drawn=False),
+    _HINGE_RISK._replace(wrong=None).row("Lemma A.4", "Lemma A.4", _ANY_METHOD, is_drawn=False),
     _FIXED_LOGISTIC.row("Theorem B.1", "Theorem B.1", exponent(_ROOT_LOG_T)),
     _ABSOLUTE.row("Theorem B.1", "Theorem B.1"),
+    _MEDIAN.row("Theorem B.1", "Theorem B.1", growth),
     _FIXED_LOGISTIC.row("Theorem B.2", "Theorem B.2", exponent(_ROOT_LOG_T)),
     _SIGMOID.row("Theorem B.3", "Theorem B.3", exponent(_LOG_T), _BLIND_TO_SIGN),
     _SIGMOID.row("Theorem B.3, averaged", "Theorem B.3 mean", exponent(_LOG_T), _BLIND_TO_SIGN),
@@ -111,6 +147,7 @@ _ROWS = [
         "Theorem C.3, weak gap", "Theorem C.3 weak", exponent(_ROOT_LOG_N), is_drawn=False
     ),
     _FIXED_GAME.row("Theorem C.3", "Theorem C.3", exponent(_ROOT_LOG_T)),
+    _CORNERED.row("Theorem C.3", "Theorem C.3", growth),
     _FIXED_GAME.row("Theorem C.4", "Theorem C.4", exponent(_ROOT_LOG_T)),
 ]
 

@@ -1,29 +1,40 @@
 """The panels of the figures on the stability paper. No panel holds two instances' bounds."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping
 
-from mcjax.stats import Estimate
-from mcjax.studies import Report
+import numpy as np
+
+from mcjax.studies import Curve, Report
 from paper.choosing import Layout, Reports
-from paper.panel import Panel, measured
+from paper.panel import Panel, known
+from paper.rows import rounded
 
 CYCLE = "lazy cycle"
 STICKY = "sticky, stay 0.5"
 STICKIER = "sticky, stay 0.9"
 PAIRS = "pair chain"
 REVERSED = "gradient reversed"
-TOO_LONG = "steps 10 times too long"
 TOO_SHORT = "steps 10 times too short"
+NEVER_MOVES = "a method that never moves"
+INDEPENDENT = "the bound for independent draws"
+AS_PRINTED = "the printed D₀ in place of D₀²"
+FIRST_EXAMPLE = "the chain's first example in place of the mean"
 
 _SAMPLER_COLOURS = {CYCLE: 1, STICKIER: 2, PAIRS: 2}  # in every panel
 _BOUND_COLOURS = (3, 4)
 _CONTROL_COLOUR = 5
+_TIGHT_STEP_SIZE = 0.01  # as in 10-optimization.toml
 _QUANTITIES = {
     "weak_risk": "weak primal-dual risk",
     "strong_empirical_gap": "empirical duality gap",
     "mean_squared_gradient": "squared gradient",
 }
+
+
+def too_long(factor: int) -> str:
+    return f"steps {factor:,} times too long"
 
 
 def _panel(
@@ -56,50 +67,51 @@ def _with_control(
     *,
     sampler: str = STICKY,
     wrong: str = REVERSED,
-    trivial: str | None = "trivial bound",
 ) -> Panel:
-    """The panel of a case, with the wrong method at its last point, on that method's chain."""
-    chain, control = next(iter(reports[f"{point}, wrong"].curves[quantity].items()))
-    panel = _panel(title, reports[point], quantity, {chain: sampler}, bounds, trivial=trivial)
-    own = panel.curves[sampler]
-    at_last_point = dataclasses.replace(control, axis=own.axis, x=own.x[-1:])
-    panel.add(f"control: {wrong}", at_last_point, _CONTROL_COLOUR)
+    """The panel of a case on one chain, with its control."""
+    chain = next(iter(reports[point].curves[quantity]))
+    panel = _panel(title, reports[point], quantity, {chain: sampler}, bounds)
+    _add_control(panel, reports, point, quantity, wrong)
     return panel
 
 
-def _add_quantile(panel: Panel, report: Report, theorem: str) -> None:
-    curves = report.curves["0.95 quantile"]
-    panel.add("95% quantile", curves["sticky"], 1)
-    panel.add(f"{theorem}, on the quantile", curves[theorem], _BOUND_COLOURS[1])
+def _add_control(panel: Panel, reports: Reports, point: str, quantity: str, wrong: str) -> None:
+    """The wrong method, which has run at the case's last point."""
+    control = next(iter(reports[f"{point}, wrong"].curves[quantity].values()))
+    own = next(iter(panel.curves.values()))
+    if wrong == NEVER_MOVES:  # its risk is the start's, at every size
+        curve = known(own.axis, own.x, np.full(len(own.x), control.value[-1]))
+    else:
+        curve = dataclasses.replace(control, axis=own.axis, x=own.x[-1:])
+    panel.add(f"control: {wrong}", curve, _CONTROL_COLOUR)
+
+
+def _divided(curve: Curve, unit: np.ndarray) -> Curve:
+    value, low, high = np.array([curve.value, curve.low, curve.high]) / unit
+    return dataclasses.replace(curve, value=value, low=low, high=high)
 
 
 def stability(reports: Reports) -> list[Panel]:
-    def bounds(part: int, suffix: str = "") -> dict[str, str]:
-        return {
+    def panel(
+        title: str, point: str, chains: Mapping[str, str], part: int, factor: int | None = None
+    ) -> Panel:
+        suffix = " [cycle]" if len(chains) > 1 else ""
+        bounds = {
             f"Theorem 1{suffix}": f"Theorem 1({part})",
             f"Theorem 1 sharp{suffix}": "its sharp form",
         }
-
-    def panel(title: str, point: str, chains: Mapping[str, str], part: int) -> Panel:
-        suffix = " [cycle]" if len(chains) > 1 else ""
-        theorems = bounds(part, suffix)
         trivial = f"trivial bound{suffix}"
-        return _panel(title, reports[point], "stability", chains, theorems, trivial=trivial)
+        panel = _panel(title, reports[point], "stability", chains, bounds, trivial=trivial)
+        if factor is not None:
+            _add_control(panel, reports, point, "stability", too_long(factor))
+        return panel
 
-    linear = _with_control(
-        "Linear loss of random signs",
-        reports,
-        "linear",
-        "stability",
-        bounds(1),
-        sampler=CYCLE,
-        wrong=TOO_LONG,
-    )
+    three_chains = {"iid": "iid", "cycle": CYCLE, "sticky": STICKIER}
     return [
-        panel("Logistic loss", "logistic", {"iid": "iid", "cycle": CYCLE, "sticky": STICKIER}, 1),
+        panel("Logistic loss", "logistic", three_chains, 1, factor=1000),
         panel("Hinge loss", "hinge", {"cycle": CYCLE}, 2),
-        linear,
-        panel("Staircase, non-smooth", "staircase", {"sticky": STICKY}, 2),
+        panel("Linear loss of random signs", "linear", {"cycle": CYCLE}, 1, factor=10),
+        panel("Staircase, non-smooth", "staircase", {"sticky": STICKY}, 2, factor=30),
     ]
 
 
@@ -108,72 +120,65 @@ def generalization(reports: Reports) -> list[Panel]:
         bounds = {"Theorem 2": theorem}
         return _panel(title, reports[point], "generalization_gap", {"sticky": STICKY}, bounds)
 
+    def logistic(title: str, chain: str, sampler: str) -> Panel:
+        bounds = {f"Theorem 3 [{chain}]": "Theorem 3"}
+        trivial = f"trivial bound [{chain}]"
+        report = reports["logistic"]
+        panel = _panel(title, report, "excess_risk", {chain: sampler}, bounds, trivial=trivial)
+        _add_control(panel, reports, "logistic", "excess_risk", NEVER_MOVES)
+        return panel
+
+    def risk(title: str, point: str, theorem: str) -> Panel:
+        bounds = {theorem: theorem}
+        return _with_control(title, reports, point, "excess_risk", bounds, wrong=NEVER_MOVES)
+
+    median = risk("Smoothed median", "median", "Theorem 3")
+    only_noise = reports["median, from the optimum"].curves["excess_risk"]["sticky"]
+    median.add("the same from the optimum", only_noise, 2)
     return [
         gap("Logistic loss, radius 16", "wide logistic", "Theorem 2(1)"),
         gap("Hinge loss, radius 16", "wide hinge", "Theorem 2(2)"),
-        _with_control(
-            "Logistic loss, radius 2",
-            reports,
-            "logistic",
-            "excess_risk",
-            {"Theorem 3 [sticky]": "Theorem 3"},
-            trivial="trivial bound [sticky]",
-        ),
-        _with_control(
-            "Hinge loss, radius 2", reports, "hinge", "excess_risk", {"Theorem 4": "Theorem 4"}
-        ),
-        _panel(
-            "As (c), on a slow chain",
-            reports["logistic"],
-            "excess_risk",
-            {"cycle": CYCLE},
-            {"Theorem 3 [cycle]": "Theorem 3"},
-            trivial="trivial bound [cycle]",
-        ),
-        _panel(
-            "Huber, from its optimum",
-            reports["huber"],
-            "excess_risk",
-            {"iid": "iid", "cycle": CYCLE, "sticky": STICKIER},
-            {},
-            trivial=None,
-        ),
+        risk("Hinge loss, radius 2", "hinge", "Theorem 4"),
+        logistic("Logistic loss, radius 2", "sticky", STICKY),
+        logistic("As (d), on a slow chain", "cycle", CYCLE),
+        median,
     ]
 
 
 def optimization(reports: Reports) -> list[Panel]:
-    in_mean = {"Theorem B.1": "Theorem B.1"}
-    logistic = _with_control("Logistic loss", reports, "logistic", "optimization_error", in_mean)
-    _add_quantile(logistic, reports["logistic"], "Theorem B.2")
+    def logistic(title: str, quantity: str, theorem: str) -> Panel:
+        panel = _with_control(title, reports, "logistic", quantity, {theorem: theorem})
+        return dataclasses.replace(panel, quantity="optimization error")
+
     sigmoid = _with_control(
         "Sigmoid loss, non-convex",
         reports,
         "sigmoid",
         "mean_squared_gradient",
         {"Theorem B.3 mean": "Theorem B.3"},
-        sampler=f"mean over the steps, {STICKY}",
+        sampler="mean over the steps",
         wrong=TOO_SHORT,
     )
     least = reports["sigmoid"].curves["least_squared_gradient"]["sticky"]
     sigmoid.add("least over the steps", least, 1)
-    tight = _panel(
-        "Absolute loss", reports["tight"], "optimization_error", {"sticky": STICKY}, in_mean
-    )
-    return [logistic, _by_relaxation_time(reports["huber"]), sigmoid, tight]
+    return [
+        logistic("Logistic loss, mean", "optimization_error", "Theorem B.1"),
+        logistic("Logistic loss, 95% quantile", "0.95 quantile", "Theorem B.2"),
+        sigmoid,
+        _nearly_attained(reports),
+    ]
 
 
-def _by_relaxation_time(report: Report) -> Panel:
-    """Its chains are named by their lambda(P), and each has one horizon."""
-    title = "Huber loss from its optimum, T = 4,096"
-    panel = Panel(title, "optimization error", xscale="linear", yscale="linear")
-    labels = {"optimization_error": "sticky chains", "0.95 quantile": "their 95% quantile"}
-    for colour, (quantity, label) in enumerate(labels.items()):
-        points = {
-            1 / (1 - float(name)): Estimate(curve.value[0], curve.low[0], curve.high[0])
-            for name, curve in report.curves[quantity].items()
-            if curve.kind == "measured"
-        }
-        panel.add(label, measured("1/(1 - lambda(P))", points), colour)
+def _nearly_attained(reports: Reports) -> Panel:
+    """The instance grows with T, so all is drawn in units of the start's distance."""
+    curves = reports["tight"].curves["optimization_error"]
+    printed = reports["tight, wrong"].curves["optimization_error"]["Theorem B.1"]
+    distance = _TIGHT_STEP_SIZE * printed.x
+    title = "Absolute loss, from a distance D₀ = 0.01 T"
+    panel = Panel(title, "optimization error / D₀", yscale="linear", ylim=(0, None))
+    panel.add(STICKY, _divided(curves["sticky"], distance), 0)
+    panel.add("Theorem B.1", _divided(curves["Theorem B.1"], distance), _BOUND_COLOURS[0])
+    panel.add(f"control: {AS_PRINTED}", _divided(printed, distance), _CONTROL_COLOUR)
     return panel
 
 
@@ -186,10 +191,14 @@ def sgda(reports: Reports) -> list[Panel]:
         return _with_control(title, reports, point, quantity, {theorem: theorem + part})
 
     fixed = drifting("Drifting, fixed data", "fixed", "strong_empirical_gap", "Theorem C.3")
-    _add_quantile(fixed, reports["fixed"], "Theorem C.4")
+    quantiles = reports["fixed"].curves["0.95 quantile"]
+    fixed.add("95% quantile", quantiles["sticky"], 1)
+    fixed.add("Theorem C.4, on the quantile", quantiles["Theorem C.4"], _BOUND_COLOURS[1])
+    distance = noisy("Noisy game: stability", "stability", "Theorem 6")
+    _add_control(distance, reports, "noisy", "stability", too_long(100))
     kinked = "Drifting, non-smooth"
     return [
-        noisy("Noisy game: stability", "stability", "Theorem 6"),
+        distance,
         noisy("Noisy game: gap", "primal_generalization_gap", "Theorem 8"),
         drifting("Drifting: weak risk", "drifting", "weak_risk", "Theorem 9", "(1)"),
         drifting(kinked, "drifting, non-smooth", "weak_risk", "Theorem 9", "(2)"),
@@ -212,10 +221,71 @@ def auc(reports: Reports) -> list[Panel]:
     ]
 
 
+def dependence_on_lambda(reports: Reports) -> list[Panel]:
+    def panel(title: str, point: str, quantity: str, theorem: str) -> Panel:
+        panel = _panel(title, reports[point], quantity, {"sticky": "sticky chains"}, {})
+        bound = reports[point].curves[quantity][theorem]
+        level = reports[f"{point}, wrong"].curves[quantity][theorem].value[0]
+        independent = known(bound.axis, bound.x, np.full(len(bound.x), level), "bound")
+        panel.add("the theorem's bound", bound, _BOUND_COLOURS[0])
+        panel.add(f"control: {INDEPENDENT}", independent, _CONTROL_COLOUR)
+        return panel
+
+    return [
+        panel("Theorem B.1", "median", "optimization_error", "Theorem B.1"),
+        panel("Theorem 3", "smooth median", "excess_risk", "Theorem 3"),
+        panel("Theorem C.3", "game", "strong_empirical_gap", "Theorem C.3"),
+    ]
+
+
+def worst_ratios(reports: Reports) -> list[Panel]:
+    def panel(theorem: str, report: Report) -> Panel:
+        title = f"Theorem {theorem}: {rounded(report['ratio'].value)}"
+        panel = Panel(title, "measured / bound", "linear", "linear", ylim=(0, 1.05))
+        for colour, (label, curve) in enumerate(report.curves["ratio"].items()):
+            panel.add(label, dataclasses.replace(curve, axis="instances evaluated"), colour)
+        return panel
+
+    return [panel(theorem, report) for theorem, report in reports.items()]
+
+
+def remarks(reports: Reports) -> list[Panel]:
+    def distance(point: str, chain: str = "sticky") -> Curve:
+        return reports[point].curves["stability"][chain]
+
+    def by_example(title: str, mean: str, first: str) -> Panel:
+        panel = Panel(title, "stability")
+        panel.add("mean over the examples", distance(mean), 0)
+        panel.add("the chain's first example", distance(first), 1)
+        panel.add("Theorem 1(1), for SGD", distance("sgd", "Theorem 1"), _BOUND_COLOURS[0])
+        return panel
+
+    long_steps = Panel("SGD and SAG, with steps of 1", "stability")
+    for place, (method, chain) in enumerate(itertools.product(("SGD", "SAG"), ("iid", "cycle"))):
+        curve = distance(f"{method.lower()}, long steps", chain)
+        long_steps.add(f"{method}, {CYCLE if chain == 'cycle' else chain}", curve, place)
+    chains = {
+        "iid": "iid",
+        "cycle": CYCLE,
+        "de Bruijn": "de Bruijn shift, not symmetric",
+        "one way": "one-way cycle, not symmetric",
+    }
+    title = "Remark 4: chains without symmetry"
+    return [
+        by_example("Remark 3: SGD", "sgd", "sgd, wrong"),
+        by_example("As (a), for SAG", "sag", "sag, first example"),
+        long_steps,
+        _panel(title, reports["asymmetric"], "excess_risk", chains, {}, trivial=None),
+    ]
+
+
 LAYOUTS: dict[str, Layout] = {
     "08-stability": stability,
     "09-generalization": generalization,
     "10-optimization": optimization,
     "11-sgda": sgda,
     "12-auc": auc,
+    "18-lambda": dependence_on_lambda,
+    "19-worst-ratios": worst_ratios,
+    "20-remarks": remarks,
 }

@@ -51,8 +51,10 @@ def reach(evidence: Evidence) -> str:
     bound = evidence.bound
     shares = bound.value / evidence.trivial.value
     last = f"{rounded(shares[-1])} times the trivial bound at {_size(bound, -1)}"
-    if np.all(shares[:-1] >= 1) or shares[-1] >= 1:
+    if np.all(shares[:-1] >= 1):
         return last
+    if shares[-1] >= 1:
+        return f"informative up to {_size(bound, np.flatnonzero(shares < 1)[-1])}, and is {last}"
     if np.all(shares < 1):
         return f"informative at every size, and is {last}"
     return f"informative from {_size(bound, np.flatnonzero(shares >= 1)[-1] + 1)}, and is {last}"
@@ -94,9 +96,15 @@ def exponent(rate: Rate, if_faster: str = "as a worst-case rate allows") -> Rema
     return remark
 
 
+def growth(evidence: Evidence) -> str:
+    """By how much the measurement and the bound grow from the first point to the last."""
+    measured, bound = (curve.value[-1] / curve.value[0] for curve in evidence[:2])
+    return f"the measurement grows {rounded(measured)}-fold, and the bound {rounded(bound)}-fold"
+
+
 def saying(words: str) -> Remark:
     return lambda evidence: words
 
 
 def _size(curve: Curve, place: int) -> str:
-    return f"{curve.axis} = {curve.x[place]:,}"
+    return f"{curve.axis.replace('- lambda', '− λ')} = {curve.x[place]:,.0f}"

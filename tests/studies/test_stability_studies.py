@@ -380,3 +380,31 @@ def test_a_diverged_run_counts_in_every_risk():
         report = studies.generalization(task, key=KEY, runs=4, n=2, steps=400, schedule=1e3)
     assert report["excess_risk"].value == report["generalization_gap"].value == np.inf
     assert report["Lemma A.4"].verdict == "inconclusive"
+
+
+def test_a_list_of_chains_is_a_sweep_along_lambda():
+    task = problems.linear_model(FEATURES, FEATURES[:, 0] > 0, "logistic")
+    fast, slow = chains.sticky(8, 0.5), chains.sticky(8, 0.9)
+    options = dict(runs=32, steps=64, key=KEY)
+    swept = studies.optimization(task, {"sticky": [slow, fast]}, **options)
+    apart = studies.optimization(task, {"fast": fast, "slow": slow}, **options)
+    curves, singles = (report.curves["optimization_error"] for report in (swept, apart))
+    np.testing.assert_allclose(curves["sticky"].x, [2 / (1 - 0.5), 2 / (1 - 0.9)])
+    for place, name in enumerate(["fast", "slow"]):
+        assert curves["sticky"].value[place] == pytest.approx(singles[name].value[0])
+        assert curves["Theorem B.1"].value[place] == singles[f"Theorem B.1 [{name}]"].value[0]
+
+
+@pytest.mark.parametrize(
+    "listed, message",
+    [
+        ([], "one size"),
+        ([chains.iid(4), chains.sticky(8, 0.5)], "one size"),
+        ([chains.iid(4), chains.sticky(4, 0)], "same lambda"),
+        ([chains.finite([[0, 1], [1, 0]])], "periodic"),
+        ([chains.lazy_cycle], "finite chain"),
+    ],
+)
+def test_a_list_of_chains_that_is_no_sweep_is_refused(listed, message):
+    with pytest.raises(mcjax.InputError, match=message):
+        studies.generalization.plan(tight("linear"), {"list": listed}, runs=8)

@@ -109,7 +109,8 @@ def generalization(
     Args:
         task: A `problems.Learning`, or a function that makes one from `steps=` and `step_size=`.
         chains: By name, functions of n such as `chains.lazy_cycle`, or chains of a fixed size.
-            By default, independent draws.
+            A list of chains of one size is a sweep along 1 / (1 - lambda(P)). By default,
+            independent draws.
         runs: How many there are at each point of the sweep.
         n: The number of examples, or a list to sweep.
         steps: T: a number, a list to sweep, or a function of n. By default, the paper's.

@@ -178,7 +178,9 @@ class Series:
         return f"{self.name}, {point.label}"
 
     @property
-    def _axis(self) -> tuple[str, list[int]]:
+    def _axis(self) -> tuple[str, Sequence[float]]:
+        if times := [point.relaxation_time for point in self.points if point.relaxation_time]:
+            return "1/(1 - lambda(P))", times
         if self.points[0].chain.n != self.points[-1].chain.n:
             return "n", [point.chain.n for point in self.points]
         return "T", [point.steps for point in self.points]

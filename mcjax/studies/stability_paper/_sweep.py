@@ -21,7 +21,7 @@ from mcjax.stats import Hypothesis
 from mcjax.studies.framework._subject import MethodChoice, check_choice, method_for
 from mcjax.theory import stability as theory
 
-Chains = Mapping[str, FiniteChain | Callable[[int], FiniteChain]]
+Chains = Mapping[str, FiniteChain | Sequence[FiniteChain] | Callable[[int], FiniteChain]]
 Task = Learning | Callable[..., Learning]
 Sizes = int | Sequence[int]
 Horizon = int | Callable[[int], int] | None
@@ -48,6 +48,7 @@ class Point:
     Attributes:
         schedule: The step sizes; None if the user's method does not state them.
         users_method: The method that runs in place of the paper's, if any.
+        relaxation_time: 1 / (1 - lambda(P)), if the sweep is along that.
     """
 
     task: Learning
@@ -55,10 +56,14 @@ class Point:
     steps: int
     schedule: Schedule | None
     users_method: Method | None = None
+    relaxation_time: float | None = None
 
     @property
     def label(self) -> str:
-        return f"n={self.chain.n}, T={self.steps}"
+        sizes = f"n={self.chain.n}, T={self.steps}"
+        if self.relaxation_time is None:
+            return sizes
+        return f"{sizes}, 1/(1 - lambda)={self.relaxation_time:g}"
 
     @property
     def method(self) -> Method:
@@ -135,7 +140,7 @@ def plan_series(
     schedule: Schedule | float | None,
     method: MethodChoice,
 ) -> dict[str, list[Point]]:
-    """The points of each curve: along n if there are several, and otherwise along T."""
+    """The points of each curve: along a list of chains, or along several n, or else along T."""
     if not isinstance(task, Learning):
         checks.function("task", task, "lambda steps, step_size: ...")
     if not isinstance(chains, Mapping | None):
@@ -182,14 +187,37 @@ def plan_series(
 
     series = {}
     for name, chain in (chains or {"iid": iid}).items():
-        of_each_size = [chain(size) for size in sizes] if callable(chain) else [chain]
-        if len(of_each_size) == 1:
-            series[name] = [point(of_each_size[0], T) for T in horizons]
+        is_list = isinstance(chain, list | tuple)
+        along = [chain(size) for size in sizes] if callable(chain) else _listed(chain)
+        if len(along) == 1 and not is_list:
+            series[name] = [point(along[0], T) for T in horizons]
             continue
         for T in horizons:
             label = f"{name}, T={T}" if len(horizons) > 1 else name
-            series[label] = [point(each, T) for each in of_each_size]
+            points = [point(each, T) for each in along]
+            series[label] = _along_lambda(name, points) if is_list else points
     return series
+
+
+def _along_lambda(name: str, points: Sequence[Point]) -> list[Point]:
+    """The points of a list of chains, from the fastest to the slowest."""
+    sizes = sorted({point.chain.n for point in points})
+    if len(sizes) != 1:
+        raise InputError(
+            f"The list chains[{name!r}] must hold chains of one size; got the sizes {sizes}. "
+            "To sweep n, give a function of n."
+        )
+    times = [1 / (1 - theory.mixing(point.chain).lam) for point in points]
+    placed = [
+        dataclasses.replace(points[place], relaxation_time=times[place])
+        for place in np.argsort(times)
+    ]
+    if len({point.label for point in placed}) < len(placed):
+        raise InputError(
+            f"Two chains in the list chains[{name!r}] have the same lambda(P). "
+            "Give each a name of its own."
+        )
+    return placed
 
 
 def _listed(values: Item | Sequence[Item]) -> list[Item]:
