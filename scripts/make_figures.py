@@ -35,7 +35,7 @@ def run_experiment(name: str, scratch: Path, batches: Path, quick: bool) -> Repo
     """Run a figure's experiment from a copy in `scratch`, into a directory under `batches`."""
     text = (FIGURES / f"{name}.toml").read_text()
     if quick:
-        text = re.sub(r"(?m)^(\w+) = .*# quick: (.*)$", r"\1 = \2", text)
+        text = re.sub(r"(?m)^([\w.]+) = .*# quick: (.*)$", r"\1 = \2", text)
     experiment = scratch / f"{name}.toml"
     experiment.write_text(text)
     for module in FIGURES.glob("*.py"):

@@ -27,7 +27,8 @@ only for these instances and horizons, and the bounds are those of the [errata](
 - **Looseness** is the bound over the measurement where the two are closest. In brackets is the
   same at the last step or the largest size, where that differs.
 - **Worst ratio** is the measurement over the bound on the worst instance that a
-  [search](../docs/worst-case.md) found. At least this share of the bound is needed.
+  [search](../docs/worst-case.md) found, in a family of its own. At least this share of the bound
+  is needed.
 - **Control** names a wrong method, a wrong sampler or a dropped term. It was run through the row's
   own test, which gave `violated` at a false-alarm rate of 1e-6. With "{NO_CONTROL}", nothing shows
   that the test would catch a fault.

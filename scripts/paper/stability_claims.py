@@ -152,16 +152,12 @@ _ROWS = [
 ]
 
 _LESSON = (
-    "No bound was violated. Theorems 1 and 6 are 4 to a few hundred times above the stability. "
-    "They and the bounds on generalization limit how much one "
-    "example matters, and say nothing of whether a method learns. The bounds on the population "
-    "risks do, and the risks fall at the claimed rates or faster. But even on a fast chain and a "
-    "favourable instance these bounds are about 10 to 30 times too high, and need thousands to "
-    "tens of thousands of steps to get below what a reversed gradient reaches. There the start "
-    "dominates the risk: runs without noise give the same curves, and no control tests the "
-    "dependence on λ(P). Only figures 9(f) and 10(b) show what a slow chain costs. On the lazy "
-    "cycle Theorem 3's bound grows with n while the risk falls, and on a real AUC problem "
-    "Theorem 10 is vacuous at every size that was run."
+    "The dependence on λ(P) is real: over three decades the error grows with 1/(1 − λ(P)), and "
+    "the bound for independent draws fails. But there the theorems are over 100 times too high. "
+    "Instances without noise need most of Theorems 3, 4 and B.1. "
+    "Stability stayed below a third of Theorem 1, and a tenth of Theorem 6. "
+    "A slow chain can make one example matter far more, so Remark 3's average is needed. "
+    "On a real AUC problem Theorem 10 is vacuous."
 )
 
 PAPER = Paper(

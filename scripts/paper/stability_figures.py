@@ -134,7 +134,7 @@ def generalization(reports: Reports) -> list[Panel]:
 
     median = risk("Smoothed median", "median", "Theorem 3")
     only_noise = reports["median, from the optimum"].curves["excess_risk"]["sticky"]
-    median.add("the same from the optimum", only_noise, 2)
+    median.add("SGD from the optimum", only_noise, 2)
     return [
         gap("Logistic loss, radius 16", "wide logistic", "Theorem 2(1)"),
         gap("Hinge loss, radius 16", "wide hinge", "Theorem 2(2)"),

@@ -47,17 +47,19 @@ def with_chain(name: str, chain: str) -> str:
 
 
 def reach(evidence: Evidence) -> str:
-    """From which size on the bound is below the trivial one, and how far at the last."""
+    """Where the bound is below the trivial one, and how far at the last point."""
     bound = evidence.bound
     shares = bound.value / evidence.trivial.value
     last = f"{rounded(shares[-1])} times the trivial bound at {_size(bound, -1)}"
     if np.all(shares[:-1] >= 1):
-        return last
+        return f"the bound is {last}"
     if shares[-1] >= 1:
-        return f"informative up to {_size(bound, np.flatnonzero(shares < 1)[-1])}, and is {last}"
-    if np.all(shares < 1):
-        return f"informative at every size, and is {last}"
-    return f"informative from {_size(bound, np.flatnonzero(shares >= 1)[-1] + 1)}, and is {last}"
+        where = f"up to {_size(bound, np.flatnonzero(shares < 1)[-1])}"
+    elif np.all(shares < 1):
+        where = "at every point"
+    else:
+        where = f"from {_size(bound, np.flatnonzero(shares >= 1)[-1] + 1)}"
+    return f"the bound is informative {where}, and is {last}"
 
 
 def resolution(evidence: Evidence) -> str:
