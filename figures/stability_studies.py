@@ -76,17 +76,20 @@ def attained_auc(
             task.constants, 256, steps=max(horizons), saddle=task.saddle
         )
         chain = chains.sticky(256, 0.5) if task.saddle else chains.iid(256)
-        return Job(task.on(chain), task.method(size), runs=runs, steps=T, record=[])
+
+        def weights(x: Any, data_set: jax.Array) -> jax.Array:
+            return x[0][:-2] if task.saddle else x  # the last two are the classes' mean scores
+
+        # Not `task.on(chain)`, whose risks would take long to compile.
+        recorded = {"gap": None, "metrics": {"weights": weights}}
+        problem = task.as_problem(chain, task.examples, data=lambda key: key, **recorded)
+        return Job(problem, task.method(size), runs=runs, steps=T, record=[T])
 
     def auc(task: problems.Learning, result: Result) -> np.ndarray:
         """Each run's, from the ranks of the positive examples' scores."""
         rows = task.population[:, :-1]
         is_positive = task.population[:, -1] > 0
-        if task.saddle:
-            x, _ = result.final.average
-            weights = x[:, :-2]  # the last two are the classes' mean scores
-        else:
-            weights = result.final.average
+        weights = np.asarray(result["weights"][:, -1])
         ranks = scipy_stats.rankdata(weights @ rows.T, axis=1)[:, is_positive]
         return (ranks.mean(axis=1) - (is_positive.sum() + 1) / 2) / (~is_positive).sum()
 
