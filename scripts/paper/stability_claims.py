@@ -29,7 +29,6 @@ from paper.stability_remarks import (
     with_chain,
 )
 
-
 _SEARCHES = 19  # the figure, whose cases are named by these theorems' numbers
 _SEARCHED = ("1(1)", "1(2)", "3", "4", "6(1)", "9(1)")
 

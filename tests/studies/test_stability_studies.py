@@ -385,7 +385,7 @@ def test_a_diverged_run_counts_in_every_risk():
 def test_a_list_of_chains_is_a_sweep_along_lambda():
     task = problems.linear_model(FEATURES, FEATURES[:, 0] > 0, "logistic")
     fast, slow = chains.sticky(8, 0.5), chains.sticky(8, 0.9)
-    options = dict(runs=32, steps=64, key=KEY)
+    options = {"runs": 32, "steps": 64, "key": KEY}
     swept = studies.optimization(task, {"sticky": [slow, fast]}, **options)
     apart = studies.optimization(task, {"fast": fast, "slow": slow}, **options)
     curves, singles = (report.curves["optimization_error"] for report in (swept, apart))
