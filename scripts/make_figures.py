@@ -1,6 +1,6 @@
 """Rebuild the figures, their plotted numbers and the claims page from figures/*.toml.
 
-    python scripts/make_figures.py [NAME ...] [--out DIR] [--quick]
+    python scripts/make_figures.py [NAME ...] [--out DIR] [--quick] [--processes N]
 
 A name is a figure's number or any part of its file name. `--quick` takes the values in the files'
 `# quick:` comments, which check the machinery and show nothing. With names, their rows of the
@@ -9,6 +9,8 @@ claims page are printed, and the page is left as it is.
 
 import argparse
 import csv
+import multiprocessing
+import os
 import re
 import shutil
 import sys
@@ -16,6 +18,8 @@ import tempfile
 import time
 import tomllib
 import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
 import jax
@@ -30,22 +34,49 @@ import mcjax
 FIGURES = Path(__file__).parent.parent / "figures"
 QUICK_FIGURES = Path("mcjax-out/figures")
 
+_MOST_PROCESSES = 4  # by default, since each holds its own copy of JAX
 
-def run_experiment(name: str, scratch: Path, batches: Path, quick: bool) -> Reports:
+
+def run_experiment(name: str, scratch: Path, batches: Path, quick: bool) -> str:
     """Run a figure's experiment from a copy in `scratch`, into a directory under `batches`."""
     text = (FIGURES / f"{name}.toml").read_text()
     if quick:
         text = re.sub(r"(?m)^([\w.]+) = .*# quick: (.*)$", r"\1 = \2", text)
     experiment = scratch / f"{name}.toml"
     experiment.write_text(text)
+    mcjax.experiments.run(experiment, batches / name)
+    return name
+
+
+def run_experiments(
+    names: Sequence[str], scratch: Path, batches: Path, quick: bool, processes: int
+) -> Iterator[str]:
+    """Each figure's name, once it has run. Much of that is tracing, which uses only one core."""
     for module in FIGURES.glob("*.py"):
         shutil.copy(module, scratch)
-    mcjax.experiments.run(experiment, batches / name)
-    return mcjax.experiments.load(batches / name)
+    if min(processes, len(names)) <= 1:
+        yield from (run_experiment(name, scratch, batches, quick) for name in names)
+        return
+    context = multiprocessing.get_context("spawn")  # JAX does not survive a fork
+    pool = ProcessPoolExecutor(processes, context, set_up_process, (batches,))
+    try:
+        running = [pool.submit(run_experiment, name, scratch, batches, quick) for name in names]
+        yield from (future.result() for future in as_completed(running))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
-def share_compilations(folder: Path) -> None:
-    """Many jobs start or observe their runs alike, and JAX sees that only in a cache on disk."""
+def default_processes() -> int:
+    """One for each core, but a single process takes all of an accelerator's memory."""
+    if jax.default_backend() != "cpu":
+        return 1
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores, _MOST_PROCESSES)
+
+
+def set_up_process(folder: Path) -> None:
+    warnings.simplefilter("ignore", mcjax.SimulationWarning)  # several figures misstep on purpose
+    # Many jobs start or observe their runs alike, and JAX sees that only in a cache on disk.
     jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
@@ -95,6 +126,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--out", type=Path, help="by default figures/, unless --quick")
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--batches", type=Path, help="keep the runs here, and resume from them")
+    parser.add_argument("--processes", type=int, help="how many figures run at once")
     options = parser.parse_args()
     for word in options.names:
         if not figures_called(word):
@@ -107,17 +139,19 @@ def main() -> None:
     wanted = {name for word in options.names for name in figures_called(word)}
     out = options.out or (QUICK_FIGURES if options.quick else FIGURES)
     out.mkdir(parents=True, exist_ok=True)
-    warnings.simplefilter("ignore", mcjax.SimulationWarning)  # several figures misstep on purpose
+    names = sorted(wanted or LAYOUTS)
+    processes = options.processes or default_processes()
 
     reports = {}
+    began = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        share_compilations(options.batches or scratch)
-        for name in sorted(wanted or LAYOUTS):
-            began = time.perf_counter()
-            reports[name] = run_experiment(name, scratch, options.batches or scratch, options.quick)
+        batches = options.batches or scratch
+        set_up_process(batches)
+        for name in run_experiments(names, scratch, batches, options.quick, processes):
+            reports[name] = mcjax.experiments.load(batches / name)
             write_figure(name, reports[name], out)
-            print(f"{out / name}.png ({time.perf_counter() - began:.0f} s)", flush=True)
+            print(f"{out / name}.png (after {time.perf_counter() - began:.0f} s)", flush=True)
     page = claims.page(reports)
     if len(reports) == len(LAYOUTS):
         (out / "claims.md").write_text(page, "utf-8")
