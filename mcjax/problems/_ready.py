@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcjax import methods, theory
-from mcjax._util import checks, prng, retracing
+from mcjax._util import checks, prng
 from mcjax._util.errors import InputError
-from mcjax._util.jax_helpers import PyTree, on_host, outline, own_settings, tracing
+from mcjax._util.functions_of_k import at_steps
+from mcjax._util.jax_helpers import PyTree, outline, own_settings, tracing
 from mcjax.chains import FiniteChain
 from mcjax.core import Chain, ControlledChain, Method, OnHost, Problem, Schedule
 from mcjax.problems._cautions import step_size_cautions
@@ -301,9 +302,8 @@ def step_sizes(schedule: Schedule, steps: np.ndarray) -> np.ndarray:
     steps = np.asarray(steps, np.float64)
     if methods.power_law(schedule) is not None:
         return np.asarray(schedule(steps))
-    with jax.core.eval_context(), on_host(), tracing("The schedule"):
-        at_each = jax.vmap(functools.partial(methods.size_at, schedule))
-        return np.asarray(retracing.call(at_each, steps))
+    with jax.core.eval_context(), tracing("The schedule"):
+        return at_steps(functools.partial(methods.size_at, schedule), steps)
 
 
 def _is_same_leaf(built: PyTree, leaf: PyTree) -> bool:

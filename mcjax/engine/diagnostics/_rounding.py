@@ -17,9 +17,8 @@ import numpy as np
 from jax import lax
 
 from mcjax import backends
-from mcjax._util import retracing
+from mcjax._util.functions_of_k import at_steps
 from mcjax._util.host_arrays import from_host, to_host
-from mcjax._util.jax_helpers import on_host
 from mcjax.backends import Array, Arrays
 from mcjax.compiler import Block, Program, Var, prune
 from mcjax.engine._descent import Descent
@@ -116,8 +115,7 @@ def _ratios(level: float, envelope: Envelope, edges: Sequence[int]) -> list[floa
     largest = np.zeros(len(edges))
     for first in range(1, edges[-1] + 1, _STEPS_AT_ONCE):
         steps = np.arange(first, min(first + _STEPS_AT_ONCE, edges[-1] + 1))
-        with on_host():
-            heights = np.asarray(retracing.call(jax.vmap(envelope), steps.astype(float)), float)
+        heights = at_steps(envelope, steps)
         with np.errstate(divide="ignore", over="ignore"):
             np.maximum.at(largest, np.searchsorted(edges, steps), level / np.abs(heights))
     return largest.tolist()

@@ -11,9 +11,10 @@ import jax
 import numpy as np
 
 from mcjax import methods
-from mcjax._util import checks, retracing
+from mcjax._util import checks
 from mcjax._util.errors import InputError, TooLargeError
-from mcjax._util.jax_helpers import as_data, on_host
+from mcjax._util.functions_of_k import at_steps
+from mcjax._util.jax_helpers import as_data
 from mcjax.chains import FiniteChain, check_finite, iid, is_independent
 from mcjax.core import Method, Schedule
 from mcjax.problems import Learning
@@ -80,9 +81,7 @@ class Point:
         """The weight of each step in an average: its size, or 1 if that is not stated."""
         if self.schedule is None:
             return np.ones(self.steps)
-        with on_host():
-            sizes = retracing.call(jax.vmap(self.schedule), np.arange(float(self.steps)))
-            return np.asarray(sizes, np.float64)
+        return at_steps(self.schedule, np.arange(self.steps))
 
     def members(self, seed: int) -> np.ndarray:
         """The place in the population of each example of the data set with this seed."""
