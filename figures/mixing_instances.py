@@ -1,223 +1,227 @@
-"""The study of the figure on the mixing time: the tail of S against that of its Gaussian limit.
+"""The families of the figure on the mixing time, and the search among them.
 
-S is the largest (k + k0) gap, and the excess is its 1 - delta quantile over the limit's. The
-limit's is nearly proportional to t log(1/delta), so a quantile that needs t^2 has an excess that
-grows as t. For a slow chain, the excess depends on t and k0 only through k0 / t. So at one delta
-it levels off along k0 = t and tends to 1 along k0 = t^2, whatever the truth. What is open is how
-it grows as delta falls, and which k0 keeps it bounded.
+Each member has f = |x|^2 / 2, starts at the optimum, and has the field A_z x - b_z with
+|A_z| <= 3 and |b_z| <= 1, on a chain of the summed distance t. So of the paper's constants, only t
+changes with t. A family is a function of t and of the parameters that are searched. It returns
+None where these allow no chain of that summed distance.
 """
 
-import functools
 import math
-from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
-from exact_quantiles import Field, Window, chain_probability, gaussian_probability, quantile
+from numpy.typing import ArrayLike
+from scipy import optimize
 
-from mcjax import DeepTail, chains, problems, schedules, sgd, stats
-from mcjax.studies import Curve, Plan, Report, TailJob
+import mcjax
+from mcjax import chains, problems, schedules, studies
+from mcjax.problems import ReadyProblem
+from mcjax.stats import Estimate, Finding
+from mcjax.studies import Plan, Report
+from mcjax.theory import markov
+
+Family = Callable[..., ReadyProblem | None]
 
 A = 2  # of the step size, the least that Theorem 3.1 allows
-RARE = 0.05  # the stationary probability of the rare state
+LARGEST_CURVATURE = 3
 
-_DEPTH = "log(1/delta)"
-_RATIO = "k0 / t"
-_TYPICAL_EXCESS = 10  # a guess for the exact recursion, where splitting gives none
-_LAW = np.array([1 - RARE, RARE])
-_OFFSETS = np.array([-RARE / (1 - RARE), 1])
+_LEAST_WAIT = 1.25  # between jumps, in the mean; a cycle that never waits is periodic
+_POINTS_PER_ROOT = 16  # the grid's error grows as steps * log(1/delta) / points^2
+_ENSEMBLES = 16
 
 
-class Instance(NamedTuple):
-    """f = x^2 / 2 on a sticky chain of the summed distance t. Its rare state has this curvature."""
+class Setting(NamedTuple):
+    """A point of the figure. `lead` is k0 / (t log(1/delta))."""
 
-    curvature: float
     t: float
-    k0: int
+    delta: float
+    lead: float
+
+    @property
+    def unit(self) -> float:
+        return -self.t * math.log(self.delta)
+
+    @property
+    def k0(self) -> float:
+        return self.lead * self.unit
+
+    @property
+    def steps(self) -> int:
+        """Enough for the step size to fall to a third, and for a stay as unlikely as delta."""
+        return round(2 * self.k0 + 6 * self.unit)
+
+    @property
+    def method(self) -> mcjax.Method:
+        return mcjax.sgd(schedules.harmonic(A, self.k0))
+
+    @property
+    def points(self) -> int:
+        """Of the exact recursion's grid."""
+        return round(_POINTS_PER_ROOT * math.sqrt(-self.steps * math.log(self.delta)))
 
     @property
     def name(self) -> str:
-        return f"t={self.t:g}, k0={self.k0}"
+        return f"{self.t:g}, {self.delta:g}, {self.lead:g}"
 
-    @property
-    def window(self) -> Window:
-        """Long enough for the step size to fall to a third, and for a stay of probability 1e-15."""
-        return Window(A, self.k0, round(2 * self.k0 + 40 * self.t))
-
-    @property
-    def field(self) -> Field:
-        matrix = self._stay * np.eye(2) + (1 - self._stay) * _LAW
-        common_curvature = (1 - RARE * self.curvature) / (1 - RARE)
-        return Field(matrix, _LAW, np.array([common_curvature, self.curvature]), _OFFSETS)
-
-    @property
-    def problem(self) -> problems.ReadyProblem:
-        return problems.quadratic(chains.sticky(_LAW, self._stay), self.field.slopes, _OFFSETS)
-
-    @property
-    def long_run_variance(self) -> float:
-        """Of the field at the optimum, whose correlation at lag j is stay^j."""
-        return float(_LAW @ _OFFSETS**2) * (1 + self._stay) / (1 - self._stay)
-
-    @property
-    def _stay(self) -> float:
-        return 1 - (1 - RARE) / self.t
-
-    def points(self, delta: float) -> int:
-        """Of the exact recursion. Where one long stay makes the quantile, it takes more."""
-        is_one_stay = self.curvature < 1 and self.k0 <= math.ceil(-self.t * math.log(delta))
-        return 16_001 if is_one_stay else 4001
-
-    def exact_quantile(self, delta: float, guess: float) -> float:
-        """A good guess only saves time."""
-        points = self.points(delta)
-        probability = functools.partial(
-            chain_probability, field=self.field, window=self.window, points=points
-        )
-        return quantile(probability, delta, guess)
-
-    def gaussian_quantile(self, delta: float) -> float:
-        return self.long_run_variance * _unit_gaussian_quantile(self.window, delta)
+    def envelope(self, k: jax.Array) -> jax.Array:
+        return self.unit / (k + self.k0)
 
 
-class Point(NamedTuple):
-    """A quantile of S."""
-
-    setting: Instance
-    delta: float
-
-    @property
-    def gaussian(self) -> float:
-        return self.setting.gaussian_quantile(self.delta)
-
-    def place(self, axis: str) -> float:
-        t = self.setting.t
-        return {"t": t, _DEPTH: -math.log(self.delta), _RATIO: self.setting.k0 / t}[axis]
+def two_states(t: float, share: float, curvature: float) -> ReadyProblem | None:
+    """The first state has this share and curvature, or the nearest that the limits allow."""
+    stationary = np.array([share, 1 - share])
+    return _first_against_others(chains.sticky(stationary, 1 - stationary.max() / t), curvature)
 
 
-def excess_over_gaussian(
-    curvature: float,
-    *,
-    times: Sequence[float],
-    powers: Sequence[float],
-    fixed_k0: int,
-    fixed_t: float,
-    deltas: Sequence[float],
-    deeper: Sequence[float],
-    ensembles: int,
-) -> Plan:
-    """The excess by splitting and exactly, along several paths through t, k0 and delta.
+def rare_state(t: float, visits: float, curvature: float) -> ReadyProblem | None:
+    """Two states, of which the first has the share visits / t."""
+    return two_states(t, visits / t, curvature)
+
+
+def three_states(
+    t: float, shares: np.ndarray, flows: np.ndarray, circulation: float, middle: np.ndarray
+) -> ReadyProblem | None:
+    """Any chain on three states. The first repels and the last attracts, as much as they can.
 
     Args:
-        curvature: That of the rare state. With 1 the noise is additive.
-        times: The values of t.
-        powers: The p of the paths k0 = t^p.
-        fixed_k0: That of the path on which k0 does not grow with t.
-        fixed_t: That of the paths through delta.
-        deltas: Falling. The paths through t take the last.
-        deeper: Further deltas for the path k0 = t log(1/delta), which has exact values alone.
-        ensembles: Those of each deep tail.
+        shares: Those of the first two states, over that of the last.
+        flows: The stationary flow that goes both ways between each state and the next.
+        circulation: A further flow around the states. Without it the chain is reversible.
+        middle: The middle state's curvature and offset, from those of the first to the last's.
     """
-    least_delta = deltas[-1]
-
-    def point(t: float, k0: float, delta: float = least_delta) -> Point:
-        return Point(Instance(curvature, t, round(k0)), delta)
-
-    rules = {f"k0 = t^{power:g}".removesuffix("^1"): power for power in powers}
-    over_t = {rule: [point(t, t**power) for t in times] for rule, power in rules.items()}
-    over_t[f"k0 = {fixed_k0}"] = [point(t, fixed_k0) for t in times]
-    over_delta = {
-        f"k0 = {k0}": [point(fixed_t, k0, delta) for delta in deltas]
-        for k0 in (round(fixed_t**power) for power in powers)
-    }
-    in_step = [point(fixed_t, -fixed_t * math.log(delta), delta) for delta in (*deltas, *deeper)]
-
-    at_least_delta = set().union(*over_t.values())
-    measured = sorted(at_least_delta.union(*over_delta.values()))
-    jobs = {each.setting.name: _job(each.setting, least_delta, ensembles) for each in measured}
-
-    def conclude(tails: Mapping[str, DeepTail]) -> Report:
-        quantiles = Quantiles(tails)
-        by_delta = quantiles.excess_along(_DEPTH, over_delta)
-        by_delta["k0 = t log(1/delta)"] = quantiles.exact_excess(_DEPTH, in_step)
-        curves = {
-            f"delta = {least_delta:g}": quantiles.excess_along("t", over_t),
-            f"t = {fixed_t:g}": by_delta,
-            "against k0": {"exact": quantiles.exact_excess(_RATIO, at_least_delta)},
-            "splitting / exact": {"all": quantiles.errors(measured)},
-        }
-        doubts = [f"{name}: {doubt}" for name, tail in tails.items() for doubt in tail.doubts]
-        return Report({}, curves, tuple(doubts))
-
-    return Plan(jobs, conclude)
+    onwards = np.roll(np.diag(flows), 1, axis=1)
+    flow = onwards + onwards.T + circulation * np.roll(np.eye(3), 1, axis=1)
+    chain = _slowed(t, flow / np.r_[shares, 1][:, None])
+    curvatures = LARGEST_CURVATURE * np.array([-1, middle[0], 1])
+    return chain and _scalar(chain, curvatures, [1, -middle[1], -1])
 
 
-class Quantiles:
-    """Those of splitting and the exact ones, as curves."""
+def countdown(t: float, rate: float, curvature: float) -> ReadyProblem | None:
+    """One example of b-min-sep sampling, with the longest rest that keeps the distance within t.
 
-    def __init__(self, tails: Mapping[str, DeepTail]) -> None:
-        self._tails = tails
-        self._exact = functools.cache(self._solve)
+    It leaves state 0, which has this curvature, with the probability rate / t.
+    """
 
-    def excess_along(self, axis: str, paths: Mapping[str, Sequence[Point]]) -> dict[str, Curve]:
-        """For each path, the exact curve and that of splitting, whose intervals hold at once."""
-        curves = {}
-        for label, points in paths.items():
-            path = _in_order(axis, points)
-            exact = self.exact_excess(axis, path)
-            confidence = stats.confidence_of_each(len(path))
-            excess = self._split(path, confidence) / [point.gaussian for point in path]
-            curves[label] = Curve(axis, exact.x, *excess, kind="measured")
-            curves[f"exact, {label}"] = exact
-        return curves
+    def matrix(rest: int) -> np.ndarray:
+        moves = np.eye(rest + 1, k=-1)
+        moves[0, [0, rest]] = 1 - rate / t, rate / t
+        return moves
 
-    def exact_excess(self, axis: str, points: Collection[Point]) -> Curve:
-        path = _in_order(axis, points)
-        x = np.array([point.place(axis) for point in path])
-        excess = np.array([self._exact(point) / point.gaussian for point in path])
-        return Curve(axis, x, excess, excess, excess, "exact")
-
-    def errors(self, points: Collection[Point]) -> Curve:
-        """Each quantile of splitting over the exact one. Each interval holds by itself."""
-        path = sorted(points, key=self._exact)
-        exact = np.array([self._exact(point) for point in path])
-        ratios = self._split(path, stats.CONFIDENCE) / exact
-        return Curve("exact quantile", exact, *ratios, kind="measured")
-
-    def _split(self, path: Sequence[Point], confidence: float) -> np.ndarray:
-        """The values, lower limits and upper limits, as three rows."""
-        quantiles = [
-            self._tails[setting.name].constant(delta, confidence=confidence)
-            for setting, delta in path
-        ]
-        return np.transpose(quantiles)
-
-    def _solve(self, point: Point) -> float:
-        setting, delta = point
-        tail = self._tails.get(setting.name)
-        guess = math.nan if tail is None else float(tail.constant(delta).value)
-        if not math.isfinite(guess):
-            guess = _TYPICAL_EXCESS * point.gaussian
-        return setting.exact_quantile(delta, guess)
+    rests = range(math.floor(t), 1, -1)
+    rest = next((each for each in rests if _distance(matrix(each)) <= t), None)
+    if rest is None:
+        return None
+    chain = chains.finite(matrix(rest))
+    return _first_against_others(chain, curvature)
 
 
-def _in_order(axis: str, points: Collection[Point]) -> list[Point]:
-    return sorted(points, key=lambda point: (point.place(axis), point))
+def rotating(t: float, weights: np.ndarray, phase: float) -> ReadyProblem | None:
+    """Two dimensions, on a cycle of three states. Each turns the offset by a third of a circle.
+
+    Args:
+        weights: Those of three parts of A_z - I: a saddle whose axes turn with the state, a spin,
+            and a multiple of the identity. The last two are largest in the first state.
+        phase: The angle of the first offset.
+    """
+    angles = 2 * np.pi * np.arange(3) / 3
+    cos, sin = np.cos(angles), np.sin(angles)
+    saddle, spin, scalar = weights
+    parts = [-saddle * cos - scalar * cos, -saddle * sin - spin * cos]
+    parts += [-saddle * sin + spin * cos, saddle * cos - scalar * cos]
+    offsets = np.c_[np.cos(angles + phase), np.sin(angles + phase)]
+    chain = _slowed(t, np.roll(np.eye(3), 1, axis=1))
+    large = 4 * np.transpose(parts) / max(weights)  # so that it is drawn back to the limit
+    return chain and _within_limits(chain, large, offsets)
 
 
-def _job(setting: Instance, delta: float, ensembles: int) -> TailJob:
-    """The gap is a fair score: it rises from the first step of a stay in the rare state."""
-    return TailJob(
-        setting.problem,
-        sgd(schedules.harmonic(A, setting.k0)),
-        steps=setting.window.steps,
-        envelope=lambda k: 1 / (k + float(setting.k0)),
-        down_to=delta / 10,  # so that the quantile has an upper limit
-        ensembles=ensembles,
-    )
+def _first_against_others(chain: chains.FiniteChain, curvature: float) -> ReadyProblem:
+    share = chain.analysis.stationary[0]
+    others = np.ones(chain.n - 1)
+    curvatures = np.r_[curvature, others * (1 - share * curvature) / (1 - share)]
+    return _scalar(chain, curvatures, np.r_[1, -others])
 
 
-@functools.cache
-def _unit_gaussian_quantile(window: Window, delta: float) -> float:
-    probability = functools.partial(gaussian_probability, window=window)
-    return quantile(probability, delta, guess=-1.4 * math.log(delta))
+def _scalar(
+    chain: chains.FiniteChain, curvatures: ArrayLike, offsets: ArrayLike
+) -> ReadyProblem:
+    return _within_limits(chain, np.c_[curvatures], np.c_[offsets])
+
+
+def _within_limits(
+    chain: chains.FiniteChain, entries: np.ndarray, offsets: np.ndarray
+) -> ReadyProblem:
+    """The field shifted to the mean curvature 1 and the optimum 0, and shrunk to the limits."""
+    d = offsets.shape[1]
+    limits = {"mu": 1, "L": LARGEST_CURVATURE, "noise": 1}
+    family = problems.linear_family(chain, **limits, d=d, symmetric=d == 1)
+    return family.member(entries=entries, offsets=offsets).value
+
+
+def _slowed(t: float, rates: np.ndarray) -> chains.FiniteChain | None:
+    """The chain of the summed distance t that jumps in proportion to these rates."""
+    generator = (rates - np.diag(rates.sum(axis=1))) / rates.sum(axis=1).max()
+
+    def matrix(wait: float) -> np.ndarray:
+        return np.eye(len(rates)) + generator / wait
+
+    def excess(wait: float) -> float:
+        return _distance(matrix(wait)) - t
+
+    if excess(_LEAST_WAIT) > 0:
+        return None
+    return chains.finite(matrix(optimize.brentq(excess, _LEAST_WAIT, 4 * t, rtol=1e-6)))
+
+
+def _distance(matrix: np.ndarray) -> float:
+    return markov.analyze(matrix).summed_distance
+
+
+def ratio(problem: ReadyProblem, setting: Setting) -> Estimate:
+    """R: the 1 - delta quantile of the largest (k + k0) gap, over t log(1/delta)."""
+    window = {"steps": setting.steps, "envelope": setting.envelope}
+    if np.size(problem.x_star) > 1:
+        options = {"down_to": setting.delta / 10, "ensembles": _ENSEMBLES, "progress": False}
+        tail = mcjax.deep_tail(problem, setting.method, key=jax.random.key(0), **window, **options)
+        return Estimate(*tail.constant(setting.delta)[:3])
+    tail = mcjax.exact_tail(problem, setting.method, **window, points=setting.points)
+    return tail.constant(setting.delta)
+
+
+def worst_ratio(
+    family: Family,
+    box: Mapping[str, Any],
+    *,
+    lead: float,
+    searched: Sequence[float],
+    evaluations: int,
+    evaluated: Sequence[Sequence[float]],
+) -> Plan:
+    """Search a family for the largest R at one t and delta, and evaluate the winner at others.
+
+    Args:
+        lead: k0 / (t log(1/delta)), throughout.
+        searched: The t and delta of the search.
+        evaluated: The other pairs of t and delta.
+
+    The findings are the search's, and R under the `name` of each setting, the searched one first.
+    """
+    home = Setting(*searched, lead)
+
+    def instance(**parameters: Any) -> tuple | None:
+        problem = family(home.t, **parameters)
+        return None if problem is None else (problem, home.method, home.envelope)
+
+    options = {"steps": home.steps, "delta": home.delta, "evaluations": evaluations}
+    plan = studies.worst_case.plan(instance, box, **options, restarts=1)
+
+    def conclude(results: Mapping[str, Any]) -> Report:
+        search = plan.conclude(results)
+        findings = {home.name: search["ratio"]}
+        for t, delta in evaluated:
+            setting = Setting(t, delta, lead)
+            findings[setting.name] = Finding(*ratio(family(t, **search.arguments), setting))
+        return Report(findings | dict(search), notes=search.notes)
+
+    return Plan(plan.jobs, conclude)
