@@ -69,31 +69,38 @@ class Setting(NamedTuple):
         return self.unit / (k + self.k0)
 
 
-def two_states(t: float, share: float, curvature: float) -> ReadyProblem | None:
+def two_states(t: float, share: float, curvature: float) -> ReadyProblem:
     """The first state has this share and curvature, or the nearest that the limits allow."""
     stationary = np.array([share, 1 - share])
     return _first_against_others(chains.sticky(stationary, 1 - stationary.max() / t), curvature)
 
 
-def rare_state(t: float, visits: float, curvature: float) -> ReadyProblem | None:
+def two_curvatures(t: float, least: float, greatest: float) -> ReadyProblem:
+    """Two states whose shares make the mean of these curvatures 1. So the limits are a box."""
+    return two_states(t, (greatest - 1) / (greatest - least), least)
+
+
+def rare_state(t: float, visits: float, curvature: float) -> ReadyProblem:
     """Two states, of which the first has the share visits / t."""
     return two_states(t, visits / t, curvature)
 
 
 def three_states(
-    t: float, shares: np.ndarray, flows: np.ndarray, circulation: float, middle: np.ndarray
+    t: float, share: float, flows: np.ndarray, circulation: float, middle: np.ndarray
 ) -> ReadyProblem | None:
-    """Any chain on three states. The first repels and the last attracts, as much as they can.
+    """Three states. The first repels and the last attracts, as much as the limit allows.
 
     Args:
-        shares: Those of the first two states, over that of the last.
+        share: That of the middle state, below 1/3. The others follow from the mean curvature.
         flows: The stationary flow that goes both ways between each state and the next.
         circulation: A further flow around the states. Without it the chain is reversible.
         middle: The middle state's curvature and offset, from those of the first to the last's.
     """
+    first = (1 - share + middle[0] * share - 1 / LARGEST_CURVATURE) / 2
+    stationary = np.array([first, share, 1 - first - share])
     onwards = np.roll(np.diag(flows), 1, axis=1)
     flow = onwards + onwards.T + circulation * np.roll(np.eye(3), 1, axis=1)
-    chain = _slowed(t, flow / np.r_[shares, 1][:, None])
+    chain = _slowed(t, flow / stationary[:, None])
     curvatures = LARGEST_CURVATURE * np.array([-1, middle[0], 1])
     return chain and _scalar(chain, curvatures, [1, -middle[1], -1])
 
@@ -143,9 +150,7 @@ def _first_against_others(chain: chains.FiniteChain, curvature: float) -> ReadyP
     return _scalar(chain, curvatures, np.r_[1, -others])
 
 
-def _scalar(
-    chain: chains.FiniteChain, curvatures: ArrayLike, offsets: ArrayLike
-) -> ReadyProblem:
+def _scalar(chain: chains.FiniteChain, curvatures: ArrayLike, offsets: ArrayLike) -> ReadyProblem:
     return _within_limits(chain, np.c_[curvatures], np.c_[offsets])
 
 

@@ -1,10 +1,12 @@
 """The problems of the figures on the PL paper, and the wrong samplers of their controls."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mcjax import Chain, chains, problems
+from mcjax import Chain, Problem, chains, problems
 from mcjax.theory import pl
 
 Pair = tuple[jax.Array, jax.Array]
@@ -16,9 +18,41 @@ def sign(flip: float, sigma: float = 1.0, x0: float = 0.0) -> problems.ReadyProb
     return problems.quadratic(chain, [1, 1], [sigma, -sigma], x0=x0)
 
 
-def sign_constants(flip: float, A: float, sigma: float = 1.0) -> pl.Constants:
-    """Valid constants of `sign`, for any A > 1."""
-    return pl.Constants(mu=1, L=1, Lg=1, A=A, B=0, C=sigma**2 * A / (A - 1), d=1, t=1 / (4 * flip))
+def scalar_constants(problem: problems.ReadyProblem, A: float) -> pl.Constants:
+    """Valid constants of a field h x - b with the mean x, for any A above every h^2.
+
+    The largest (h x - b)^2 - A x^2 is b^2 A / (A - h^2).
+    """
+    slopes, offsets = problem.recursion.hessians.ravel(), problem.recursion.residuals.ravel()
+    C = np.max(offsets**2 * A / (A - slopes**2))
+    return dataclasses.replace(problem.constants, A=A, B=0, C=C)
+
+
+def sign_constants(flip: float, A: float) -> pl.Constants:
+    return scalar_constants(sign(flip), A)
+
+
+def flat_bottom(p: int, t: float) -> Problem:
+    """f = |x|^p / p from x = 1, with the field f' -+ 1 on two states of the summed distance t.
+
+    It has the Kurdyka-Łojasiewicz exponent 1 - 1/p, so it is PL only for p = 2.
+    """
+    return Problem(
+        chains.sticky(2, stay=1 - 1 / (2 * t)),
+        x0=1.0,
+        grad=lambda x, z, key: x * jnp.abs(x) ** (p - 2) + (2 * z - 1),
+        gap=lambda x: jnp.abs(x) ** p / p,
+    )
+
+
+def signed_axes(d: int, t: float) -> Problem:
+    """f = |x|^2 / 2 from its optimum, with the field x -+ e_i on a sticky chain of 2 d states."""
+
+    def field(x: jax.Array, z: jax.Array, key: jax.Array) -> jax.Array:
+        return x + jnp.where(jnp.arange(d) == z // 2, 2 * (z % 2) - 1, 0)
+
+    chain = chains.sticky(2 * d, stay=1 - (1 - 1 / (2 * d)) / t)
+    return Problem(chain, x0=np.zeros(d), grad=field, gap=lambda x: x @ x / 2)
 
 
 def token_at_its_optimum(

@@ -12,7 +12,7 @@ from paper.choosing import GREY, Layout, Reports
 from paper.panel import Panel, known, measured
 
 _LEAD = "k0 / (t log(1/delta))"
-_DEPTH = "log(1/delta)"
+_DEPTH = "Λ = log(1/delta)"
 _TWO_STATES = "two states"
 _BY_SPLITTING = "rotating"
 
@@ -49,7 +49,7 @@ def _power(delta: float) -> str:
 
 
 def _add(panel: Panel, label: str, axis: str, values: Mapping[float, float], colour: int) -> None:
-    """Values of the exact recursion, with a mark at each. Its limits are far wider than its error."""
+    """Values of the exact recursion, without its limits, which are far wider than its error."""
     points = {x: Finding(value, value, value) for x, value in sorted(values.items())}
     panel.add(label, measured(axis, points), colour)
 
@@ -80,14 +80,14 @@ def _growth(title: str, axis: str, ratios: Ratios, searched: Setting) -> Panel:
             own = (each for each in ratios if each._replace(delta=home.delta) == home)
             line = {round(-math.log(each.delta), 1): ratios[each] for each in own}
         growth = {x: ratio.value / ratios[home].value for x, ratio in line.items()}
-        _add(panel, f"k0 = {lead:g} t {_DEPTH}", axis, growth, colour)
-    x = np.array([min(growth), max(growth)])
-    panel.add(f"R ∝ {axis}", known(axis, x, x / x[0], "bound"), GREY)
+        _add(panel, f"k0 = {lead:g} tΛ", axis, growth, colour)
+    x = np.unique(np.concatenate([curve.x for curve in panel.curves.values()]))
+    panel.add(f"R ∝ {axis[0]}", known(axis, x, x / x[0], "bound"), GREY)
     return panel
 
 
 def _families(reports: Reports, delta: float) -> Panel:
-    title = f"Six families, k0 = t {_DEPTH}, delta = {_power(delta)}"
+    title = f"Six families, k0 = tΛ, delta = {_power(delta)}"
     panel = Panel(title, "R", xscale="log", yscale="log")
     lines = {
         point.partition(":")[0]: line

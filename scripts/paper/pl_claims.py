@@ -3,7 +3,7 @@
 from mcjax.stats import Finding
 from mcjax.studies import Report
 from paper.choosing import Reports
-from paper.rows import Control, Paper, Row, rounded
+from paper.rows import Control, Paper, Row, Worst, rounded
 
 _LESSON = """\
 With the corrections of the errata, no bound was violated. With aμ > 1/2, unbiased gradients and \
@@ -20,6 +20,9 @@ outgrew t log(1/δ) only with multiplicative noise and k0 below t log(1/δ), and
 with k0 fixed. Nothing there needs t² once k0 is that large, but every k0 tried is far below the \
 theorem's threshold, and two instances do not settle it."""
 
+_NON_CONVEX = "non-convex x² + 3 sin² x"
+_SKEWED = "a chain with the distribution 90:10"
+_SLOW = "distance, t=32"
 _MIN_SEP = "b-min-sep, b = 2"
 _KARATE = "Metropolis walk, karate graph"
 _TRAJECTORY = "one trajectory of the system"
@@ -30,10 +33,14 @@ def _exponent(rate: Finding) -> str:
     return text.replace("-", "−")
 
 
-def _weakness(report: Report) -> str:
+def _weakness(report: Report, control: str) -> str:
     curves = report.curves["gap"]
-    share = curves["bound"].value[-1] / curves["worst case"].value[-1]
-    return f"a weak test: the bound ends at {rounded(share)} times the largest possible gap"
+    share = rounded(curves["bound"].value[-1] / curves["worst case"].value[-1])
+    outcome = "catches" if report[control].verdict == "violated" else "misses"
+    return (
+        f"the bound ends at {share} times the largest possible gap, "
+        f"and the test {outcome} the control {control}"
+    )
 
 
 def _trial(
@@ -44,20 +51,34 @@ def _trial(
     *,
     sampler: str,
     control: str,
+    wrong: str | None = None,
+    is_searched: bool = False,
     is_weak: bool = False,
     is_drawn: bool = True,
 ) -> Row:
-    """A row for a test at the least admissible k0. `control` names its wrong sampler."""
+    """A row for a test at the least admissible k0.
+
+    `control` is the experiment's name for the control, and `wrong` a fuller one for the page.
+    """
 
     def remark(reports: Reports) -> str:
         report = reports[point]
         step_size = f"aμ = {report['a mu'].value:g}, k0 = {rounded(report['k0'].value)}"
-        weakness = [_weakness(report)] if is_weak else []
+        weakness = [_weakness(report, control)] if is_weak else []
         return "; ".join([*weakness, step_size, _exponent(report["rate"])])
 
-    caught = Control(control, point, "control")
-    options = {"sampler": sampler, "control": caught, "remark": remark, "is_drawn": is_drawn}
-    return Row(statement, instance, figure, point, "theorem", **options)
+    return Row(
+        statement,
+        instance,
+        figure,
+        point,
+        "theorem",
+        sampler=sampler,
+        control=Control(wrong or control, point, control),
+        worst=Worst(figure, f"worst {point}") if is_searched else None,
+        remark=remark,
+        is_drawn=is_drawn,
+    )
 
 
 def _practical(statement: str, instance: str, figure: int, point: str, *, sampler: str) -> Row:
@@ -86,15 +107,20 @@ _THEOREMS = [
         5,
         "3.1",
         sampler="two states, flip 0.25",
-        control="a chain with the distribution 90:10",
+        control="flip 1e-8",
+        wrong="a chain whose t is 2.5e7 times larger",
+        is_searched=True,
     ),
+    _practical("Theorem 3.1 (A.4)", _NON_CONVEX, 16, "practical", sampler="two states, flip 0.25"),
     _trial(
         "Theorem 3.2 (D.1)",
         "field x ∓ 1, δ = 0.05",
         5,
         "3.2",
         sampler="i.i.d., as it requires",
-        control="draws with the distribution 65:35",
+        control="law 65:35",
+        wrong="draws with the distribution 65:35",
+        is_searched=True,
     ),
     _trial(
         "Theorem 3.3 (B.1)",
@@ -102,7 +128,27 @@ _THEOREMS = [
         5,
         "3.3",
         sampler="two states, flip 0.1",
-        control="a chain with flip 0.002",
+        control="flip 0.002",
+        wrong="a chain whose t is 50 times larger",
+        is_searched=True,
+    ),
+    Row(
+        "Theorem 3.3 (B.1)",
+        "field x ∓ 1, A = 50 declared",
+        5,
+        _SLOW,
+        "theorem",
+        sampler="two states, t = 32",
+        control=Control("the bound for independent draws", _SLOW, "wrong t"),
+    ),
+    _trial(
+        "Theorem 3.3 (B.1)",
+        _NON_CONVEX,
+        16,
+        "3.3",
+        sampler="two states, flip 0.25",
+        control="law 90:10",
+        wrong=_SKEWED,
     ),
     _trial(
         "Theorem 3.3 (B.1)",
@@ -110,7 +156,8 @@ _THEOREMS = [
         14,
         "singular",
         sampler=_MIN_SEP,
-        control="one batch for ever",
+        control="frozen",
+        wrong="one batch for ever",
         is_drawn=False,
     ),
 ]
@@ -122,7 +169,8 @@ _TOKEN = [
         5,
         "3.1",
         sampler="two states, flip 0.25",
-        control="a chain with the distribution 90:10",
+        control="law 90:10",
+        wrong=_SKEWED,
     ),
     _practical("Corollary 5.3(1)", "diabetes table", 1, "token", sampler=_KARATE),
     _trial(
@@ -131,7 +179,8 @@ _TOKEN = [
         13,
         "5.3(2)",
         sampler="Metropolis walk, path of 3 nodes",
-        control="a token that moves once in 3,000 steps",
+        control="slow token",
+        wrong="a token that moves once in 3,000 steps",
     ),
     _trial(
         "Corollary 5.3(2)",
@@ -139,7 +188,8 @@ _TOKEN = [
         13,
         "5.3(2), karate",
         sampler=_KARATE,
-        control="a token that never moves",
+        control="frozen token",
+        wrong="a token that never moves",
     ),
 ]
 
@@ -150,7 +200,7 @@ _SUBSAMPLING = [
         13,
         "5.6(1)",
         sampler=_MIN_SEP,
-        control="batches that are always empty (computed, not run)",
+        control="ρ ÷ 100",
         is_weak=True,
     ),
     _practical(

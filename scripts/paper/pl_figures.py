@@ -4,11 +4,15 @@ import dataclasses
 
 import numpy as np
 
+from mcjax.stats import Estimate
 from mcjax.studies import Curve, Report
 from paper.choosing import GREY, Layout, Reports, by_setting, chosen
 from paper.panel import Panel, known, measured
+from paper.rows import rounded
 
 _LATE = 100  # the step from which limits and guides are drawn
+_GUIDES_MEET = 10_000  # the horizon at which two laws of growth start from the measurement
+_DELTA = 0.05
 
 
 def fans(reports: Reports) -> list[Panel]:
@@ -61,30 +65,71 @@ def envelopes(reports: Reports) -> list[Panel]:
 
 def theorems(reports: Reports) -> list[Panel]:
     return [
-        _trial("Theorem 3.1: two states, flip 0.25", reports["3.1"], "law 90:10"),
-        _trial("Theorem 3.2: two states, iid draws", reports["3.2"], "law 65:35"),
-        _trial("Theorem 3.3: two states, flip 0.1", reports["3.3"], "flip 0.002"),
+        _trial("Theorem 3.1: two states, flip 0.25", reports["3.1"]),
+        _trial("Theorem 3.2: two states, iid draws", reports["3.2"]),
+        _trial("Theorem 3.3: two states, flip 0.1", reports["3.3"]),
+        _against_distance(reports),
+        _searches(reports),
     ]
+
+
+def _against_distance(reports: Reports) -> Panel:
+    trials = _swept(reports, "distance, t")
+
+    def at_horizon(label: str) -> Curve:
+        def scaled(report: Report) -> Estimate:
+            curve = report.curves["gap"][label]
+            clock = curve.x[-1] + report["k0"].value
+            return Estimate(*(clock * part[-1] for part in (curve.value, curve.low, curve.high)))
+
+        return measured("t", {t: scaled(report) for t, report in trials.items()})
+
+    panel = Panel("Theorem 3.3 against t: two states", "(k+k0) gap", xscale="log", yscale="log")
+    panel.add("bound", dataclasses.replace(at_horizon("bound"), kind="bound"), GREY)
+    panel.add("mean", at_horizon("runs"), colour=0)
+    too_low = dataclasses.replace(at_horizon("wrong t"), kind="bound")
+    panel.add("control: bound for iid draws", too_low, colour=1)
+    return panel
+
+
+def _swept(reports: Reports, setting: str) -> dict[float, Report]:
+    """The points that are labelled like "a=2", by that number."""
+    prefix = f"{setting}="
+    own = (label for label in reports if label.startswith(prefix))
+    return {float(label.removeprefix(prefix)): reports[label] for label in own}
+
+
+def _searches(reports: Reports) -> Panel:
+    panel = Panel("Searches for the worst instance", "gap / bound", xscale="linear", yscale="log")
+    for colour, theorem in enumerate(("3.3", "3.2", "3.1")):
+        report = reports[f"worst {theorem}"]
+        best = report.curves["ratio"]["restart 1, best of a generation"]
+        label = f"Theorem {theorem}: 1/{rounded(1 / report['ratio'].value)}"
+        panel.add(label, dataclasses.replace(best, axis="instances tried"), colour)
+    last = max(curve.x[-1] for curve in panel.curves.values())
+    panel.add("bound", known("instances tried", [0, last], [1, 1], "bound"), GREY)
+    return panel
 
 
 def corollaries(reports: Reports) -> list[Panel]:
-    def trial(point: str, instance: str, control: str, *, has_worst_case: bool) -> Panel:
+    def trial(point: str, instance: str, *, has_worst_case: bool) -> Panel:
         title = f"Corollary {point.partition(',')[0]}: {instance}"
-        return _trial(title, reports[point], control, has_worst_case=has_worst_case)
+        return _trial(title, reports[point], has_worst_case=has_worst_case)
 
     system = "one trajectory, scalar system"
+    weak = reports["5.6(1)"]["theorem"].verdict
     return [
-        trial("5.3(2)", "walk on a path of 3 nodes", "slow token", has_worst_case=True),
-        trial("5.6(2)", "16×64 table, 2-min-sep", "ρ ÷ 100", has_worst_case=True),
-        trial("5.9(2)", system, "alternating shocks", has_worst_case=False),
-        trial("5.3(2), karate", "walk on the karate graph", "frozen token", has_worst_case=False),
-        trial("5.6(1)", "one example, 2-min-sep", "empty batches", has_worst_case=True),
-        trial("5.9(1)", system, "alternating shocks", has_worst_case=False),
+        trial("5.3(2)", "walk on a path of 3 nodes", has_worst_case=True),
+        trial("5.6(2)", "16×64 table, 2-min-sep", has_worst_case=True),
+        trial("5.9(2)", system, has_worst_case=False),
+        trial("5.3(2), karate", "walk on the karate graph", has_worst_case=False),
+        trial("5.6(1)", f"one example, {weak}", has_worst_case=True),
+        trial("5.9(1)", system, has_worst_case=False),
     ]
 
 
-def _trial(title: str, report: Report, control: str, *, has_worst_case: bool = True) -> Panel:
-    """A bound, the runs and the control, over the last four decades of steps."""
+def _trial(title: str, report: Report, *, has_worst_case: bool = True) -> Panel:
+    """A bound, the runs and the controls, over the last four decades of steps."""
     every_step = report.curves["gap"]
     first_step = every_step["runs"].x[-1] / 1e4
     curves = {label: _from(first_step, curve) for label, curve in every_step.items()}
@@ -95,7 +140,10 @@ def _trial(title: str, report: Report, control: str, *, has_worst_case: bool = T
     if has_worst_case:
         panel.add("worst case", curves["worst case"], trivial=True)
     panel.add(statistic, curves["runs"], colour=0)
-    panel.add(f"control: {control}", curves["control"], colour=1)
+    controls = [label for label in curves if label.startswith("control: ")]
+    for colour, label in enumerate(controls, 1):
+        is_caught = report[label.removeprefix("control: ")].verdict == "violated"
+        panel.add(label if is_caught else f"{label}, missed", curves[label], colour)
     return panel
 
 
@@ -168,6 +216,65 @@ def privacy(reports: Reports) -> list[Panel]:
     ]
 
 
+def beyond_quadratics(reports: Reports) -> list[Panel]:
+    return [
+        _trial("x^2 + 3 sin^2 x: Theorem 3.3", reports["3.3"], has_worst_case=False),
+        _fan("x^2 + 3 sin^2 x: a practical k0", reports["practical"]),
+        _flat_exponents(reports),
+        _flat_against_distance(reports),
+    ]
+
+
+def _flat_exponents(reports: Reports) -> Panel:
+    quantity = "exponent of the mean gap"
+    panel = Panel("|x|ᵖ/p: the step 1/(k+10)^b", quantity, xscale="linear", yscale="linear")
+    for colour, p in enumerate((2, 3, 4)):
+        rates = by_setting(reports, f"power {p}, b", "rate")
+        panel.add(f"p = {p}", measured("b", rates), colour)
+    ends = np.array([min(rates), max(rates)])
+    panel.add("-b, the rate under PL", known("b", ends, -ends))
+    return panel
+
+
+def _flat_against_distance(reports: Reports) -> Panel:
+    """With small steps, x has a density proportional to exp(-2 f / (size * variance))."""
+    swept = _swept(reports, "flat, t")
+    t = np.array(list(swept))
+    steps = next(iter(swept.values())).curves["gap"]["mean"].x[-1]
+    panel = Panel("x⁴/4: the step 1/√(k+10)", "last mean gap", xscale="log", yscale="log")
+    panel.add("measured", measured("t", by_setting(reports, "flat, t", "mean")), colour=2)
+    panel.add("step × (4t − 1)/8", known("t", t, (4 * t - 1) / 8 / np.sqrt(steps + 10)))
+    return panel
+
+
+def growth(reports: Reports) -> list[Panel]:
+    return [_against_horizon(reports["horizon"]), _against_dimension(reports)]
+
+
+def _against_horizon(report: Report) -> Panel:
+    curve = report.curves["quantile"]["measured"]
+    panel = Panel("Two states, one dimension", "95% quantile of S", xscale="log", yscale="linear")
+    panel.add("measured", curve, colour=0)
+    late = _from(min(_GUIDES_MEET, curve.x[-1]), curve)
+    shapes = {"log(k/delta)": np.log(late.x / _DELTA)}
+    shapes["log(log(k/k0)/delta)"] = np.log(np.log(late.x / report["k0"].value) / _DELTA)
+    for colour, (name, shape) in zip((GREY, 1), shapes.items()):
+        guide = late.value[0] * shape / shape[0]
+        panel.add(f"∝ {name}", known(curve.axis, late.x, guide, "bound"), colour)
+    return panel
+
+
+def _against_dimension(reports: Reports) -> Panel:
+    curve = measured("d", by_setting(reports, "dimension, d", "quantile"))
+    panel = Panel(
+        "Noise of norm 1, spread over d axes", "95% quantile of S", xscale="log", yscale="log"
+    )
+    panel.add("measured", curve, colour=0)
+    guide = curve.value[0] * curve.x / curve.x[0]
+    panel.add("∝ d", known("d", curve.x, guide, "bound"), GREY)
+    return panel
+
+
 LAYOUTS: dict[str, Layout] = {
     "01-fans": fans,
     "02-envelopes": envelopes,
@@ -177,4 +284,6 @@ LAYOUTS: dict[str, Layout] = {
     "13-corollaries": corollaries,
     "14-interpolation": interpolation,
     "15-privacy": privacy,
+    "16-beyond-quadratics": beyond_quadratics,
+    "17-growth": growth,
 }

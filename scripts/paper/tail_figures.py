@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from mcjax.studies import Report
 from paper.choosing import Layout, Reports
 from paper.panel import Panel, known
 

@@ -1,14 +1,12 @@
-import runpy
-
 import numpy as np
 import pytest
-from support import KEY, TESTS, means_agree
+from gaussian_tail import gaussian_quantile
+from support import KEY, harmonic, means_agree
 
 import mcjax
 from mcjax import problems, studies
 from mcjax.studies._compare._entries import bare
 
-EXACT = runpy.run_path(str(TESTS.parent / "figures" / "exact_quantiles.py"))
 LAW = np.array([0.9, 0.1])
 SLOPES = np.array([1.1, 0.1])
 OFFSETS = np.array([-1.0, 9.0])
@@ -41,12 +39,10 @@ def long_run_covariance(t, noise):
 
 def exact_quantiles(t, k0, steps, delta):
     """Those of `rare` and of its Gaussian limit."""
-    window = EXACT["Window"](2, k0, steps)
-    field = EXACT["Field"](sticky_matrix(t), LAW, SLOPES, OFFSETS)
-    own = EXACT["quantile"](
-        lambda c: EXACT["chain_probability"](c, field, window, 8001), delta, 1000
-    )
-    unit = EXACT["quantile"](lambda c: EXACT["gaussian_probability"](c, window), delta, 10)
+    problem = rare(mcjax.chains.finite(sticky_matrix(t)))
+    window = {"steps": steps, "envelope": lambda k: 1 / (k + k0), "points": 2**13}
+    own = mcjax.exact_tail(problem, harmonic(2, k0), **window).constant(delta).value
+    unit = gaussian_quantile(delta, k0, steps)
     return own, unit * long_run_covariance(t, OFFSETS[:, None]).item()
 
 
