@@ -147,6 +147,7 @@ def worst_uniformly(
     theorem: str,
     box: Mapping[str, Sequence[float]],
     *,
+    largest_k0: float,
     steps_per_k0: float,
     evaluations: int,
     runs: int,
@@ -155,11 +156,14 @@ def worst_uniformly(
 
     The theorems' k0 are too large to search at. But for a large k0, the distribution of
     (k + k0) gap depends on k only through k / k0. So the search runs on a shorter clock, and only
-    the winner gets `runs` runs at its own k0. The finding "ratio" is theirs.
+    the winner gets `runs` runs at its own k0. The finding "ratio" is theirs. `largest_k0`
+    keeps those runs affordable.
     """
 
-    def shortened(**parameters: float) -> Instance:
+    def shortened(**parameters: float) -> Instance | None:
         problem, _, bound = _admissible(theorem, **parameters)
+        if bound.k0 > largest_k0:
+            return None
         offset = bound.offset + bound.growth * math.log(bound.k0 / _SHORT_K0)
         method = sgd(schedules.harmonic(parameters["a_mu"], _SHORT_K0))
         return problem, method, dataclasses.replace(bound, offset=offset, k0=_SHORT_K0)

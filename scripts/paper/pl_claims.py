@@ -6,19 +6,13 @@ from paper.choosing import Reports
 from paper.rows import Control, Paper, Row, Worst, rounded
 
 _LESSON = """\
-With the corrections of the errata, no bound was violated. With aμ > 1/2, unbiased gradients and \
-noise left at the optimum, the mean gap fell as 1/k, also at step sizes far larger than the \
-theorems admit. Under balls in bins it fell as 1/k²; under Corollary 5.6 the model interpolates, \
-and it fell as k^(−2aμ). The bound \
-on the mean is 24 times the truth on two states (with A = 50 declared, else 76 times), and about \
-1e4 times on the karate graph. The high-probability bounds are of no practical use: Theorem 3.1 \
-needs k0 above a million, and is then a million times the truth. Their tests catch only gross \
-errors, such as a wrong stationary distribution, and no control tests their dependence on the \
-mixing time t. \
-On two one-dimensional instances with a rare sticky state (figure 4), the uniform quantile \
-outgrew t log(1/δ) only with multiplicative noise and k0 below t log(1/δ), and grew as t^2.9 \
-with k0 fixed. Nothing there needs t² once k0 is that large, but every k0 tried is far below the \
-theorem's threshold, and two instances do not settle it."""
+With the corrections of the errata, no bound was violated. The bound on the mean has the right \
+dependence on the mixing time t, and is 17 times the truth on the worst instance found. The \
+high-probability bounds are 1e4 to 4e5 times the truth there, so their tests catch only gross \
+faults. No instance found needs their t² once k0 is at least t log(1/δ), which is evidence and no \
+proof (figure 4). The mean gap usually fell as 1/k, also on a non-convex function. It fell faster \
+for a model that interpolates and under balls in bins (figures 14 and 15), and more slowly with \
+small steps, with clipping, or without the PL condition (figures 6, 15 and 16)."""
 
 _NON_CONVEX = "non-convex x² + 3 sin² x"
 _SKEWED = "a chain with the distribution 90:10"
