@@ -7,12 +7,13 @@ from paper.rows import Control, Paper, Row, Worst, rounded
 
 _LESSON = """\
 With the corrections of the errata, no bound was violated. The bound on the mean has the right \
-dependence on the mixing time t, and is 17 times the truth on the worst instance found. The \
-high-probability bounds are 1e4 to 4e5 times the truth there, so their tests catch only gross \
-faults. No instance found needs their t² once k0 is at least t log(1/δ), which is evidence and no \
-proof (figure 4). The mean gap usually fell as 1/k, also on a non-convex function. It fell faster \
-for a model that interpolates and under balls in bins (figures 14 and 15), and more slowly with \
-small steps, with clipping, or without the PL condition (figures 6, 15 and 16)."""
+dependence on the mixing time t, and from the optimum it is 17 times the truth on the worst \
+instance found. For the high-probability bounds that factor is 9,400 or 4e5, so their tests \
+catch only gross faults. No instance found needs their t² once k0 is at least t log(1/δ), which \
+is evidence and no proof (figure 4). The mean gap usually fell as 1/k, also on a non-convex \
+function. It fell faster for a model that interpolates and under balls in bins (figures 14 and \
+15), and more slowly with small steps, with clipping, or without the PL condition (figures 6, \
+15 and 16)."""
 
 _NON_CONVEX = "non-convex x² + 3 sin² x"
 _SKEWED = "a chain with the distribution 90:10"
