@@ -40,7 +40,7 @@ def flat_bottom(p: int, t: float) -> Problem:
     return Problem(
         chains.sticky(2, stay=1 - 1 / (2 * t)),
         x0=1.0,
-        grad=lambda x, z, key: x * jnp.abs(x) ** (p - 2) + (2 * z - 1),
+        grad=lambda x, z, key: x * jnp.abs(x) ** (p - 2) + (2 * z - 1).astype(x.dtype),
         gap=lambda x: jnp.abs(x) ** p / p,
     )
 
@@ -49,7 +49,8 @@ def signed_axes(d: int, t: float) -> Problem:
     """f = |x|^2 / 2 from its optimum, with the field x -+ e_i on a sticky chain of 2 d states."""
 
     def field(x: jax.Array, z: jax.Array, key: jax.Array) -> jax.Array:
-        return x + jnp.where(jnp.arange(d) == z // 2, 2 * (z % 2) - 1, 0)
+        along = jnp.arange(d, dtype=z.dtype) == z // 2
+        return x + jnp.where(along, 2 * (z % 2) - 1, 0).astype(x.dtype)
 
     chain = chains.sticky(2 * d, stay=1 - (1 - 1 / (2 * d)) / t)
     return Problem(chain, x0=np.zeros(d), grad=field, gap=lambda x: x @ x / 2)

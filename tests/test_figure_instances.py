@@ -137,7 +137,7 @@ def test_a_trial_that_misses_its_decisive_control_is_inconclusive(module, stay, 
 def test_the_signed_axes_have_noise_of_norm_one_at_the_same_distance(module, d):
     problem = module("pl_instances").signed_axes(d, t=2)
     stationary, t = stationary_and_distance(problem.chain.analysis.matrix.toarray())
-    noise = np.array([problem.grad(np.zeros(d), z, KEY) for z in range(2 * d)])
+    noise = np.array([problem.grad(np.zeros(d), z, KEY) for z in np.arange(2 * d)])
     assert t == pytest.approx(2)
     assert stationary @ noise == pytest.approx(0, abs=1e-9)
     assert noise.T @ noise == pytest.approx(2 * np.eye(d))
