@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from mcjax import plot
 from mcjax.stats import Estimate
 from mcjax.studies import Curve, Report
 from paper.choosing import GREY, Layout, Reports, by_setting, chosen
@@ -26,11 +27,11 @@ def fans(reports: Reports) -> list[Panel]:
 def _fan(title: str, report: Report) -> Panel:
     curves = report.curves["gap"]
     panel = Panel(title, "gap")
-    for colour, level in enumerate((0.99, 0.9, 0.5)):
+    for colour, level in zip(plot.shades(3)[::-1], (0.99, 0.9, 0.5)):
         panel.add(f"{level:.0%} quantile", curves[f"quantile {level}"], colour)
         if limit := curves.get(f"limit quantile {level}"):
             panel.add(f"limit, {level:.0%}", _from(_LATE, limit), colour, key="limit law")
-    panel.add("mean", curves["mean"], colour=3)
+    panel.add("mean", curves["mean"], colour=1)
     if "exact mean" in curves:
         panel.add("exact mean", curves["exact mean"])
     panel.add("slope -1", _guide(curves["mean"], -1, _LATE, lift=30), GREY)

@@ -63,6 +63,6 @@ class Paper(NamedTuple):
 def rounded(number: float) -> str:
     """The number to two digits, which is about what the runs support."""
     two_digits = float(f"{number:.2g}")
-    if abs(two_digits) < 1e4:
+    if two_digits == 0 or 1e-3 <= abs(two_digits) < 1e4:
         return f"{two_digits:g}"
-    return f"{two_digits:.1e}".replace("e+0", "e").replace("+", "")
+    return f"{two_digits:.1e}".replace("e-0", "e-").replace("e+0", "e").replace("+", "")
