@@ -22,13 +22,14 @@ _PASSED = ("holds", "not refuted")
 _HOW_TO_READ = f"""## How to read the tables
 
 `make figures` writes this page from the figures' runs. The [verdicts](../docs/statistics.md) hold
-only for these instances and horizons, and the bounds are those of the [errata](../docs/errata.md).
+only for these instances and horizons, and the bounds are those of the errata
+of the [PL paper](../docs/errata.md) and the [stability paper](../docs/errata-stability.md).
 
 - **Looseness** is the bound over the measurement where the two are closest. In brackets is the
   same at the last step or the largest size, where that differs.
 - **Worst ratio** is the measurement over the bound on the worst instance that a
   [search](../docs/worst-case.md) found, in a family of its own. At least this share of the bound
-  is needed.
+  is needed. The searches are small, and those on the PL paper start at the optimum.
 - **Control** names a wrong method, a wrong sampler or a dropped term. It was run through the row's
   own test, which gave `violated` at a false-alarm rate of 1e-6. With "{NO_CONTROL}", nothing shows
   that the test would catch a fault.
@@ -133,9 +134,11 @@ def _summary(figures: Figures) -> str:
     controls = [_finding_if_run(row, row.control, figures) for row in passed]
     caught = sum(control is not None and control.verdict == "violated" for control in controls)
     return (
-        f"This page has {len(verdicts)} tests of the two papers' statements, and "
+        f"Of {len(verdicts)} tests of the two papers' statements, as the errata correct them, "
         f"{counts['violated'] or 'none'} found a violation. A bound passed in {len(passed)} of "
-        f"them. In {caught} of those, the same test caught a fault that was put in on purpose."
+        "them. Most bounds are far above the measurement, so a pass is weak evidence. "
+        f"In {caught} of the passes the same test caught a fault that was put in on purpose, "
+        "often a gross one."
     )
 
 

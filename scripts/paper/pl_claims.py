@@ -6,17 +6,19 @@ from paper.choosing import Reports
 from paper.rows import Control, Paper, Row, Worst, rounded
 
 _LESSON = """\
-With the corrections of the errata, no bound was violated. The bound on the mean has the right \
-dependence on the mixing time t, and from the optimum it is 17 times the truth on the worst \
-instance found. For the high-probability bounds that factor is 9,400 or 4e5, so their tests \
-catch only gross faults. No instance found needs their t² once k0 is at least t log(1/δ), which \
-is evidence and no proof (figure 4). The mean gap usually fell as 1/k, also on a non-convex \
-function. It fell faster for a model that interpolates and under balls in bins (figures 14 and \
-15), and more slowly with small steps, with clipping, or without the PL condition (figures 6, \
-15 and 16)."""
+No corrected bound was violated, but the test of Corollary 5.6(1) is inconclusive. On two \
+states the mean gap grows in proportion to the mixing time t, as its bound does. From the \
+optimum, that bound is 17 times the mean on the worst instance found. For the high-probability \
+bounds the factor is 9,400 or 4e5, so their tests catch only gross faults (figure 5). Whether \
+Theorem 3.1 needs t² or only t stays open. No instance found needs t², but they were searched \
+only at t = 4, and far below the theorem's k0 (figure 4). The mean gap usually fell as 1/k, \
+also on a non-convex function. It fell faster for models that interpolate and under balls in \
+bins (figures 14 and 15). It fell more slowly with other step sizes, with clipping, or without \
+the PL condition (figures 6, 15 and 16)."""
 
 _NON_CONVEX = "non-convex x² + 3 sin² x"
 _SKEWED = "a chain with the distribution 90:10"
+_RARE = "a sampling probability ρ that is 100 times too small"
 _SLOW = "distance, t=32"
 _MIN_SEP = "b-min-sep, b = 2"
 _KARATE = "Metropolis walk, karate graph"
@@ -103,7 +105,7 @@ _THEOREMS = [
         "3.1",
         sampler="two states, flip 0.25",
         control="flip 1e-8",
-        wrong="a chain whose t is 2.5e7 times larger",
+        wrong="a chain that almost never moves: its t is 2.5e7 times larger",
         is_searched=True,
     ),
     _practical("Theorem 3.1 (A.4)", _NON_CONVEX, 16, "practical", sampler="two states, flip 0.25"),
@@ -196,6 +198,7 @@ _SUBSAMPLING = [
         "5.6(1)",
         sampler=_MIN_SEP,
         control="ρ ÷ 100",
+        wrong=_RARE,
         is_weak=True,
     ),
     _practical(
@@ -208,6 +211,7 @@ _SUBSAMPLING = [
         "5.6(2)",
         sampler=_MIN_SEP,
         control="ρ ÷ 100",
+        wrong=_RARE,
     ),
     Row(
         "Corollary 5.6(2)",
@@ -241,7 +245,7 @@ _SYSTEM = [
 ]
 
 _LEMMAS = [
-    _lemma("Lemma 4.2", Control("C ÷ 4", "lemmas, wrong C", "Lemma 4.2")),
+    _lemma("Lemma 4.2", Control("a C that is 4 times too small", "lemmas, wrong C", "Lemma 4.2")),
     *(
         _lemma(name, Control("the t of independent draws", "lemmas, wrong t", name))
         for name in ("Lemma C.1", "Corollary C.3", "Lemma C.5", "Lemma C.7", "Lemma C.9")

@@ -151,12 +151,14 @@ _ROWS = [
 ]
 
 _LESSON = (
-    "The dependence on λ(P) is real: over three decades the error grows with 1/(1 − λ(P)), and "
-    "the bound for independent draws fails. But there the theorems are over 100 times too high. "
-    "Instances without noise need most of Theorems 3, 4 and B.1. "
-    "Stability stayed below a third of Theorem 1, and a tenth of Theorem 6. "
-    "A slow chain can make one example matter far more, so Remark 3's average is needed. "
-    "On a real AUC problem Theorem 10 is vacuous."
+    "No corrected bound was violated, but Theorem B.1 as printed is (figure 10). On instances "
+    "built to show it, the error grows with 1/(1 − λ(P)) over three decades, and the bound for "
+    "independent draws fails. The theorems are over 100 times too high there (figure 18). On a "
+    "logistic loss a slow chain hardly changes the risk (figure 9). Instances without noise need "
+    "86% of Theorem 3, 68% of Theorem 4 and 99% of Theorem B.1. The stability stayed below a "
+    "third of Theorem 1 and a tenth of Theorem 6, also in small searches (figure 19). A slow "
+    "chain can make one example exceed Theorem 1, so Remark 3's average is needed (figure 20). "
+    "On a real AUC problem Theorem 10 is vacuous (figure 12)."
 )
 
 PAPER = Paper(
