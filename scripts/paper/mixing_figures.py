@@ -14,6 +14,7 @@ from paper.panel import Panel, known, measured
 _LEAD = "k0 / (t log(1/delta))"
 _DEPTH = "Λ = log(1/delta)"
 _TWO_STATES = "two states"
+_ANEW = "searched anew"
 _BY_SPLITTING = "rotating"
 
 
@@ -33,19 +34,29 @@ def ratios_of(report: Report) -> dict[Setting, Finding]:
 
 
 def mixing_time(reports: Reports) -> list[Panel]:
-    searches = [ratios_of(each) for point, each in reports.items() if point.startswith(_TWO_STATES)]
-    ratios = dict(item for search in searches for item in search.items())
+    ratios = _ratios_called(_TWO_STATES, reports)
+    anew = _ratios_called(_ANEW, reports)
     searched = next(iter(ratios))
+    at_one_delta = f"Two states, delta = {_power(searched.delta)}"
     return [
         _against_k0(ratios, searched),
         _families(reports, searched.delta),
-        _growth(f"Two states, delta = {_power(searched.delta)}", "t", ratios, searched),
-        _growth(f"Two states, t = {searched.t:g}", _DEPTH, ratios, searched),
+        _growth(at_one_delta, "t", ratios, anew, searched),
+        _growth(f"Two states, t = {searched.t:g}", _DEPTH, ratios, anew, searched),
     ]
+
+
+def _ratios_called(name: str, reports: Reports) -> Ratios:
+    searches = [ratios_of(each) for point, each in reports.items() if point.startswith(name)]
+    return dict(item for search in searches for item in search.items())
 
 
 def _power(delta: float) -> str:
     return f"1e{math.log10(delta):.0f}"
+
+
+def _k0(lead: float) -> str:
+    return "k0 = tΛ" if lead == 1 else f"k0 = {lead:g} tΛ"
 
 
 def _add(panel: Panel, label: str, axis: str, values: Mapping[float, float], colour: int) -> None:
@@ -68,19 +79,23 @@ def _against_k0(ratios: Ratios, searched: Setting) -> Panel:
     return panel
 
 
-def _growth(title: str, axis: str, ratios: Ratios, searched: Setting) -> Panel:
-    """R over its searched value, along t or along delta, for each k0."""
-    panel = Panel(title, "R / searched R", xscale="log", yscale="log")
-    leads = sorted({setting.lead for setting in ratios})
-    for colour, lead in enumerate(leads):
+def _growth(title: str, axis: str, ratios: Ratios, anew: Ratios, searched: Setting) -> Panel:
+    """R over its first value, along t or along delta, for each k0 and for the new searches."""
+    panel = Panel(title, "R / its first value", xscale="log", yscale="log")
+
+    def growth(among: Ratios, lead: float) -> dict[float, float]:
         home = searched._replace(lead=lead)
         if axis == "t":
-            line = {each.t: ratios[each] for each in ratios if each[1:] == home[1:]}
+            line = {each.t: among[each] for each in among if each[1:] == home[1:]}
         else:
-            own = (each for each in ratios if each._replace(delta=home.delta) == home)
-            line = {round(-math.log(each.delta), 1): ratios[each] for each in own}
-        growth = {x: ratio.value / ratios[home].value for x, ratio in line.items()}
-        _add(panel, f"k0 = {lead:g} tΛ", axis, growth, colour)
+            own = (each for each in among if each._replace(delta=home.delta) == home)
+            line = {round(-math.log(each.delta), 1): among[each] for each in own}
+        return {x: ratio.value / ratios[home].value for x, ratio in line.items()}
+
+    leads = sorted({setting.lead for setting in ratios})
+    for colour, lead in enumerate(leads):
+        _add(panel, _k0(lead), axis, growth(ratios, lead), colour)
+    _add(panel, f"{_k0(1)}, {_ANEW}", axis, growth(anew, 1), len(leads))
     x = np.unique(np.concatenate([curve.x for curve in panel.curves.values()]))
     panel.add(f"R ∝ {axis[0]}", known(axis, x, x / x[0], "bound"), GREY)
     return panel
@@ -92,7 +107,8 @@ def _families(reports: Reports, delta: float) -> Panel:
     lines = {
         point.partition(":")[0]: line
         for point, report in reports.items()
-        if (line := {s.t: ratio for s, ratio in ratios_of(report).items() if s[1:] == (delta, 1)})
+        if not point.startswith(_ANEW)
+        and (line := {s.t: ratio for s, ratio in ratios_of(report).items() if s[1:] == (delta, 1)})
     }
     for colour, (family, line) in enumerate(lines.items()):
         if family.startswith(_BY_SPLITTING):

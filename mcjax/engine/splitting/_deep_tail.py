@@ -56,9 +56,9 @@ def deep_tail(
         down_to: The least probability that you will ask about.
         score: `score(k, state)` says how near a run is to a large gap. It is followed beside the
             usual scores. The state is one run's, as in `Result.final`. Its scale does not matter.
-        ensembles: How many independent ensembles, by default 64. Each has 1,024 runs, or up to
-            16,384 if the problem needs them. A range says which, and `join` puts the tails of
-            adjacent ranges together.
+        ensembles: How many independent ensembles, by default 64; under 16 resolve little. Each
+            has 1,024 runs, or up to 16,384 if the problem needs them. A range says which, and
+            `join` puts the tails of adjacent ranges together.
         width: In place of `ensembles`, the half-width to aim at for the probability `down_to`, as a
             share of it. 64 ensembles are spent on finding how many that takes, up to 4,096.
         backend, threads, progress: As for `simulate`.

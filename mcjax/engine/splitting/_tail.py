@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 KIND = "deep tail"
 
+_ENOUGH_ENSEMBLES = 16  # for the 8 effective ones on which a level must rest
 _NEGLIGIBLE = 0.01  # of `down_to`
 _BYTES_PER_WEIGHT = 5 * 8  # the intervals take four more arrays of the weights' size
 
@@ -122,11 +123,15 @@ class DeepTail:
         """The notes that tell of something amiss, of which `deep_tail` also warns."""
         doubts = []
         if (doubt := self._survival.breakdown) is not None:
+            remedy = (
+                "More ensembles or a score of your own may help, unless the noise is bounded, or "
+                "the rise takes several rare draws at once."
+            )
+            if len(self.ensembles) < _ENOUGH_ENSEMBLES:
+                remedy = f"Take at least {_ENOUGH_ENSEMBLES} ensembles, or join these with others."
             doubts.append(
                 f"The tail is resolved down to {self.reach:.2g} only: at c = {doubt.c:.4g}, "
-                f"{doubt.reason}. Beyond that its upper limits are those of plain runs. More "
-                "ensembles or a score of your own may help, unless the noise is bounded, or the "
-                "rise takes several rare draws at once."
+                f"{doubt.reason}. Beyond that its upper limits are those of plain runs. {remedy}"
             )
         if self.settings["has_float32_draws"]:
             doubts.append(

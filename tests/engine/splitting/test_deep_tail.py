@@ -93,6 +93,7 @@ def test_a_key_gives_one_answer_however_the_work_is_shared_and_stored(tail, tmp_
     with quiet():  # so few resolve little
         parts = [walk(ensembles=range(6, 32)), walk(ensembles=6, threads=1)]
         other_key = walk(ensembles=range(6, 32), key=jax.random.key(1))
+    assert "at least 16 ensembles" in parts[1].doubts[0]
     parts[1].save(tmp_path / "first.nc")
     joined = mcjax.join([parts[0], mcjax.load(tmp_path / "first.nc")])
     assert joined.ensembles == range(32)
