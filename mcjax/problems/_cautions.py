@@ -64,7 +64,9 @@ def _of_small_steps(facts: Facts, sizes: methods.PowerLaw) -> str | None:
     if sizes.b != 1 or sizes.a * facts.mu >= 2 - 1e-9:
         return None
     effects = []
+    take, proviso = "For them to apply, take", " A smaller a may still give a smaller gap."
     if facts.local_mu is not None and (rate := 2 * sizes.a * facts.local_mu) < 1:
+        take, proviso = "Take", ""
         effects.append(f"the gap decays like k^-{rate:.2g}, not 1/k")
     if NO_GRADIENT not in facts.hypotheses:
         effects.append("the PL theorems need a*mu >= 2")
@@ -73,8 +75,8 @@ def _of_small_steps(facts: Facts, sizes: methods.PowerLaw) -> str | None:
     a = round_up(2 / facts.mu)
     return (
         f"a*mu = {sizes.a * facts.mu:.3g} is too small: {', and '.join(effects)}. "
-        f"Take a >= {a:g} and k0 >= {round_up(a * facts.safe_curvature):g}, and raise k0 in "
-        "proportion to a, so that the first steps stay stable."
+        f"{take} a >= {a:g} and k0 >= {round_up(a * facts.safe_curvature):g}, and raise k0 in "
+        f"proportion to a, so that the first steps stay stable.{proviso}"
     )
 
 

@@ -109,11 +109,11 @@ def test_who_holds_which_rows_matters():
 @pytest.mark.parametrize(
     ("make", "method", "message"),
     [
-        (demo_problem, harmonic(0.5, 20), r"a\*mu = 0.277 is too small.*k\^-0.55"),
+        (demo_problem, harmonic(0.5, 20), r"a\*mu = 0.277 is too small.*k\^-0.55.*Take a >="),
         (
             lambda: mcjax.problems.quadratic(None, [1], [0]),
             harmonic(1, 9),
-            r"a\*mu = 1 is too small: the PL",
+            r"a\*mu = 1 is too small: the PL.*For them to apply, take a >= 2 .*smaller gap",
         ),
         (demo_problem, harmonic(4, 1), "blow up.*k0 >= 15.4"),
         (lambda: token_regression(*diabetes(False), KARATE), None, "conditioning"),
