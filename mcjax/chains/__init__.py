@@ -29,6 +29,7 @@ from mcjax.chains._transitions import transitions
 from mcjax.chains._walks import Graph as Graph
 from mcjax.chains._walks import adjacency as adjacency
 from mcjax.chains._walks import lazy_walk, metropolis_walk, simple_walk
+from mcjax.chains._walks import node_labels as node_labels
 
 __all__ = [
     "FiniteChain",

@@ -120,7 +120,7 @@ def metropolis_walk(
     """
     proposal = _simple_moves(graph, weighted)
     n = state_count(proposal)
-    target = labelled_arrays.by_state("target", target, _node_labels(graph))
+    target = labelled_arrays.by_state("target", target, node_labels(graph))
     target = np.full(n, 1 / n) if target is None else checks.law("target", target, n)
     if target.min() == 0:
         raise InputError(
@@ -166,7 +166,8 @@ def _is_networkx(graph: Graph) -> bool:
     return callable(getattr(graph, "adjacency", None))
 
 
-def _node_labels(graph: Graph) -> Labels | None:
+def node_labels(graph: Graph) -> Labels | None:
+    """The labels of the rows of `adjacency(graph)`, if it has any."""
     given: Any = graph
     if _is_from_file(graph):
         return getattr(graph, "labels", None)
@@ -176,7 +177,7 @@ def _node_labels(graph: Graph) -> Labels | None:
 
 
 def _walk(graph: Graph, matrix: Matrix, start: Start) -> FiniteChain:
-    analysis = MatrixAnalysis(stochastic_matrix(matrix), _node_labels(graph))
+    analysis = MatrixAnalysis(stochastic_matrix(matrix), node_labels(graph))
     return from_analysis(analysis, start)
 
 

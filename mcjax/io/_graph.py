@@ -14,6 +14,7 @@ from scipy.sparse import csgraph
 
 from mcjax._util import checks
 from mcjax._util.errors import InputError, TooLargeError
+from mcjax._util.labels import declared
 from mcjax.io import _links, _lists, _networkx, _square_matrices
 from mcjax.io._arrays import only_matrix, read_arrays
 from mcjax.io._grid import Grid
@@ -184,7 +185,7 @@ def _from_networkx(graph: Any, weights: Any) -> Links:
     place = {node: i for i, node in enumerate(graph)}
     ends = np.array([[place[u], place[v]] for u, v in graph.edges()], int).reshape(-1, 2)
     entries = sparse.coo_array((np.array(weights, float), tuple(ends.T)), (len(place),) * 2)
-    return Links(entries, _links.declared(graph))
+    return Links(entries, declared(graph))
 
 
 def _graphml(source: Source) -> Any:

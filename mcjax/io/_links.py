@@ -1,20 +1,16 @@
 """Edges or transitions between labelled nodes, whatever the file looked like."""
 
 import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from mcjax._util.labels import loosely, tidy
 from mcjax.io._numbers import BLANKS, is_number
 from mcjax.io._source import folded
-
-# What a typist varies: accents and punctuation, but not the marks of 1.5, -1 and AA-.
-_INCIDENTAL = re.compile(r"[\u0300-\u036f]|[\s.,;:!?'\"_](?!\d)|(?<=\D)[-\s_](?=\w)")
 
 
 class Links(NamedTuple):
@@ -22,22 +18,6 @@ class Links(NamedTuple):
 
     entries: Any
     labels: list[str]
-
-
-def tidy(label: object) -> str:
-    """7, 07 and 7.0 are one node, and so is 7.00e+00, as NumPy saves it."""
-    text = unicodedata.normalize("NFC", str(label).strip())
-    if re.fullmatch(r"\d\.\d+e\+\d\d", text) and float(text).is_integer():
-        return str(int(float(text)))
-    whole = re.fullmatch(r"([+-]?\d{1,30})([.,]0{1,2})?", text)
-    return str(int(whole[1])) if whole else text
-
-
-def declared(labels: Iterable[object]) -> list[str]:
-    """Labels that each stand for a node of their own: tidy, unless that would merge two."""
-    written = list(map(str, labels))
-    tidied = list(map(tidy, written))
-    return tidied if len(set(tidied)) == len(tidied) else written
 
 
 def in_order(links: Links, notes: list[str]) -> Links:
@@ -49,7 +29,7 @@ def in_order(links: Links, notes: list[str]) -> Links:
     labels = sorted(links.labels, key=order)
     spellings = defaultdict(list)
     for label in labels:
-        spellings[_INCIDENTAL.sub("", unicodedata.normalize("NFD", folded(label)))].append(label)
+        spellings[loosely(folded(label))].append(label)
     if alike := [group for group in spellings.values() if len(group) > 1]:
         notes.append(f"Kept apart labels that differ only in case or punctuation: {alike[:4]}.")
     places = pd.Index(labels, dtype=object).get_indexer(pd.Index(links.labels, dtype=object))

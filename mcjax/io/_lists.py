@@ -6,10 +6,11 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from mcjax._util.labels import tidy
 from mcjax.io import _headings
 from mcjax.io._grid import TOTAL, Grid
 from mcjax.io._headings import is_amount, is_end, is_occasion
-from mcjax.io._links import Links, from_pairs, is_label, tidy
+from mcjax.io._links import Links, from_pairs, is_label
 from mcjax.io._numbers import are_dates, is_number, is_text, mostly, read_numbers
 from mcjax.theory import ROUNDING
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from mcjax._util.labels import declared, tidy
 from mcjax.io._grid import TOTAL, Grid
-from mcjax.io._links import Links, declared, is_label, tidy
+from mcjax.io._links import Links, is_label
 from mcjax.io._numbers import BLANKS, is_number, is_text, read_numbers
 from mcjax.io._source import Source, folded
 from mcjax.theory import ROUNDING

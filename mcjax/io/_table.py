@@ -1,10 +1,11 @@
 """Tables of features and a target."""
 
 import dataclasses
+import functools
 import io
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -15,6 +16,7 @@ from scipy import sparse
 
 from mcjax._util import checks
 from mcjax._util.errors import InputError
+from mcjax._util.labels import tidy, written
 from mcjax.io._arrays import only_matrix, read_arrays
 from mcjax.io._columns import Column, Columns
 from mcjax.io._grid import TOTAL, Grid, read_grid
@@ -53,6 +55,7 @@ class Table:
     target_name: str | None
     notes: tuple[str, ...] = ()
     other_columns: pd.DataFrame | None = dataclasses.field(default=None, repr=False)
+    _cells: Callable[[str], pd.Series] | None = dataclasses.field(default=None, repr=False)
 
     def standardized(self) -> "Table":
         """Centre each column and divide it by its standard deviation; constant ones are dropped.
@@ -90,34 +93,49 @@ class Table:
         return self._with(features, [*self.feature_names, "intercept"], "Added an intercept.")
 
     def labels(self, name: str) -> np.ndarray:
-        """One of the `other_columns`, by which to group the rows.
+        """A feature or one of the `other_columns`, as the file has it, by which to group the rows.
 
         Args:
             name: Its heading.
 
         Returns:
-            A number for each row if all its cells are numbers, and otherwise a text.
+            A number for each row if all its cells are numbers that lose nothing by being read, and
+            otherwise a text: 1.1 and 1.10 stay apart.
         """
-        others = pd.DataFrame() if self.other_columns is None else self.other_columns
-        names = list(others)
-        if names.count(name) != 1:
-            count = "several columns" if name in names else "no column"
-            known = [*names, *self.feature_names]
-            hint = "Rename one." if name in names else checks.suggestion(name, known)
-            raise InputError(
-                f"Beside its features and target, the table has {count} {name!r}. {hint}"
-            )
-        cells = ["" if pd.isna(cell) else str(cell).strip() for cell in others[name]]
-        if gaps := [(line, cell) for line, cell in zip(others.index, cells) if is_missing(cell)]:
+        column = self._column(name)
+        cells = ["" if pd.isna(cell) else str(cell).strip() for cell in column]
+        if gaps := [(line, cell) for line, cell in zip(column.index, cells) if is_missing(cell)]:
             line, cell = gaps[0]
             raise InputError(
                 f"{name!r} is missing in {len(gaps):,} of the rows: line {line} has {cell!r}. Give "
                 "each row a label that does not stand for a missing cell, or remove those rows."
             )
-        try:
-            return np.asarray(pd.to_numeric(cells))
-        except ValueError:
-            return np.array(cells)
+        if column.dtype.kind in "iuf":
+            return column.to_numpy()
+        distinct, places = np.unique(cells, return_inverse=True)
+        numbers = np.asarray(pd.to_numeric(distinct, errors="coerce"))
+        is_faithful = list(map(written, numbers)) == list(map(tidy, distinct))
+        return (numbers if is_faithful and len(set(numbers)) == len(numbers) else distinct)[places]
+
+    def _column(self, name: str) -> pd.Series:
+        """The file's cells by line, or the table's own where no file accounts for them."""
+        others = pd.DataFrame() if self.other_columns is None else self.other_columns
+        names = [*others, *self.feature_names]
+        if names.count(name) != 1:
+            count = "several columns" if name in names else "no column"
+            hint = "Rename one." if name in names else checks.suggestion(name, names)
+            raise InputError(f"Beside its target, the table has {count} {name!r}. {hint}")
+        if name in self.feature_names:
+            own = pd.Series(np.asarray(self.features)[:, self.feature_names.index(name)])
+        else:
+            own = pd.Series(others[name])
+        if self._cells is None or len(cells := self._cells(name)) != len(own):
+            return own
+        # After `dataclasses.replace`, the rows may no longer be the file's.
+        pairs = pd.DataFrame({"cell": cells.to_numpy(), "own": own.to_numpy()}).drop_duplicates()
+        numbers = pairs.apply(pd.to_numeric, errors="coerce").sort_values(["cell", "own"])
+        is_in_step = pairs["cell"].is_unique and numbers.dropna()["own"].is_monotonic_increasing
+        return cells if is_in_step else own
 
     def _with(self, features: np.ndarray, names: Sequence[str], *notes: str) -> "Table":
         changes = {"features": features, "feature_names": (*names,), "notes": self.notes + notes}
@@ -180,11 +198,28 @@ def read_table(
     values, unused = columns.values(chosen, target_column)
     names = tuple(columns.names[i] for i in chosen)
     using = f"Using {len(values):,} rows and {len(chosen):,} features"
+    kept = source if source.kind == "text" and own is None else frame
+    cells = functools.partial(_cells_of, kept, columns.names, unused.index)
     if target_column is None:
-        return Table(values, None, names, None, (*source.notes, f"{using}."), unused)
+        return Table(values, None, names, None, (*source.notes, f"{using}."), unused, cells)
     using += f", with the target {columns.names[target_column]!r}."
     notes = (*source.notes, using)
-    return Table(values[:, :-1], values[:, -1], names, columns.names[target_column], notes, unused)
+    target_name = columns.names[target_column]
+    return Table(values[:, :-1], values[:, -1], names, target_name, notes, unused, cells)
+
+
+def _cells_of(
+    file: Source | pd.DataFrame, names: list[str], lines: pd.Index, name: str
+) -> pd.Series:
+    """A column as it is written. Text is parsed again, as keeping all cells would be slow."""
+    if name not in names:
+        return pd.Series()
+    if isinstance(file, pd.DataFrame):
+        return file.iloc[:, names.index(name)].loc[lines]
+    cells = read_grid(file).body.iloc[:, names.index(name)].loc[lines]
+    if file.decimal == ",":
+        return cells.str.replace(r"^([+-]?\d+),(\d+)$", r"\1.\2", regex=True)
+    return cells
 
 
 def bundled(name: str, features: Sequence[str] | None = None) -> Table:

@@ -1,8 +1,7 @@
 """Decentralised steps, after each of which an agent mixes its iterate with its neighbours'."""
 
 import functools
-import numbers
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import equinox as eqx
 import jax
@@ -12,6 +11,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from mcjax import chains, theory
+from mcjax._util import labelled_arrays, labels
 from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import PyTree, as_float, look_up
 from mcjax.core import Copies, Method, Oracle
@@ -93,7 +93,7 @@ class Gossip(Replicated):
     """The method that `gossip` makes."""
 
     mixing: _Mixing
-    names: tuple[str, ...] = eqx.field(static=True, default=())  # of the nodes, if they are texts
+    names: tuple[str, ...] = eqx.field(static=True, default=())  # of the nodes, if they have any
 
     def init(self, x0: PyTree, oracle: Oracle) -> GossipState:
         if (agents := agents_of(oracle).size) != self.mixing.agents:
@@ -107,19 +107,17 @@ class Gossip(Replicated):
 
     def step(self, key: jax.Array, k: jax.Array, state: GossipState, oracle: Oracle) -> GossipState:
         exchanged, replaced = self._exchanged(self._stepped(key, k, state.agents.inner, oracle))
-        move = functools.partial(self._move, agents_of(oracle).names)
+        move = functools.partial(self._move, labels.seating(agents_of(oracle).names, self.names))
         mixed = CompensatedSum(exchanged, state.lost).plus(list(map(move, exchanged)))
         return GossipState(self._copies(replaced(mixed.total)), mixed.lost)
 
     def costs(self, agents: int) -> Costs:
         return Costs(samples=agents, steps=1, messages=self.mixing.messages)
 
-    def _move(self, agents: tuple[str, ...] | None, rows: jax.Array) -> jax.Array:
-        """Agents who have the names of the nodes sit at those nodes."""
-        if agents is None or agents == self.names or set(agents) != set(self.names):
+    def _move(self, seated: np.ndarray | None, rows: jax.Array) -> jax.Array:
+        """`seated` has the agent at each node, unless they take the nodes in turn."""
+        if seated is None:
             return self.mixing.move(rows)
-        place_of = {name: place for place, name in enumerate(agents)}
-        seated = np.array([place_of[name] for name in self.names])
         return _at(self.mixing.move(_at(rows, seated)), np.argsort(seated))
 
 
@@ -135,9 +133,10 @@ def gossip(method: Method, graph: chains.Graph) -> Gossip:
         graph: Connected and undirected, with a node for each agent: a networkx graph, what
             `io.read_graph` returns, or an adjacency matrix of zeros and ones. An edge gets the
             Metropolis weight 1 / (1 + the larger degree of its ends), whatever its own. Any other
-            matrix is W itself, and must be doubly stochastic. The agents take numbered nodes in
-            rising order. They take other nodes by name if `problems.divided` has given them the
-            same names, and otherwise in the graph's order.
+            matrix is W itself, and must be doubly stochastic. Agents that `problems.divided` has
+            labelled sit at the nodes of their names, which for a DataFrame are its labels. Names
+            that agree only in part are refused, unless the nodes are 0, 1, 2, ... Other agents
+            take numbered nodes in rising order, and other nodes in the graph's order.
 
     Returns:
         A `Method` for `problems.agents`, whose output is the mean of the agents' outputs. A step's
@@ -156,18 +155,33 @@ def gossip(method: Method, graph: chains.Graph) -> Gossip:
     if isinstance(graph, str):
         raise InputError(f"graph must be a graph, not a name. Pass io.read_graph({graph!r}).")
     edges = chains.adjacency(graph)
-    nodes = _nodes(graph)
-    if nodes and all(isinstance(node, numbers.Integral) for node in nodes):
-        order = np.argsort(nodes)
-        edges = sparse.csr_array(edges[order][:, order]).sorted_indices()
+    names = _names_of_nodes(graph)
+    order = np.arange(len(edges.indptr) - 1)
+    if names and labels.are_numbers(names):
+        order = np.array(sorted(order, key=lambda node: labels.rising(names[node])))
+        names = [names[node] for node in order]
+    edges = _reordered(edges, order)
     _check_connected(edges)
     is_matrix = not hasattr(graph, "adjacency")
     given = theory.square_matrix("The matrix", cast(theory.Matrix, graph)) if is_matrix else None
     if given is None or (given.data == 1).all():
-        names = tuple(nodes) if all(isinstance(node, str) for node in nodes) else ()
-        return Gossip(method, _Mixing(_metropolis_weights(edges)), names)
-    _check_mixes(given)
-    return Gossip(method, _Mixing(chains.adjacency(given, weighted=True)))
+        weights = _metropolis_weights(edges)
+    else:
+        _check_mixes(given)
+        weights = _reordered(chains.adjacency(given, weighted=True), order)
+    return Gossip(method, _Mixing(weights), () if labels.are_counts(names) else tuple(names))
+
+
+def _names_of_nodes(graph: chains.Graph) -> list[str]:
+    """A DataFrame that was read without an index has them only above its columns."""
+    names = labels.declared(chains.node_labels(graph) or ())
+    if labels.are_counts(names):
+        return labels.declared(labelled_arrays.axis_names(graph, 1) or names)
+    return names
+
+
+def _reordered(edges: sparse.csr_array, order: np.ndarray) -> sparse.csr_array:
+    return sparse.csr_array(edges[order][:, order]).sorted_indices()
 
 
 def _check_connected(edges: sparse.csr_array) -> None:
@@ -178,13 +192,6 @@ def _check_connected(edges: sparse.csr_array) -> None:
             f"The graph is not connected: it has {components:,} components, and the agents 0 and "
             f"{apart} never hear of each other. Add edges, or keep the agents of one component."
         )
-
-
-def _nodes(graph: Any) -> list[Any]:
-    """Those of a networkx graph, which keeps them as they were added, or the labels of a file's."""
-    if callable(getattr(graph, "adjacency", None)):
-        return list(graph)
-    return list(getattr(graph, "labels", ()))
 
 
 def _metropolis_weights(edges: sparse.csr_array) -> sparse.csr_array:

@@ -9,7 +9,7 @@ import numpy as np
 from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
-from mcjax._util import checks, labelled_arrays
+from mcjax._util import checks, labelled_arrays, labels
 from mcjax._util.bits import bits64, is_below, scale_bits, threshold
 from mcjax._util.errors import InputError
 from mcjax._util.jax_helpers import as_pytree, look_up
@@ -90,7 +90,7 @@ def divided(
         table: What `io.read_table` returns, or the pair (features, targets).
         agents: How many there are. Or the name of a column of numbers or text, which is then no
             feature, with an agent for each of its values in rising order. Or such a value for
-            each row.
+            each row. Numbers come first and by value, also if they are held as text.
         loss: "squared" for half the squared error, or as for `token_learning`.
         ridge: At least 0, and above 0 unless the loss is "squared".
         stay: The probability that an agent keeps its row for another step, as in `chains.sticky`.
@@ -108,7 +108,7 @@ def divided(
         (2, array([0.6429]))
     """
     features, targets, agents = _columns(table, agents)
-    holders = _holders(agents, targets, split, concentration, seed)
+    names, holders = _holders(agents, targets, split, concentration, seed)
     ridge = checks.real("ridge", ridge, least=0)
     stay = checks.real("stay", stay, least=0, below=1)
     order = np.argsort(holders, kind="stable")
@@ -145,7 +145,7 @@ def divided(
         hypotheses=(Hypothesis("a convex loss", "declared" if callable(loss) else "certified"),),
         find_limit=find_limit,
     )
-    parts = parts_of(members, names=_texts_among(agents))
+    parts = parts_of(members, names=names)
     return CatalogueProblem(facts=facts, x0=fit.x0, gap=fit.gap, **parts)
 
 
@@ -219,8 +219,7 @@ def _columns(
         features, targets, names = table.features, table.targets, list(table.feature_names)
     elif isinstance(table, tuple | list) and len(table) == 2:
         features, targets = table
-        labels = labelled_arrays.column_labels(features)
-        names = [] if labels is None else list(map(str, labels))
+        names = list(map(str, labelled_arrays.column_labels(features) or ()))
     else:
         raise InputError(
             "table must come from io.read_table, or be the pair (features, targets); "
@@ -232,6 +231,7 @@ def _columns(
         return *regression_data(features, targets), agents
     if agents in names:
         values, features = _taken_out(features, names.index(agents))
+        values = table.labels(agents) if isinstance(table, io.Table) else values
         return *regression_data(features, targets), values
     if isinstance(table, io.Table):
         return *regression_data(features, targets), table.labels(agents)
@@ -246,32 +246,27 @@ def _taken_out(features: Any, place: int) -> tuple[np.ndarray, Any]:
     return np.asarray(cells[:, place]), cells[:, others]
 
 
-def _texts_among(agents: int | ArrayLike) -> tuple[str, ...] | None:
-    """The agents' names in their order, if the rows are labelled by text."""
-    labels = tuple(np.unique(np.asarray(agents)).tolist())
-    return labels if all(isinstance(label, str) for label in labels) else None
-
-
 def _holders(
     agents: int | ArrayLike,
     targets: np.ndarray,
     split: tokens.Split,
     concentration: float | None,
     seed: int,
-) -> np.ndarray:
-    """The agent of each row."""
-    if np.ndim(agents) == 0:
+) -> tuple[tuple[str, ...] | None, np.ndarray]:
+    """The agents' names if the rows are labelled, and the agent of each row."""
+    # NumPy would give a list one type, which can round its integers.
+    values = np.asarray(agents, object if isinstance(agents, list | tuple) else None)
+    if values.ndim == 0:
         checks.one_of("split", split, ["even", "label", "dirichlet"])
         count = checks.count("agents", agents, most=len(targets))
         if (split == "dirichlet") != (concentration is not None):
             raise InputError('Give split="dirichlet" and a concentration, such as 0.5, or neither.')
-        return tokens.deal(split, targets, count, concentration, seed)
+        return None, tokens.deal(split, targets, count, concentration, seed)
     if split != "even" or concentration is not None:
         raise InputError("Each row's agent is given already. Leave out split and concentration.")
-    values = np.asarray(agents)
-    if values.shape != targets.shape or (values != values).any():
+    if values.shape != targets.shape:
         raise InputError(
-            f"agents must name the agent of each of the {len(targets):,} rows, with none missing; "
+            f"agents must name the agent of each of the {len(targets):,} rows; "
             f"got the shape {values.shape}."
         )
-    return np.unique(values, return_inverse=True)[1]
+    return labels.groups("agents", values)
