@@ -133,9 +133,9 @@ class Table:
             return own
         # After `dataclasses.replace`, the rows may no longer be the file's.
         pairs = pd.DataFrame({"cell": cells.to_numpy(), "own": own.to_numpy()}).drop_duplicates()
-        numbers = pairs.apply(pd.to_numeric, errors="coerce").sort_values(["cell", "own"])
-        is_in_step = pairs["cell"].is_unique and numbers.dropna()["own"].is_monotonic_increasing
-        return cells if is_in_step else own
+        numbers = pd.DataFrame(pairs.apply(pd.to_numeric, errors="coerce")).dropna()
+        rises = numbers.sort_values(["cell", "own"])["own"].is_monotonic_increasing
+        return cells if pairs["cell"].is_unique and rises else own
 
     def _with(self, features: np.ndarray, names: Sequence[str], *notes: str) -> "Table":
         changes = {"features": features, "feature_names": (*names,), "notes": self.notes + notes}
