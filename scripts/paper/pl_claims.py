@@ -10,8 +10,8 @@ No corrected bound was violated, but the test of Corollary 5.6(1) is inconclusiv
 states the mean gap grows in proportion to the mixing time t, as its bound does. From the \
 optimum, that bound is 17 times the mean on the worst instance found. For the high-probability \
 bounds the factor is 9,400 or 4e5, so their tests catch only gross faults (figure 5). Whether \
-Theorem 3.1 needs t² or only t stays open. No instance found needs t², but they were searched \
-only at t = 4, and far below the theorem's k0 (figure 4). The mean gap usually fell as 1/k, \
+Theorem 3.1 needs t² or only t stays open. No instance found needs t², but only two states were \
+searched up to t = 64, far below the theorem's k0 (figure 4). The mean gap usually fell as 1/k, \
 also on a non-convex function. It fell faster for models that interpolate and under balls in \
 bins (figures 14 and 15). It fell more slowly with other step sizes, with clipping, or without \
 the PL condition (figures 6, 15 and 16)."""
