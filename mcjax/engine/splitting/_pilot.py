@@ -46,15 +46,17 @@ class _Pilot(NamedTuple):
         return int(self.design.edges[-1]) + _STEPS_PER_STRETCH * len(self.design.edges)
 
 
-def design(run: _Run, down_to: float, coordinates: int) -> Design:
+def design(run: _Run, down_to: float, after: int, coordinates: int) -> Design:
     """Take shorter stretches and then larger ensembles until they do, or help no more.
 
     Args:
         coordinates: How many numbers of a run's state are followed.
     """
     best = _pilot(run, LEAST_SIZE, 1.0, down_to)
-    can_shorten = len(best.design.edges) < best.design.edges[-1]
-    if can_shorten and (best.reach > 0 or best.variance > _TOLERABLE_VARIANCE):
+    edges = best.design.edges
+    # A window within the last stretch counts each run only once, so more runs serve it better.
+    is_noisy = best.variance > _TOLERABLE_VARIANCE and np.sum(edges > after) > 1
+    if len(edges) < edges[-1] and (best.reach > 0 or is_noisy):
         shorter = _pilot(run, LEAST_SIZE, _SHORTER, down_to)
         if best.reach > 0 or shorter.variance * shorter.cost < best.variance * best.cost:
             best = shorter

@@ -114,7 +114,8 @@ class Splitter:
             self._design = Design(int(size), edges, Levels(*levels), float(rarest), float(pace))
         if self._design is None:
             run = functools.partial(self._split, saving=saving, label="Finding the pace", routes=0)
-            self._design = _pilot.design(run, self._down_to, len(self._coordinate_names))
+            coordinates = len(self._coordinate_names)
+            self._design = _pilot.design(run, self._down_to, self._after, coordinates)
         saving.keep({_DESIGN: jax.tree.map(np.asarray, self._design)})
         return self._design
 
