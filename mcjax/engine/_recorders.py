@@ -81,7 +81,7 @@ class Peak(Recorder):
     def check(self, accumulators: Array, edges: Sequence[int]) -> None:
         is_nan = np.isnan(accumulators[0])  # all runs share the envelope, so one tells
         if is_nan.any():
-            start, stop = edges[is_nan.argmax() :][:2]
+            start, stop = edges[int(is_nan.argmax()) :][:2]
             raise InputError(
                 f"The envelope {self.name!r} is NaN at a step from {start + 1} to {stop}. It must "
                 "be a number at every k >= 1: return jnp.inf where it claims nothing."

@@ -27,7 +27,6 @@ _FEWEST_RECORDED_STEPS = 100  # more than any call records by default
 _MOST_PRODUCTS = 2**13  # in an observation; XLA takes larger ones faster, for all runs at once
 _MOST_BYTES = 2**15  # of one run's observation
 _LONGEST_SCAN_INTERVAL = 2**11  # run-steps from one recorded step to the next
-_LONGEST_INTERVAL_ON_AN_ACCELERATOR = 16  # in steps, whose time there hardly depends on the runs
 _RING_BYTES = 2**12  # of one run
 _LONGEST_SPAN = 256
 _TABLE_GROWTH = 16  # each length of the table of edges has a program of its own
@@ -44,8 +43,8 @@ def gaining_backends(staged: Staged, runs: int, record: Sequence[int]) -> frozen
     if program is not staged.as_written:  # its 64-bit integers cannot pass between blocks
         return frozenset()
     # The rings slow each of XLA's steps, and under `jit` it observes without Python anyway.
-    longest = _LONGEST_SCAN_INTERVAL / runs if on_cpu() else _LONGEST_INTERVAL_ON_AN_ACCELERATOR
-    scan_gains = record[-1] <= longest * len(record) and not staged.is_traced
+    has_short_intervals = runs * record[-1] <= _LONGEST_SCAN_INTERVAL * len(record)
+    scan_gains = has_short_intervals and on_cpu() and not staged.is_traced
     return frozenset(["fused", "scan"] if scan_gains else ["fused"])
 
 

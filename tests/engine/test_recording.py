@@ -74,7 +74,7 @@ def exits(monkeypatch):
 
 def test_every_back_end_records_in_the_loop(backend, exits):
     assert_is_climb(climb(backend=backend, threads=2))
-    assert not exits
+    assert bool(exits) == (backend == "scan" and jax.default_backend() != "cpu")
 
 
 def test_a_kernel_records_under_jit_and_vmap(exits):
